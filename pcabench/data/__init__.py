@@ -1,0 +1,1 @@
+"""Readers, checks, splits, synthetic data, and the sources that yield blocks of rows."""

@@ -1,0 +1,77 @@
+"""What kind of array this is, where it lives, and how to bring it to the host."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import array_api_compat
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""An array of any array API library, or a SciPy or CuPy sparse matrix."""
+HostArray: TypeAlias = NDArray[Any]
+
+
+def is_sparse(X: Array) -> bool:
+    # A matrix cannot be sparse unless its library is loaded, so nothing is imported to ask.
+    modules = (sys.modules.get(name) for name in ("scipy.sparse", "cupyx.scipy.sparse"))
+    return any(module.issparse(X) for module in modules if hasattr(module, "issparse") and module)
+
+
+def to_host(x: Array) -> HostArray:
+    """The array as NumPy; the one place where a dense array leaves its device."""
+    if isinstance(x, np.ndarray | np.generic):
+        return np.asarray(x)
+    if array_api_compat.is_cupy_array(x):
+        return x.get()
+    return np.from_dlpack(x, device="cpu", copy=True)
+
+
+@dataclass(frozen=True)
+class Place:
+    """An array namespace and a device in it."""
+
+    xp: Any
+    device: Any
+
+    @classmethod
+    def of(cls, X: Array) -> "Place":
+        dense = X.data if is_sparse(X) else X
+        if isinstance(dense, np.ndarray):
+            return HOST
+        return cls(array_api_compat.array_namespace(dense), array_api_compat.device(dense))
+
+    @property
+    def is_host(self) -> bool:
+        return self.xp is np
+
+    def put(self, x: Array, dtype: Any = None) -> Array:
+        """A host array on this device."""
+        array = self.xp.asarray(x, device=self.device)
+        return array if dtype is None else self.xp.astype(array, dtype, copy=False)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any = None) -> Array:
+        dtype = self.xp.float64 if dtype is None else dtype
+        return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def eye(self, size: int) -> Array:
+        return self.xp.eye(size, dtype=self.xp.float64, device=self.device)
+
+    def cast(self, X: Array, dtype: Any) -> Array:
+        """Dense or sparse `X` in `dtype`, copied only if the type differs."""
+        if X.dtype == dtype:
+            return X
+        return X.astype(dtype) if is_sparse(X) else self.xp.astype(X, dtype)
+
+    def work_dtype(self, dtype: Any) -> Any:
+        """float32 where that holds every value of `dtype` exactly, otherwise float64."""
+        xp = self.xp
+        if xp.isdtype(dtype, "bool"):
+            return xp.float32
+        if xp.isdtype(dtype, "integral"):
+            return xp.float32 if xp.iinfo(dtype).bits <= 16 else xp.float64
+        return xp.float32 if xp.finfo(dtype).bits <= 32 else xp.float64
+
+
+HOST = Place(np, "cpu")

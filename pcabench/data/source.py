@@ -1,0 +1,193 @@
+"""Sources of row blocks: the only way in which the engine sees data.
+
+A source supplies the blocks and adds up the parts. A new kind (a file, a cluster) implements
+`map`; selection, sampling, projection and sums follow from that.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pcabench.data.arrays import Array, HostArray, Place, is_sparse
+from pcabench.data.threads import ordered_map
+from pcabench.errors import UnsupportedError
+
+T = TypeVar("T")
+
+DEFAULT_BLOCK_ROWS = 4096
+# A device wants few, large calls where a CPU wants blocks that fit its cache.
+_DEVICE_BLOCK_FACTOR = 32
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of a source from row `start` on, with their class codes and weights."""
+
+    X: Array
+    start: int = 0
+    labels: Array | None = None
+    weights: Array | None = None
+
+    def take(self, rows: slice | HostArray, start: int) -> "Block":
+        """A view for a slice, a copy for row numbers."""
+        index = rows if isinstance(rows, slice) else Place.of(self.X).put(rows)
+
+        def pick(x: Array | None) -> Array | None:
+            if x is None:
+                return None
+            if isinstance(index, slice):
+                return x[index] if x.ndim == 1 else x[index, :]
+            if isinstance(x, np.ndarray) or is_sparse(x):
+                return x[index]  # NumPy's `take` would first copy a strided array whole
+            return Place.of(x).xp.take(x, index, axis=0)
+
+        return Block(pick(self.X), start, pick(self.labels), pick(self.weights))
+
+
+class Source(ABC):
+    """Rows that can be read any number of times, block by block."""
+
+    shape: tuple[int, int]
+    dtype: Any
+    place: Place
+    sparse: bool = False
+
+    @abstractmethod
+    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        """One pass: `function` of each block, in row order.
+
+        `rows` is the block size that suits `function`. A source may ignore it, and may hand
+        out empty blocks.
+        """
+
+    def sum(
+        self, function: Callable[[Block], tuple[Array, ...]], rows: int = DEFAULT_BLOCK_ROWS
+    ) -> list[Array]:
+        """One pass: the parts of all non-empty blocks, added in float64 in row order."""
+        xp = self.place.xp
+        totals: list[Array] = []
+        for parts in self.map(partial(_unless_empty, function), rows):
+            if not totals:
+                totals = [xp.astype(xp.asarray(part), xp.float64) for part in parts]
+            else:
+                for i, part in enumerate(parts):
+                    totals[i] += part
+        return totals
+
+    def gather(self, rows: int = DEFAULT_BLOCK_ROWS) -> Array:
+        """One pass: all rows as one dense array."""
+        out = self.place.xp.empty(self.shape, dtype=self.dtype, device=self.place.device)
+
+        def store(block: Block) -> None:
+            if block.X.shape[0]:
+                out[block.start : block.start + block.X.shape[0], :] = block.X
+
+        for _ in self.map(store, rows):
+            pass
+        return out
+
+    def resident(self) -> Array:
+        """The rows as the array that they already are, for methods that need all at once."""
+        raise UnsupportedError("Wide and sparse data must be in memory to be decomposed.")
+
+    def select(self, rows: HostArray) -> "Source":
+        """The rows with these ascending numbers. Nothing is read until the result is."""
+        return _Selected(self, rows)
+
+    def sample(self, count: int) -> "Source":
+        """At most `count` rows from all over the source, the same ones each time."""
+        if count >= self.shape[0]:
+            return self
+        return self.select(np.sort(np.random.default_rng(0).choice(self.shape[0], count, False)))
+
+    def derive(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Source":
+        """The rows that `function` makes of these, computed again on each pass."""
+        return _Derived(self, function, width, dtype)
+
+
+def _unless_empty(function: Callable[[Block], tuple[Array, ...]], block: Block) -> tuple[Array, ...]:
+    if not block.X.shape[0]:
+        return ()
+    with np.errstate(all="ignore"):  # callers find NaN and overflow in the totals
+        return function(block)
+
+
+class ArraySource(Source):
+    """A dense or CSR array in host or device memory, or a memory map. It is never written to."""
+
+    def __init__(
+        self,
+        X: Array,
+        labels: Array | None = None,
+        weights: Array | None = None,
+        rows: HostArray | None = None,
+    ) -> None:
+        self._whole = Block(X, 0, labels, weights)
+        self._rows = rows
+        self.shape = (X.shape[0] if rows is None else len(rows), X.shape[1])
+        self.dtype = X.dtype
+        self.place = Place.of(X)
+        self.sparse = is_sparse(X)
+        self._views: dict[int, list[Block]] = {}
+
+    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        apply: Callable[..., Iterator[T]] = ordered_map if self.place.is_host else map
+        if (chosen := self._rows) is not None:
+            return apply(
+                lambda span: function(self._whole.take(chosen[span], span.start)), self._spans(rows)
+            )
+        if rows not in self._views:  # slicing a sparse matrix copies it, so do that once
+            self._views[rows] = [self._whole.take(span, span.start) for span in self._spans(rows)]
+        return apply(function, self._views[rows])
+
+    def _spans(self, rows: int) -> list[slice]:
+        """Equal spans of at most `rows` rows. The thread count plays no part, so sums repeat."""
+        total = self.shape[0]
+        count = max(1, -(-total // (rows if self.place.is_host else rows * _DEVICE_BLOCK_FACTOR)))
+        count += count > 1 and count % 2
+        return [slice(total * i // count, total * (i + 1) // count) for i in range(count)]
+
+    def resident(self) -> Array:
+        return self._whole.X if self._rows is None else self._whole.take(self._rows, 0).X
+
+    def select(self, rows: HostArray) -> "ArraySource":
+        whole = self._whole
+        chosen = rows if self._rows is None else self._rows[rows]
+        return ArraySource(whole.X, whole.labels, whole.weights, chosen)
+
+
+class _Selected(Source):
+    def __init__(self, parent: Source, rows: HostArray) -> None:
+        self._parent, self._rows = parent, rows
+        self.shape = (len(rows), parent.shape[1])
+        self.dtype, self.place, self.sparse = parent.dtype, parent.place, parent.sparse
+
+    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        return self._parent.map(partial(_on_selection, function, self._rows), rows)
+
+
+def _on_selection(function: Callable[[Block], T], rows: HostArray, block: Block) -> T:
+    first, last = np.searchsorted(rows, [block.start, block.start + block.X.shape[0]])
+    return function(block.take(rows[first:last] - block.start, int(first)))
+
+
+class _Derived(Source):
+    def __init__(
+        self, parent: Source, function: Callable[[Array], Array], width: int, dtype: Any
+    ) -> None:
+        self._parent, self._function = parent, function
+        self.shape, self.dtype, self.place = (parent.shape[0], width), dtype, parent.place
+
+    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        return self._parent.map(partial(_on_derived, function, self._function), rows)
+
+    def select(self, rows: HostArray) -> Source:
+        return self._parent.select(rows).derive(self._function, self.shape[1], self.dtype)
+
+
+def _on_derived(function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block) -> T:
+    return function(replace(block, X=derive(block.X)))

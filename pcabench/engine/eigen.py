@@ -1,0 +1,109 @@
+"""Leading eigenpairs of a positive semi-definite matrix, with a check on their quality."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcabench.data.arrays import Array, Place
+
+# A complete eigensolver costs about as much as this many products with a square matrix.
+_COMPLETE_COST = 6
+_MOST_PRODUCTS = 2000
+# The residual bound takes its gap from Ritz values, which flatter it, so stop well inside.
+_MARGIN = 100
+
+
+@dataclass(frozen=True)
+class Eigenpairs:
+    values: Array
+    """Descending."""
+    vectors: Array
+    """One a column."""
+    solver: str
+    converged: bool = True
+
+
+def block_width(k: int) -> int:
+    """Vectors to iterate on: the spare ones open a gap below the k that are wanted."""
+    return k + max(16, k // 3)
+
+
+def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place) -> Eigenpairs:
+    """Iterate where `k` is small. A flat spectrum falls back on the complete solver."""
+    xp, size = place.xp, matrix.shape[0]
+    budget = _COMPLETE_COST * size // block_width(k)
+    if size >= 512 and budget >= 40 and tol > 0:
+        found = subspace_iteration(lambda V: matrix @ V, size, k, tol, place, budget // 2)
+        if found.converged:
+            return found
+    values, vectors = xp.linalg.eigh(matrix)
+    return Eigenpairs(xp.flip(values)[:k], xp.flip(vectors, axis=1)[:, :k], "eigh")
+
+
+def subspace_iteration(
+    multiply: Callable[[Array], Array],
+    size: int,
+    k: int,
+    tol: float,
+    place: Place,
+    most_products: int = _MOST_PRODUCTS,
+) -> Eigenpairs:
+    """Chebyshev-filtered subspace iteration, until the variance shortfall is within `tol`."""
+    xp = place.xp
+    width = min(size, block_width(k))
+    V = multiply(place.put(np.random.default_rng(0).standard_normal((size, width))))
+    products = 1
+    while True:
+        V = orthonormal(V, place)
+        AV = multiply(V)
+        values, rotation = xp.linalg.eigh(V.T @ AV)
+        values, rotation = xp.flip(values), xp.flip(rotation, axis=1)
+        V, AV = V @ rotation, AV @ rotation
+        products += 1
+        converged = _shortfall_bound(values, V, AV, k, place) <= max(tol / _MARGIN, 1e-15)
+        if converged or products >= most_products:
+            return Eigenpairs(values[:k], V[:, :k], "subspace", converged)
+        V, used = _filter(multiply, V, AV, float(values[0]), float(values[-1]))
+        products += used
+
+
+def _shortfall_bound(values: Array, V: Array, AV: Array, k: int, place: Place) -> float:
+    """A Ritz value with residual r is within r of the truth, and within r^2 over its gap."""
+    xp = place.xp
+    kept = float(xp.sum(values[:k]))
+    if kept <= 0:
+        return 0.0
+    squares = xp.sum(xp.square((AV[:, :k] - V[:, :k] * values[:k]) / kept), axis=0)
+    gaps = xp.maximum((values[:k] - values[-1]) / kept, xp.sqrt(squares)) + 1e-300
+    return float(xp.sum(squares / gaps))
+
+
+def _filter(
+    multiply: Callable[[Array], Array], V: Array, AV: Array, top: float, cut: float
+) -> tuple[Array, int]:
+    """Apply the Chebyshev polynomial that stays within 1 on [0, cut] and soars above it."""
+    half = max(cut, top * 1e-12) / 2
+    # Beyond a gain of 1e10, rounding in the top direction would swamp the weakest ones.
+    gain_a_degree = math.acosh(max(top / half - 1, 1.001))
+    degree = max(1, min(6, int(math.log(1e10) / gain_a_degree)))
+    before, current = V, AV / half - V
+    for _ in range(degree - 1):
+        following = multiply(current)
+        following /= half
+        following -= current
+        following *= 2.0
+        following -= before
+        before, current = current, following
+    return current, degree - 1
+
+
+def orthonormal(V: Array, place: Place) -> Array:
+    """Gram-Schmidt on the columns, by Cholesky where they are independent enough for it."""
+    xp = place.xp
+    V = V / (xp.linalg.vector_norm(V, axis=0) + 1e-300)
+    gram = V.T @ V
+    if float(xp.linalg.eigvalsh(gram)[0]) < 1e-6:
+        return xp.linalg.qr(V)[0]
+    return V @ xp.linalg.inv(xp.linalg.cholesky(gram)).T

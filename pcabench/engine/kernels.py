@@ -1,0 +1,93 @@
+"""The few hot primitives that have a version for a particular kind of array."""
+
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from pcabench.data.arrays import Array, Place, is_sparse
+
+
+def _tile_rows(outputs: int, X: Array) -> int:
+    """Rows a call for a thin product with `X`, or 0 if one call is best.
+
+    With few outputs, BLAS spends most of a large product repacking X. Below these sizes
+    OpenBLAS reads it in place instead, which is about three times as fast.
+    """
+    if not isinstance(X, np.ndarray) or not 1 < outputs <= 16 or X.strides[1] != X.itemsize:
+        return 0
+    rows = min(1200 // outputs, 1_000_000 // (outputs * X.shape[1])) // 16 * 16
+    return rows if X.shape[1] >= 32 and rows < X.shape[0] else 0
+
+
+def scores_into(out: Array, W: Array, X: Array) -> None:
+    """`out[...] = W @ X.T`, for a `W` of few rows."""
+    if tile := _tile_rows(W.shape[0], X):
+        count = X.shape[0] // tile
+        cut = count * tile
+        tiles = out[:, :cut].reshape(-1, count, tile).transpose(1, 0, 2)
+        np.matmul(W, X[:cut].reshape(count, tile, -1).mT, out=tiles)
+        np.matmul(W, X[cut:].T, out=out[:, cut:])
+    elif isinstance(X, np.ndarray):
+        np.matmul(W, X.T, out=out)
+    else:
+        out[...] = (X @ W.T).T if is_sparse(X) else W @ X.T
+
+
+def combine_rows(R: Array, X: Array) -> Array:
+    """`R @ X`, for an `R` of few rows."""
+    if tile := _tile_rows(R.shape[0], X):
+        count = X.shape[0] // tile
+        cut = count * tile
+        tiles = R[:, :cut].reshape(-1, count, tile).transpose(1, 0, 2)
+        return (tiles @ X[:cut].reshape(count, tile, -1)).sum(axis=0) + R[:, cut:] @ X[cut:]
+    return (X.T @ R.T).T if is_sparse(X) else R @ X
+
+
+def column_squares(X: Array, weights: Array, xp: Any) -> Array:
+    """`weights @ X**2`."""
+    return combine_rows(weights[None, :], X.multiply(X) if is_sparse(X) else xp.square(X))[0, :]
+
+
+def _writes_in_place(x: Array) -> bool:
+    return isinstance(x, np.ndarray) or array_api_compat.is_cupy_array(x)
+
+
+def exp_in_place(x: Array, xp: Any) -> None:
+    """Exponentiate shifted logits, keeping clear of subnormal numbers, which are very slow."""
+    lowest = -50.0 if x.dtype == xp.float32 else -500.0
+    if _writes_in_place(x):
+        xp.exp(x.clip(lowest, None, out=x), out=x)
+    else:
+        x[...] = xp.exp(xp.clip(x, min=lowest))
+
+
+class OwnClass:
+    """Each row's own entry in a C-ordered classes x rows array."""
+
+    def __init__(self, labels: Array, classes: int, place: Place) -> None:
+        xp, rows = place.xp, labels.shape[0]
+        self._xp = xp
+        self._flat = xp.astype(labels, xp.int64) * rows + xp.arange(rows, device=place.device)
+        # The standard has no scatter, so arrays without one go through a mask.
+        self._mask = None
+        if not _writes_in_place(labels):
+            self._mask = xp.arange(classes, device=place.device)[:, None] == labels[None, :]
+
+    def get(self, table: Array) -> Array:
+        return self._xp.take(self._xp.reshape(table, (-1,)), self._flat)
+
+    def set(self, table: Array, values: Array | float) -> None:
+        if self._mask is None:
+            table.reshape(-1)[self._flat] = values
+        else:
+            table[...] = self._xp.where(self._mask, values, table)
+
+
+def class_totals(labels: Array, weights: Array | None, classes: int, place: Place) -> Array:
+    """The weight, or the count, of each class."""
+    xp = place.xp
+    if _writes_in_place(labels):
+        return xp.bincount(labels, weights, minlength=classes)
+    member = xp.arange(classes, device=place.device)[:, None] == labels[None, :]
+    return xp.sum(xp.astype(member, xp.float64) * (1.0 if weights is None else weights), axis=1)

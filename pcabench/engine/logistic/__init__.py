@@ -1,0 +1,1 @@
+"""L2-penalised logistic regression by preconditioned L-BFGS."""

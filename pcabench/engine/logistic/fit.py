@@ -1,0 +1,122 @@
+"""Fit a logistic regression: choose the precision, the preconditioner and the start."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.data.source import Block, Source
+from pcabench.data.threads import own_threads
+from pcabench.engine.kernels import class_totals
+from pcabench.engine.logistic.lbfgs import minimise
+from pcabench.engine.logistic.objective import Objective
+from pcabench.engine.logistic.preconditioner import (
+    Geometry,
+    column_geometry,
+    looks_correlated,
+    rotated_geometry,
+    rotation_cost,
+)
+from pcabench.engine.moments import Frame, choose_frame
+from pcabench.engine.records import LinearModel
+from pcabench.errors import InputError
+
+DEFAULT_GAP = 1e-4
+MOST_ITERATIONS = 2000
+_FLOAT32_GAP = 1e-6
+# Correlated columns cost about this many extra evaluations if they are not rotated.
+_ROTATION_SAVES = 80
+# Columns further than this many deviations from zero are centred on each pass.
+_FAR_MEAN = 100
+
+
+def fit_logistic(
+    source: Source,
+    classes: int,
+    C: float,
+    *,
+    tol: float = DEFAULT_GAP,
+    most_iterations: int = MOST_ITERATIONS,
+    start: LinearModel | None = None,
+    variances: HostArray | None = None,
+) -> LinearModel:
+    """Minimise scikit-learn's objective on a source with class codes and optional weights.
+
+    `start` is a model on the same or fewer leading columns. `variances` vouches that the
+    columns are PCA scores with these variances, which saves measuring them.
+    """
+    place, xp = source.place, source.place.xp
+    totals = to_host(source.sum(partial(_class_part, classes, place), source.shape[0])[0])
+    if np.count_nonzero(totals) < 2:
+        raise InputError("Logistic regression needs weight on 2 classes, but has only 1 class.")
+    weight = float(totals.sum())
+    # Two rows of -w/2 and w/2 carry half the penalty of the one row w that is reported.
+    penalty = (2 if classes == 2 else 1) / (C * weight)
+
+    if variances is None:
+        measuring = choose_frame(source)
+        geometry = column_geometry(source, measuring)
+    else:
+        measuring = Frame(place, place.work_dtype(source.dtype), None)
+        geometry = Geometry(place.zeros(source.shape[1]), place.put(variances, xp.float64))
+    frame = _fitting_frame(measuring, geometry, tol)
+    parameters = _starting_point(totals, source.shape[1], start, frame)
+
+    # Rotate at once if that will clearly pay; otherwise once as much has been spent without it.
+    cost = np.inf if variances is not None else rotation_cost(source, classes)
+    rotate_at = max(cost, 30)
+    if cost < _ROTATION_SAVES and (cost < 1 or looks_correlated(source, geometry)):
+        rotate_at = 0
+    done = 0
+    while True:
+        if done >= rotate_at:
+            geometry, rotate_at = rotated_geometry(source, measuring), np.inf
+        objective = Objective(source, frame, classes, weight, penalty)
+        limit = int(np.ceil(min(most_iterations, rotate_at))) - done
+        with own_threads():
+            outcome = minimise(objective, geometry, parameters, tol, limit)
+        parameters, done = outcome.parameters, done + outcome.iterations
+        if outcome.converged or done >= most_iterations:
+            break
+        if outcome.stalled:
+            if frame.dtype == xp.float64:
+                break
+            frame = replace(frame, dtype=xp.float64)
+    return _record(to_host(parameters), frame, done, outcome.converged)
+
+
+def _class_part(classes: int, place: Place, block: Block) -> tuple[Array]:
+    return (class_totals(block.labels, block.weights, classes, place),)
+
+
+def _fitting_frame(measuring: Frame, geometry: Geometry, tol: float) -> Frame:
+    """Read the rows as they are, unless that would cost the digits that `tol` needs."""
+    xp = measuring.place.xp
+    far = (xp.square(geometry.mean) > _FAR_MEAN**2 * geometry.variances) & (geometry.mean != 0)
+    return Frame(
+        measuring.place,
+        xp.float64 if tol < _FLOAT32_GAP else measuring.dtype,
+        measuring.shift if bool(xp.any(far)) else None,
+    )
+
+
+def _starting_point(totals: HostArray, width: int, start: LinearModel | None, frame: Frame) -> Array:
+    parameters = np.zeros((len(totals), width + 1))
+    if start is None:
+        parameters[:, -1] = np.log(np.maximum(totals / totals.sum(), 1e-12))
+    else:
+        parameters[-len(start.coef) :, : start.coef.shape[1]] = start.coef
+        parameters[-len(start.coef) :, -1] = start.intercept
+        if frame.shift is not None:
+            parameters[:, -1] += parameters[:, :-1] @ to_host(frame.shift)
+    return frame.place.put(parameters - parameters.mean(axis=0))
+
+
+def _record(parameters: HostArray, frame: Frame, iterations: int, converged: bool) -> LinearModel:
+    if len(parameters) == 2:
+        parameters = parameters[1:] - parameters[:1]
+    coef, intercept = parameters[:, :-1].copy(), parameters[:, -1].copy()
+    if frame.shift is not None:
+        intercept -= coef @ to_host(frame.shift)
+    return LinearModel(coef, intercept, iterations, "preconditioned-lbfgs", converged)

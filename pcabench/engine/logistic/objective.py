@@ -1,0 +1,116 @@
+"""Loss, gradient and curvature of the softmax model, in one fused pass over the rows.
+
+Parameters are classes x (columns + 1), the intercept last. Only differences between classes
+matter, so the first class is the reference and costs no product. Two classes thus take one
+matrix-vector product, and need no code of their own.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+from pcabench.data.arrays import Array
+from pcabench.data.source import Block, Source
+from pcabench.engine.kernels import OwnClass, combine_rows, exp_in_place, scores_into
+from pcabench.engine.moments import Frame
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """Where the loss bends: between which classes, and around which point for each."""
+
+    overlap: Array
+    """Classes x classes: the mean of p_a p_b."""
+    centres: Array
+    """Classes x columns: the mean row, weighted by p (1 - p)."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    value: float
+    gradient: Array
+    curvature: Curvature | None
+
+
+class Objective:
+    """Mean log loss plus `penalty` / 2 times the squared coefficients."""
+
+    def __init__(
+        self, source: Source, frame: Frame, classes: int, total_weight: float, penalty: float
+    ) -> None:
+        self.source, self.frame, self.penalty = source, frame, penalty
+        self._total_weight = total_weight
+        # A block and its logits should still be cached when the gradient reads them again.
+        self._block_rows = max(512, 2**21 // (source.shape[1] + 6 * classes))
+        if source.sparse:  # each block returns a dense gradient, so have few
+            self._block_rows = max(4096, 2**22 // classes)
+
+    def __call__(self, parameters: Array, with_curvature: bool) -> Evaluation:
+        xp = self.frame.place.xp
+        relative = xp.astype(parameters[1:, :] - parameters[:1, :], self.frame.dtype)
+        part = partial(_block_part, self.frame, relative[:, :-1], relative[:, -1:], with_curvature)
+        loss, by_column, by_intercept, *bend = self.source.sum(part, self._block_rows)
+
+        coef = parameters[:, :-1]
+        gradient = xp.empty_like(parameters)
+        gradient[1:, :-1] = by_column
+        gradient[1:, -1] = by_intercept
+        gradient[0, :] = -xp.sum(gradient[1:, :], axis=0)
+        gradient /= self._total_weight
+        gradient[:, :-1] += self.penalty * coef
+        value = float(loss / self._total_weight + self.penalty / 2 * xp.sum(coef * coef))
+        if not with_curvature:
+            return Evaluation(value, gradient, None)
+        overlap, mass, moment = bend
+        centres = moment / (mass[:, None] + 1e-300)
+        return Evaluation(value, gradient, Curvature(overlap / self._total_weight, centres))
+
+
+def _block_part(
+    frame: Frame, coef: Array, intercept: Array, with_curvature: bool, block: Block
+) -> tuple[Array, ...]:
+    place, xp = frame.place, frame.place.xp
+    X = frame.enter(block.X)
+    classes, rows = coef.shape[0] + 1, X.shape[0]
+    own = OwnClass(block.labels, classes, place)
+
+    table = xp.empty((classes, rows), dtype=frame.dtype, device=place.device)
+    table[0, :] = 0.0
+    scores_into(table[1:, :], coef, X)
+    table[1:, :] += intercept
+    table -= xp.max(table, axis=0)
+    margin = own.get(table)
+    exp_in_place(table, xp)
+
+    # Summing the other classes apart keeps the tiny loss of a well-fitted row, which 1 - p loses.
+    mine = own.get(table)
+    own.set(table, 0.0)
+    others = xp.sum(table, axis=0)
+    losses = xp.log1p(others + (mine - 1.0)) - margin
+    scale = 1.0 / (others + mine)
+
+    weights = None if block.weights is None else xp.astype(block.weights, frame.dtype)
+    bend: tuple[Array, ...] = ()
+    if with_curvature:
+        own.set(table, mine)
+        bend = _curvature_part(frame, table * scale, weights, X)
+    if weights is not None:
+        losses *= weights
+        scale *= weights
+    own.set(table, -others)
+    residuals = table[1:, :]
+    residuals *= scale
+    return (
+        xp.sum(losses, dtype=xp.float64),
+        combine_rows(residuals, X),
+        xp.sum(residuals, axis=1),
+        *bend,
+    )
+
+
+def _curvature_part(frame: Frame, p: Array, weights: Array | None, X: Array) -> tuple[Array, ...]:
+    xp = frame.place.xp
+    p += 1e-15  # products of two probabilities must not be subnormal
+    weighted = p if weights is None else p * weights
+    bend = xp.abs(1.0 - p)
+    bend *= weighted
+    return weighted @ p.T, xp.sum(bend, axis=1), combine_rows(bend, X)

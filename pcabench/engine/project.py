@@ -1,0 +1,67 @@
+"""Apply a fitted projection or classifier, block by block."""
+
+from functools import partial
+
+import numpy as np
+
+from pcabench.data.arrays import Array, HostArray
+from pcabench.data.source import Source
+from pcabench.engine.moments import Frame
+from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.errors import NotFiniteError
+
+# A mean within this many deviations costs under two digits when subtracted after the product.
+_SMALL_MEAN = 16
+
+
+def project(source: Source, fitted: Decomposition, *, whiten: bool = False) -> Array:
+    """The scores of all rows, on the source's device."""
+    axes = fitted.axes * fitted.whitening()[:, None] if whiten else fitted.axes
+    mean = fitted.mean
+    if mean is None:
+        return affine(source, axes, np.zeros(len(axes)))
+    far = float(mean @ mean) > _SMALL_MEAN**2 * fitted.total_variance
+    return affine(source, axes, -(axes @ mean.astype(np.float64)), mean if far or whiten else None)
+
+
+def decision_values(source: Source, model: LinearModel) -> Array:
+    """Logits: rows x classes, or rows x 1 for two classes."""
+    return affine(source, model.coef, model.intercept)
+
+
+def predict(source: Source, model: LinearModel) -> Array:
+    """The class code of each row."""
+    xp = source.place.xp
+    logits = decision_values(source, model)
+    if logits.shape[1] == 1:
+        return xp.astype(logits[:, 0] > 0, xp.int64)
+    return xp.argmax(logits, axis=1)
+
+
+def affine(
+    source: Source, matrix: HostArray, offset: HostArray, origin: HostArray | None = None
+) -> Array:
+    """`X @ matrix.T + offset`. Rows near a distant `origin` are moved from it first."""
+    place = source.place
+    dtype = place.work_dtype(source.dtype)
+    shift = None
+    if origin is not None and not source.sparse:
+        rounded = origin.astype(np.float32 if dtype == place.xp.float32 else np.float64)
+        offset = offset + matrix @ rounded.astype(np.float64)
+        shift = place.put(rounded)
+    apply = partial(
+        _affine_block, Frame(place, dtype, shift), place.put(matrix.T, dtype), place.put(offset, dtype)
+    )
+    rows = max(1024, 2**21 // source.shape[1])
+    return source.derive(apply, len(matrix), dtype).gather(rows)
+
+
+def _affine_block(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
+    xp = frame.place.xp
+    with np.errstate(all="ignore"):
+        out = frame.enter(X) @ matrix
+        out += offset
+    # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.
+    if not bool(xp.all(xp.isfinite(out[:, 0]))):
+        raise NotFiniteError
+    return out

@@ -1,0 +1,20 @@
+"""The errors that pcabench raises on purpose."""
+
+
+class InputError(ValueError):
+    """Bad input or use. The message names the cause and, where there is one, the cure."""
+
+
+class UnsupportedError(InputError):
+    """The backend's library does not do this, and nothing else will be run in its name."""
+
+
+class UnavailableError(InputError):
+    """The backend cannot run on this machine."""
+
+
+class NotFiniteError(InputError):
+    """The vectors hold NaN or infinity."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message or "X contains NaN, infinity or a value too large to square.")
