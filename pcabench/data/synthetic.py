@@ -16,7 +16,7 @@ GENERATOR_VERSION = 1
 DTYPES = ("float16", "float32", "float64")
 _BLOCK = 2048
 _MEAN_SQUARE_OVER_VARIANCE = 1.8
-_LOGIT_SCALE = 2.25
+_LOGIT_SCALE = 2.75
 
 
 def synthetic(
@@ -87,6 +87,6 @@ def _teacher(
     directions -= directions.mean(axis=1, keepdims=True)
     # Each axis gets a fixed share of the signal, so the accuracy curve hardly depends on the seed.
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    share = variances**0.95 / np.sum(variances**0.95)
+    share = variances**1.15 / np.sum(variances**1.15)
     teacher = directions * np.sqrt(share * (classes - 1))[:, None] * _LOGIT_SCALE
-    return teacher.astype(np.float32), np.linspace(1.45, -1.45, classes)
+    return teacher.astype(np.float32), np.linspace(1.75, -1.75, classes)

@@ -35,13 +35,7 @@ def decompose(
     Tall data takes one pass and a look at a sample. Wide and sparse data must be resident.
     """
     rows, width = source.shape
-    if centre and rows < 2:
-        raise InputError(f"PCA needs at least 2 rows, but there is {rows} sample.")
-    if not 1 <= k <= min(rows, width):
-        raise InputError(
-            f"{k} components were asked for, but {rows} x {width} data has "
-            f"between 1 and {min(rows, width)}."
-        )
+    check_components(source.shape, k, centre=centre)
     if source.sparse and centre:
         raise UnsupportedError("PCA takes dense data. Use TruncatedSVD for sparse data.")
     frame = choose_frame(source)
@@ -50,6 +44,17 @@ def decompose(
     else:
         solve = _by_gram if width > max(rows, _ALWAYS_COVARIANCE) else _by_covariance
     return _record(solve(source, frame, k, centre, tol), source, frame, centre)
+
+
+def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
+    rows, width = shape
+    if centre and rows < 2:
+        raise InputError(f"PCA needs at least 2 rows, but there is {rows} sample.")
+    if not 1 <= k <= min(rows, width):
+        raise InputError(
+            f"{k} components were asked for, but {rows} x {width} data has "
+            f"between 1 and {min(rows, width)}."
+        )
 
 
 def _by_covariance(source: Source, frame: Frame, k: int, centre: bool, tol: float) -> _Solved:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray
+from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import Source
 from pcabench.engine.moments import Frame
 from pcabench.engine.records import Decomposition, LinearModel
@@ -24,15 +24,14 @@ def project(source: Source, fitted: Decomposition, *, whiten: bool = False) -> A
     return affine(source, axes, -(axes @ mean.astype(np.float64)), mean if far or whiten else None)
 
 
-def decision_values(source: Source, model: LinearModel) -> Array:
-    """Logits: rows x classes, or rows x 1 for two classes."""
-    return affine(source, model.coef, model.intercept)
-
-
 def predict(source: Source, model: LinearModel) -> Array:
     """The class code of each row."""
-    xp = source.place.xp
-    logits = decision_values(source, model)
+    return class_codes(affine(source, model.coef, model.intercept))
+
+
+def class_codes(logits: Array) -> Array:
+    """From rows x classes logits, or rows x 1 for two classes."""
+    xp = Place.of(logits).xp
     if logits.shape[1] == 1:
         return xp.astype(logits[:, 0] > 0, xp.int64)
     return xp.argmax(logits, axis=1)

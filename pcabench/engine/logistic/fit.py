@@ -1,5 +1,7 @@
 """Fit a logistic regression: choose the precision, the preconditioner and the start."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +12,8 @@ from pcabench.data.source import Block, Source
 from pcabench.data.threads import own_threads
 from pcabench.engine.kernels import class_totals
 from pcabench.engine.logistic.lbfgs import minimise
+from pcabench.engine.logistic.newton import minimise_exactly, newton_cost
+from pcabench.engine.logistic.search import Outcome
 from pcabench.engine.logistic.objective import Objective
 from pcabench.engine.logistic.preconditioner import (
     Geometry,
@@ -25,6 +29,7 @@ from pcabench.errors import InputError
 DEFAULT_GAP = 1e-4
 MOST_ITERATIONS = 2000
 _FLOAT32_GAP = 1e-6
+_EASY_ITERATIONS = 12
 # Correlated columns cost about this many extra evaluations if they are not rotated.
 _ROTATION_SAVES = 80
 # Columns further than this many deviations from zero are centred on each pass.
@@ -63,27 +68,48 @@ def fit_logistic(
     frame = _fitting_frame(measuring, geometry, tol)
     parameters = _starting_point(totals, source.shape[1], start, frame)
 
-    # Rotate at once if that will clearly pay; otherwise once as much has been spent without it.
-    cost = np.inf if variances is not None else rotation_cost(source, classes)
-    rotate_at = max(cost, 30)
-    if cost < _ROTATION_SAVES and (cost < 1 or looks_correlated(source, geometry)):
+    objective = Objective(source, frame, classes, weight, penalty)
+    rotate = None if variances is not None else partial(rotated_geometry, source, measuring)
+    outcome = _solve(objective, geometry, rotate, parameters, tol, most_iterations)
+    return _record(outcome, frame)
+
+
+def _solve(
+    objective: Objective,
+    geometry: Geometry,
+    rotate: Callable[[], Geometry] | None,
+    parameters: Array,
+    tol: float,
+    most_iterations: int,
+) -> Outcome:
+    """Start cheaply, and buy each costlier tool once about as much has been spent without it."""
+    source, classes = objective.source, parameters.shape[0]
+    # In operations, counting the wait for memory and the interpreter's own overhead.
+    evaluation = source.shape[0] * source.shape[1] * (50 + 4 * classes) + 5e7
+    rotation = rotation_cost(source) / evaluation if rotate else math.inf
+    newton = newton_cost(source, classes) / evaluation
+    rotate_at, newton_at = max(rotation, _ROTATION_SAVES), max(8 * newton, 60)
+    if rotation < _ROTATION_SAVES and looks_correlated(source, geometry):
         rotate_at = 0
+
     done = 0
     while True:
-        if done >= rotate_at:
-            geometry, rotate_at = rotated_geometry(source, measuring), np.inf
-        objective = Objective(source, frame, classes, weight, penalty)
-        limit = int(np.ceil(min(most_iterations, rotate_at))) - done
+        if rotate and done >= rotate_at:
+            geometry, rotate_at = rotate(), math.inf
+        limit = math.ceil(min(most_iterations, rotate_at, newton_at))
         with own_threads():
-            outcome = minimise(objective, geometry, parameters, tol, limit)
-        parameters, done = outcome.parameters, done + outcome.iterations
-        if outcome.converged or done >= most_iterations:
+            outcome = minimise(objective, geometry, parameters, tol, range(done, limit))
+        parameters, done = outcome.parameters, outcome.iterations
+        if outcome.stalled and objective.in_float64() is not objective:
+            objective = objective.in_float64()
+        elif outcome.converged or outcome.stalled or done >= min(most_iterations, newton_at):
             break
-        if outcome.stalled:
-            if frame.dtype == xp.float64:
-                break
-            frame = replace(frame, dtype=xp.float64)
-    return _record(to_host(parameters), frame, done, outcome.converged)
+
+    # After a long run the estimate of the gap is worth checking, where that is affordable.
+    if done >= max(_EASY_ITERATIONS, 2 * newton) or (outcome.stalled and newton < math.inf):
+        outcome = minimise_exactly(objective.in_float64(), parameters, tol, most_iterations - done)
+        done += outcome.iterations
+    return replace(outcome, iterations=done)
 
 
 def _class_part(classes: int, place: Place, block: Block) -> tuple[Array]:
@@ -113,10 +139,11 @@ def _starting_point(totals: HostArray, width: int, start: LinearModel | None, fr
     return frame.place.put(parameters - parameters.mean(axis=0))
 
 
-def _record(parameters: HostArray, frame: Frame, iterations: int, converged: bool) -> LinearModel:
+def _record(outcome: Outcome, frame: Frame) -> LinearModel:
+    parameters = to_host(outcome.parameters)
     if len(parameters) == 2:
         parameters = parameters[1:] - parameters[:1]
     coef, intercept = parameters[:, :-1].copy(), parameters[:, -1].copy()
     if frame.shift is not None:
         intercept -= coef @ to_host(frame.shift)
-    return LinearModel(coef, intercept, iterations, "preconditioned-lbfgs", converged)
+    return LinearModel(coef, intercept, outcome.iterations, "preconditioned-lbfgs", outcome.converged)

@@ -1,26 +1,16 @@
 """Preconditioned L-BFGS that stops on the relative distance to the optimum."""
 
 import math
-from dataclasses import dataclass
 
 from pcabench.data.arrays import Array, Place
-from pcabench.engine.logistic.objective import Evaluation, Objective
+from pcabench.engine.logistic.objective import Objective
 from pcabench.engine.logistic.preconditioner import Geometry, Preconditioner
+from pcabench.engine.logistic.search import Outcome, line_search
 from pcabench.errors import NotFiniteError
 
 _MEMORY = 12
-_MOST_BACKTRACKS = 25
-# Curvature is measured again once the objective has fallen by this share.
+# Curvature is measured again once the objective has fallen by this share, and now and then.
 _REFRESH = 0.1
-
-
-@dataclass(frozen=True)
-class Outcome:
-    parameters: Array
-    iterations: int
-    converged: bool
-    stalled: bool = False
-    """No step lowers the objective any further in this precision."""
 
 
 class _History:
@@ -65,29 +55,33 @@ class _History:
 
 
 def minimise(
-    objective: Objective, geometry: Geometry, start: Array, tol: float, most_iterations: int
+    objective: Objective, geometry: Geometry, start: Array, tol: float, iterations: range
 ) -> Outcome:
-    """Iterate until the objective is estimated to be within `tol` of its minimum, relatively."""
+    """Iterate until the objective is estimated to be within `tol` of its minimum, relatively.
+
+    `iterations` numbers the steps that may be taken, going on from any earlier run.
+    """
     place, xp = objective.frame.place, objective.frame.place.xp
     parameters, here = start, objective(start, True)
     if not math.isfinite(here.value + float(xp.sum(here.gradient))):
         raise NotFiniteError
     history = _History(start.shape[0] * start.shape[1], place)
-    iteration = 0
+    values = [here.value]
     while True:
+        iteration = iterations.start + len(values) - 1
         if here.curvature is not None:
             precondition = Preconditioner(geometry, here.curvature, objective.penalty, place)
             refreshed_at = here.value
         direction = history.newton_step(here.gradient, precondition)
         slope = float(xp.sum(direction * here.gradient))
         expected = abs(slope) / 2
-        if expected * _distrust(iteration) <= tol * here.value:
+        if _remaining(values, iteration, expected) <= tol * here.value:
             return Outcome(parameters, iteration, converged=True)
-        if iteration >= most_iterations:
+        if iteration >= iterations.stop:
             return Outcome(parameters, iteration, converged=False)
 
-        refresh = here.value - expected < (1 - _REFRESH) * refreshed_at
-        found = _line_search(objective, parameters, here.value, direction, slope, refresh)
+        refresh = here.value - expected < (1 - _REFRESH) * refreshed_at or iteration % 8 == 7
+        found = line_search(objective, parameters, here.value, direction, slope, refresh)
         if found is None:
             return Outcome(parameters, iteration, converged=False, stalled=True)
         step, there = found
@@ -95,43 +89,18 @@ def minimise(
         if (bend := float(xp.sum(step * change))) > 0:
             history.add(step, change, bend)
         parameters, here = parameters + step, there
-        iteration += 1
+        values.append(here.value)
 
 
-def _distrust(iteration: int) -> float:
-    """How far the true gap may exceed the decrease that the next step expects.
+def _remaining(values: list[float], iterations: int, expected: float) -> float:
+    """A cautious estimate of how far the objective is from its minimum.
 
-    That ratio is at most the condition number that preconditioning has left, which shows
-    itself as the square of the number of iterations needed.
+    The gap exceeds the decrease that the next step expects by at most the condition number
+    that preconditioning has left, which shows as the square of the iterations needed. A slow
+    run must also have stopped gaining, because L-BFGS can pause before it finds a valley.
     """
-    return 8 + iteration**2 / 16
-
-
-def _line_search(
-    objective: Objective,
-    parameters: Array,
-    value: float,
-    direction: Array,
-    slope: float,
-    with_curvature: bool,
-) -> tuple[Array, Evaluation] | None:
-    """Backtrack from the full step, which is nearly always taken."""
-    if not slope < 0:
-        return None
-    xp = objective.frame.place.xp
-    rounding = 8 * float(xp.finfo(objective.frame.dtype).eps) * value
-    length = 1.0
-    for _ in range(_MOST_BACKTRACKS):
-        step = length * direction
-        there = objective(parameters + step, with_curvature)
-        rise = there.value - value
-        if rise < 1e-4 * length * slope - rounding:
-            return step, there
-        # A change too small to see in the objective still shows in its slope.
-        if rise <= rounding and abs(float(xp.sum(direction * there.gradient))) <= -0.9 * slope:
-            return step, there
-        if -length * slope < rounding:
-            break
-        parabola = -length * slope / (2 * (rise - length * slope)) if rise > 0 else 0.5
-        length *= min(0.5, max(0.1, parabola)) if math.isfinite(rise) else 0.01
-    return None
+    window = iterations // 6 if iterations >= 12 else 0
+    if window >= len(values) and expected > 0:
+        return math.inf
+    lately = values[-1 - min(window, len(values) - 1)] - values[-1]
+    return max(expected * (10 + iterations**2 / 4), lately)

@@ -5,7 +5,8 @@ matter, so the first class is the reference and costs no product. Two classes th
 matrix-vector product, and need no code of their own.
 """
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pcabench.data.arrays import Array
@@ -38,11 +39,19 @@ class Objective:
         self, source: Source, frame: Frame, classes: int, total_weight: float, penalty: float
     ) -> None:
         self.source, self.frame, self.penalty = source, frame, penalty
-        self._total_weight = total_weight
+        self.total_weight = total_weight
         # A block and its logits should still be cached when the gradient reads them again.
-        self._block_rows = max(512, 2**21 // (source.shape[1] + 6 * classes))
+        self._block_rows = max(256, 3_200_000 // (source.shape[1] + 8 * classes))
         if source.sparse:  # each block returns a dense gradient, so have few
             self._block_rows = max(4096, 2**22 // classes)
+
+    def in_float64(self) -> "Objective":
+        float64 = self.frame.place.xp.float64
+        if self.frame.dtype == float64:
+            return self
+        precise = copy(self)
+        precise.frame = replace(self.frame, dtype=float64)
+        return precise
 
     def __call__(self, parameters: Array, with_curvature: bool) -> Evaluation:
         xp = self.frame.place.xp
@@ -55,14 +64,14 @@ class Objective:
         gradient[1:, :-1] = by_column
         gradient[1:, -1] = by_intercept
         gradient[0, :] = -xp.sum(gradient[1:, :], axis=0)
-        gradient /= self._total_weight
+        gradient /= self.total_weight
         gradient[:, :-1] += self.penalty * coef
-        value = float(loss / self._total_weight + self.penalty / 2 * xp.sum(coef * coef))
+        value = float(loss / self.total_weight + self.penalty / 2 * xp.sum(coef * coef))
         if not with_curvature:
             return Evaluation(value, gradient, None)
         overlap, mass, moment = bend
         centres = moment / (mass[:, None] + 1e-300)
-        return Evaluation(value, gradient, Curvature(overlap / self._total_weight, centres))
+        return Evaluation(value, gradient, Curvature(overlap / self.total_weight, centres))
 
 
 def _block_part(

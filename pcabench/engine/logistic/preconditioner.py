@@ -43,13 +43,10 @@ def rotated_geometry(source: Source, frame: Frame) -> Geometry:
     return Geometry(found.mean, xp.abs(variances), basis)
 
 
-def rotation_cost(source: Source, classes: int) -> float:
-    """What `rotated_geometry` costs, in evaluations of the objective."""
+def rotation_cost(source: Source) -> float:
+    """The operations in `rotated_geometry`."""
     rows, width = source.shape
-    if source.sparse:
-        return math.inf
-    operations = min(rows, _ROWS_A_COLUMN * width) * width**2 + 30 * width**3
-    return operations / (rows * width * (50 + 4 * classes) + 5e7)
+    return math.inf if source.sparse else min(rows, _ROWS_A_COLUMN * width) * width**2 + 30 * width**3
 
 
 def looks_correlated(source: Source, columns: Geometry) -> bool:

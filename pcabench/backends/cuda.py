@@ -1,0 +1,80 @@
+"""What the GPU backends share: finding the card, moving data, waiting, counting memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pcabench.backends.protocol import Backend
+from pcabench.data.arrays import Array, Place, is_sparse
+
+
+class CudaBackend(Backend):
+    device = "gpu"
+
+    def why_unavailable(self) -> str | None:
+        if reason := super().why_unavailable():
+            return reason
+        try:
+            import cupy
+
+            # Importing works without a card, and counting cards then raises.
+            found = cupy.cuda.runtime.getDeviceCount()
+        except (ImportError, RuntimeError) as error:
+            return f"no usable NVIDIA GPU ({str(error).strip().splitlines()[0]})"
+        return None if found else "no NVIDIA GPU is visible"
+
+    def load(self) -> dict[str, str]:
+        import cupy
+
+        runtime = cupy.cuda.runtime
+        card = runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self.wait()  # creates the context, which belongs to start-up
+        return {
+            "gpu": card["name"].decode(),
+            "gpu_memory": str(card["totalGlobalMem"]),
+            "cuda_runtime": str(runtime.runtimeGetVersion()),
+            "cuda_driver": str(runtime.driverGetVersion()),
+        }
+
+    @property
+    def place(self) -> Place:
+        import array_api_compat.cupy
+        import cupy
+
+        return Place(array_api_compat.cupy, cupy.cuda.Device())
+
+    def send(self, X: Array) -> Array:
+        """Upload in the stored type, which for float16 is half the bytes."""
+        import cupy
+        import cupyx.scipy.sparse
+
+        if is_sparse(X):  # CuPy's sparse matrices hold floats only
+            X = Place.of(X).cast(X, Place.of(X).work_dtype(X.dtype))
+            return cupyx.scipy.sparse.csr_matrix(X)
+        return cupy.asarray(X)
+
+    def upload(self, X: Array) -> Array:
+        return super().upload(self.send(X))
+
+    def wait(self) -> None:
+        import cupy
+
+        cupy.cuda.Device().synchronize()
+
+    def device_peak(self, work: Callable[[], object]) -> int | None:
+        import cupy
+
+        class Tally(cupy.cuda.MemoryHook):
+            name = "pcabench-peak"
+            held = peak = 0
+
+            def malloc_postprocess(self, **event: Any) -> None:
+                self.held += event["mem_size"]
+                self.peak = max(self.peak, self.held)
+
+            def free_postprocess(self, **event: Any) -> None:
+                self.held -= event["mem_size"]
+
+        tally = Tally()
+        with tally:
+            work()
+        return tally.peak

@@ -1,0 +1,47 @@
+"""Our engine as a backend. The array's namespace decides where it runs."""
+
+from typing import ClassVar
+
+from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
+from pcabench.data.arrays import Array
+from pcabench.data.source import ArraySource
+from pcabench.engine.decompose import DEFAULT_SHORTFALL, decompose
+from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
+from pcabench.engine.project import predict, project
+from pcabench.engine.records import Decomposition, LinearModel
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+    summary = "pcabench's engine on the CPU"
+    modules: ClassVar[tuple[str, ...]] = ("numpy",)
+
+    def upload(self, X: Array) -> Array:
+        return X  # the engine casts block by block
+
+    def ladders(self, problem: Problem) -> list[Ladder]:
+        if problem.task == "logistic":
+            return [[{"tol": tol} for tol in tolerances(5e-2, DEFAULT_GAP)]]
+        return [[{"tol": tol} for tol in (1e-3, DEFAULT_SHORTFALL)]]
+
+    def fit_pca(self, X: Array, k: int, options: Options) -> Decomposition:
+        return decompose(ArraySource(X), k, **options)
+
+    def fit_svd(self, X: Array, k: int, options: Options) -> Decomposition:
+        return decompose(ArraySource(X), k, centre=False, **options)
+
+    def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
+        return project(ArraySource(X), fitted)
+
+    def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
+        return fit_logistic(
+            ArraySource(X, training.labels, training.weights),
+            training.classes,
+            training.C,
+            start=training.start,
+            variances=training.variances,
+            **options,
+        )
+
+    def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
+        return predict(ArraySource(X), model)

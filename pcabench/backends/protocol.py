@@ -1,0 +1,126 @@
+"""What a backend must do. Subclass `Backend` to inherit the behaviour of a CPU library."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from types import MappingProxyType
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+
+from pcabench.data.arrays import HOST, Array, HostArray, Place, to_host
+from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.errors import UnsupportedError
+
+Task: TypeAlias = Literal["pca", "svd", "logistic"]
+TASK_NAMES = {"pca": "PCA", "svd": "truncated SVD", "logistic": "logistic regression"}
+
+Options: TypeAlias = Mapping[str, Any]
+"""Settings in a backend's own words, fit for JSON. No options means "as shipped"."""
+Ladder: TypeAlias = list[Options]
+"""One solver's settings, from the quickest and roughest to the slowest and most exact."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The size of a fit. `outputs` counts components, or classes."""
+
+    task: Task
+    rows: int
+    dims: int
+    outputs: int
+    sparse: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What a logistic regression is given besides its features, on the backend's device."""
+
+    labels: Array
+    """Class codes from 0 to `classes` - 1, each of them present."""
+    classes: int
+    C: float
+    weights: Array | None = None
+    start: LinearModel | None = None
+    """A hint that may be ignored: a model on the same or fewer leading columns."""
+    variances: HostArray | None = None
+    """A hint that may be ignored: the features are PCA scores with these variances."""
+
+
+class Backend(Protocol):
+    """Constructing one must import nothing heavy; its methods import what they need."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    tasks: ClassVar[tuple[Task, ...]] = ("pca", "svd", "logistic")
+    device: ClassVar[Literal["cpu", "gpu"]] = "cpu"
+    modules: ClassVar[tuple[str, ...]] = ()
+    """The top-level modules that it needs; their versions are recorded."""
+    extra: ClassVar[str] = ""
+    """The extra of pcabench that installs them."""
+    environment: ClassVar[Mapping[str, str]] = MappingProxyType({})
+    """Variables that its worker process must start with."""
+
+    def why_unavailable(self) -> str | None:
+        """Why it cannot run here, or None if it can."""
+        missing = [module for module in self.modules if find_spec(module) is None]
+        return f"{' and '.join(missing)} is not installed" if missing else None
+
+    def load(self) -> dict[str, str]:
+        """Import the library and set up a process that is ours alone. Returns what to record."""
+        return {}
+
+    @property
+    def place(self) -> Place:
+        return HOST
+
+    def upload(self, X: Array) -> Array:
+        """Vectors on the device, in a type that the library computes in.
+
+        float16 becomes float32 for every library; left alone, some would choose float64.
+        """
+        return self.place.cast(X, Place.of(X).work_dtype(X.dtype))
+
+    def download(self, x: Array) -> HostArray:
+        return to_host(x)
+
+    def wait(self) -> None:
+        """Return once the device has finished everything that it was given."""
+        return None
+
+    def device_peak(self, work: Callable[[], object]) -> int | None:
+        """Do `work`, and return the most device memory that it held, in bytes."""
+        work()
+        return None
+
+    def ladders(self, problem: Problem) -> list[Ladder]:
+        """The settings worth trying on this problem, the likeliest winner first."""
+        return []
+
+    def accurate(self, problem: Problem) -> Options:
+        """Settings for when the answer matters more than the time."""
+        return {}
+
+    def fit_pca(self, X: Array, k: int, options: Options) -> Decomposition:
+        raise self.lacks("pca")
+
+    def fit_svd(self, X: Array, k: int, options: Options) -> Decomposition:
+        raise self.lacks("svd")
+
+    def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
+        """Scores on the device, for a decomposition that this backend fitted."""
+        raise self.lacks("pca")
+
+    def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
+        raise self.lacks("logistic")
+
+    def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
+        """Class codes on the device, for a model that this backend fitted."""
+        raise self.lacks("logistic")
+
+    def lacks(self, task: Task) -> UnsupportedError:
+        return UnsupportedError(f"{self.name} has no {TASK_NAMES[task]}.")
+
+
+def tolerances(loosest: float, tightest: float) -> list[float]:
+    """Rungs for a ladder, three to a factor of ten."""
+    rungs = [float(f"{digit}e{power}") for power in range(8, -16, -1) for digit in (5, 2, 1)]
+    return [rung for rung in rungs if tightest <= rung <= loosest]

@@ -1,0 +1,62 @@
+"""The backends by name: ours, and any that other packages add through an entry point."""
+
+import json
+from functools import cache
+from importlib import metadata
+from pkgutil import resolve_name
+
+from pcabench.backends.protocol import Backend
+from pcabench.errors import InputError, UnavailableError
+
+ENTRY_POINT_GROUP = "pcabench.backends"
+ENGINE_BACKENDS = ("numpy", "cupy")
+_BUILT_IN = {
+    "numpy": "pcabench.backends.engine:NumpyBackend",
+    "sklearn": "pcabench.backends.sklearn:SklearnBackend",
+    "sklearnex": "pcabench.backends.sklearnex:SklearnexBackend",
+    "faiss": "pcabench.backends.faiss:FaissBackend",
+    "cupy": "pcabench.backends.cupy:CupyBackend",
+    "cuml": "pcabench.backends.cuml:CumlBackend",
+    "sklearn-cupy": "pcabench.backends.sklearn_cupy:SklearnCupyBackend",
+}
+
+
+def _targets() -> dict[str, str]:
+    added = {point.name: point.value for point in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+    return _BUILT_IN | {name: added[name] for name in sorted(added) if name not in _BUILT_IN}
+
+
+def backend_names() -> list[str]:
+    return list(_targets())
+
+
+def get_backend(name: str) -> Backend:
+    """The backend of this name, whether or not it can run here."""
+    target = _BUILT_IN.get(name) or _targets().get(name)
+    if target is None:
+        raise InputError(f"There is no backend {name!r}. Choose from {', '.join(backend_names())}.")
+    try:
+        return resolve_name(target)()
+    except (ImportError, AttributeError) as error:
+        raise UnavailableError(f"The backend {name} does not load: {error}.") from error
+
+
+def usable_backend(name: str) -> Backend:
+    """The backend of this name, or an error that says how to get it."""
+    backend = get_backend(name)
+    if reason := backend.why_unavailable():
+        cure = f" Install it with: {install_command(backend.extra)}" if backend.extra else ""
+        raise UnavailableError(f"The backend {name} cannot run here: {reason}.{cure}")
+    return backend
+
+
+@cache
+def install_command(extra: str) -> str:
+    """How to add an extra, from the git URL that pcabench came from or from a checkout."""
+    try:
+        origin = json.loads(metadata.distribution("pcabench").read_text("direct_url.json") or "{}")
+    except metadata.PackageNotFoundError:
+        origin = {}
+    if "vcs_info" in origin:
+        return f'pip install "pcabench[{extra}] @ git+{origin["url"]}"'
+    return f'pip install ".[{extra}]" (in a checkout of pcabench)'

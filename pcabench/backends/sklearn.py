@@ -1,0 +1,117 @@
+"""scikit-learn on the CPU."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from pcabench.backends.fitted import decomposition_of, model_of
+from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
+from pcabench.data.arrays import Array
+from pcabench.engine.records import Decomposition, LinearModel
+
+# The data has been checked once, so a tuned call need not scan it for NaN again.
+UNCHECKED = {"assume_finite": True}
+MANY_ITERATIONS = {"max_iter": 10_000}
+POWER_ITERATIONS = (1, 2, 3, 4, 6, 9, 14)
+
+
+class SklearnBackend(Backend):
+    name = "sklearn"
+    summary = "scikit-learn on the CPU"
+    modules: ClassVar[tuple[str, ...]] = ("sklearn", "scipy", "numpy")
+
+    def classes(self) -> tuple[Any, Any]:
+        """The library's PCA and LogisticRegression."""
+        from sklearn.decomposition import PCA
+        from sklearn.linear_model import LogisticRegression
+
+        return PCA, LogisticRegression
+
+    def load(self) -> dict[str, str]:
+        self.classes()
+        return super().load()
+
+    @contextmanager
+    def calling(self, options: Options) -> Iterator[dict[str, Any]]:
+        """Configure the library for one call, and yield the estimator's own arguments."""
+        import sklearn
+        from sklearn.exceptions import ConvergenceWarning
+
+        arguments = dict(options)
+        unchecked = arguments.pop("assume_finite", False)
+        with sklearn.config_context(assume_finite=unchecked), warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the record carries it
+            yield arguments
+
+    def ladders(self, problem: Problem) -> list[Ladder]:
+        found = {"pca": pca_ladders, "svd": _svd_ladders, "logistic": logistic_ladders}
+        return [[{**rung, **UNCHECKED} for rung in each] for each in found[problem.task](problem)]
+
+    def accurate(self, problem: Problem) -> Options:
+        if problem.task == "pca":  # covariance_eigh cancels digits when the mean is large
+            return {"svd_solver": "full"}
+        if problem.task == "logistic":
+            return {"solver": "newton-cg", "tol": 1e-6, **MANY_ITERATIONS}
+        arpack_can = problem.outputs < min(problem.rows, problem.dims)
+        return {"algorithm": "arpack"} if arpack_can else {}
+
+    def fit_pca(self, X: Array, k: int, options: Options) -> Decomposition:
+        with self.calling(options) as arguments:
+            pca = self.classes()[0](k, random_state=0, **arguments).fit(X)
+            return decomposition_of(pca, pca._fit_svd_solver, centred=True)
+
+    def fit_svd(self, X: Array, k: int, options: Options) -> Decomposition:
+        from sklearn.decomposition import TruncatedSVD
+
+        if "svd" not in self.tasks:
+            raise self.lacks("svd")
+        with self.calling(options) as arguments:
+            svd = TruncatedSVD(k, random_state=0, **arguments).fit(X)
+            return decomposition_of(svd, svd.algorithm, centred=False)
+
+    def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
+        with self.calling(options):
+            return fitted.native.transform(X)
+
+    def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
+        with self.calling(options) as arguments:
+            model = self.classes()[1](C=training.C, **arguments)
+            model.fit(X, training.labels, sample_weight=training.weights)
+            return model_of(model, model.solver)
+
+    def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
+        with self.calling(options):
+            return model.native.predict(X)
+
+
+def pca_ladders(problem: Problem) -> list[Ladder]:
+    """A solver is left out only where its operation count rules it out."""
+    rows, dims, k = problem.rows, problem.dims, problem.outputs
+    short = min(rows, dims)
+    ladders: list[Ladder] = []
+    if dims <= 4 * rows:
+        ladders.append([{"svd_solver": "covariance_eigh"}])
+    ladders.append([{"svd_solver": "randomized", "iterated_power": n} for n in POWER_ITERATIONS])
+    if k < short // 4:
+        ladders.append([{"svd_solver": "arpack", "tol": tol} for tol in (1e-1, 1e-2, 1e-4)])
+    if rows <= 2 * dims:
+        ladders.append([{"svd_solver": "full"}])
+    return ladders
+
+
+def _svd_ladders(problem: Problem) -> list[Ladder]:
+    ladders: list[Ladder] = [[{"algorithm": "randomized", "n_iter": n} for n in POWER_ITERATIONS]]
+    if problem.outputs < min(problem.rows, problem.dims):
+        ladders.append([{"algorithm": "arpack", "tol": tol} for tol in (1e-1, 1e-2, 1e-4)])
+    return ladders
+
+
+def logistic_ladders(problem: Problem) -> list[Ladder]:
+    solvers = ["lbfgs", "newton-cg"]
+    if problem.dims * (1 if problem.outputs == 2 else problem.outputs) <= 2500:
+        solvers.append("newton-cholesky")
+    return [
+        [{"solver": solver, "tol": tol, **MANY_ITERATIONS} for tol in tolerances(5e-2, 1e-9)]
+        for solver in solvers
+    ]
