@@ -1,12 +1,13 @@
 """A data set in memory, and the record that identifies it in results."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from pcabench.data.arrays import HostArray
+from pcabench.data.checks import checked_dtype
 from pcabench.data.threads import ordered_map
 
 
@@ -55,6 +56,12 @@ class Dataset:
     def codes(self) -> HostArray | None:
         """Each row's position in `classes`."""
         return self._encoded[1]
+
+    def astype(self, dtype: str | None) -> "Dataset":
+        if dtype is None or self.X.dtype == checked_dtype(dtype):
+            return self
+        with np.errstate(over="ignore"):  # the check for infinite rows names them
+            return replace(self, X=self.X.astype(dtype))
 
     def identity(self) -> DataIdentity:
         return DataIdentity(

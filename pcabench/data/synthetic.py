@@ -7,13 +7,13 @@ its large mean with one rogue dimension, its class sizes, and how its accuracy g
 import numpy as np
 
 from pcabench.data.arrays import HostArray
+from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import Dataset
 from pcabench.data.threads import ordered_map
 from pcabench.errors import InputError
 
 GENERATOR_VERSION = 1
 """Raise this with any change to the numbers, since results name the data by it."""
-DTYPES = ("float16", "float32", "float64")
 _BLOCK = 2048
 _MEAN_SQUARE_OVER_VARIANCE = 1.8
 _LOGIT_SCALE = 2.75
@@ -31,8 +31,7 @@ def synthetic(
             "Synthetic data needs at least 1 row and 1 dimension, 0 or at least 2 classes, "
             "and a seed of 0 or more."
         )
-    if dtype not in DTYPES:
-        raise InputError(f"The type must be one of {', '.join(DTYPES)}, not {dtype!r}.")
+    checked_dtype(dtype)
     rng = np.random.default_rng([GENERATOR_VERSION, seed, dims])
     variances = _spectrum(dims)
     mixing = (np.sqrt(variances)[:, None] * _rotation(dims, rng)).astype(np.float32)

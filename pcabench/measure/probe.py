@@ -1,0 +1,33 @@
+"""Find out whether a backend can run here, by starting it in a process of its own."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from pcabench.backends.protocol import Backend
+from pcabench.backends.registry import get_backend
+from pcabench.errors import UnavailableError
+from pcabench.measure.machine import anonymous
+from pcabench.measure.records import BackendInfo
+from pcabench.measure.worker import Worker, WorkerFailure, worker_environment
+
+
+def probe(names: list[str], gpu: int | None = None) -> tuple[BackendInfo, ...]:
+    with ThreadPoolExecutor(4) as pool:
+        return tuple(pool.map(lambda name: _probe(name, gpu), names))
+
+
+def _probe(name: str, gpu: int | None) -> BackendInfo:
+    try:
+        backend = get_backend(name)
+    except UnavailableError as error:
+        return BackendInfo(name, "", "cpu", (), "broken", anonymous(str(error)))
+    info = BackendInfo(name, backend.summary, backend.device, backend.tasks, "available")
+    if reason := Backend.why_unavailable(backend):  # only looks for its modules
+        return replace(info, state="missing", reason=reason)
+    with Worker(name, worker_environment(backend.environment, None, gpu)) as worker:
+        try:
+            versions, facts, _ = worker.call("start")
+        except WorkerFailure as failure:
+            missing = failure.status == "unavailable"
+            return replace(info, state="missing" if missing else "broken", reason=failure.detail)
+    return replace(info, versions=versions, facts=facts)

@@ -1,0 +1,141 @@
+"""What a run stores: its settings, where it ran, and one record a cell."""
+
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any, Literal, TypeAlias
+
+from pcabench.data.dataset import DataIdentity
+from pcabench.measure.clock import TRANSFERS
+from pcabench.measure.machine import Machine
+from pcabench.measure.referee import TARGET
+from pcabench.measure.referee.predictions import Estimate
+
+Status: TypeAlias = Literal[
+    "ok", "missed_target", "unavailable", "unsupported", "timeout", "out_of_memory", "crashed"
+]
+Reducer: TypeAlias = Literal["pca", "svd", "none"]
+Settings: TypeAlias = Literal["shipped", "tuned"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate that tuning tried."""
+
+    options: dict[str, Any]
+    threads: int | None
+    outcome: str
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Solve:
+    """How one half of the pipeline was run, and the referee's verdict on it."""
+
+    solver: str
+    options: dict[str, Any]
+    threads: int
+    error: float | None
+    """The variance shortfall or the objective gap; None if the answer could not be scored."""
+    faults: tuple[str, ...] = ()
+    iterations: int | None = None
+    trials: tuple[Trial, ...] = ()
+
+    @property
+    def met(self) -> bool:
+        return self.error is not None and self.error <= TARGET and not self.faults
+
+
+@dataclass(frozen=True)
+class Cell:
+    backend: str
+    settings: Settings
+    rows: int
+    reducer: Reducer
+    components: int
+    """The full width where `reducer` is "none"."""
+    status: Status = "ok"
+    detail: str = ""
+    samples: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    """The warm times of each stage that ran."""
+    first_call: dict[str, float] = field(default_factory=dict)
+    startup_seconds: float | None = None
+    host_peak_bytes: int | None = None
+    device_peak_bytes: int | None = None
+    decomposition: Solve | None = None
+    classifier: Solve | None = None
+    variance_kept: float | None = None
+    accuracy: Estimate | None = None
+    macro_f1: Estimate | None = None
+
+    @property
+    def key(self) -> tuple[str, str, int, str, int]:
+        return self.backend, self.settings, self.rows, self.reducer, self.components
+
+    @property
+    def totals(self) -> tuple[float, ...]:
+        """Each warm pass, host to host. Empty unless the whole pipeline ran."""
+        if self.status not in ("ok", "missed_target"):
+            return ()
+        return tuple(map(sum, zip(*self.samples.values(), strict=True)))
+
+    @property
+    def seconds(self) -> float | None:
+        return median(self.totals) if self.totals else None
+
+    @property
+    def on_device_seconds(self) -> float | None:
+        stages = [times for stage, times in self.samples.items() if stage not in TRANSFERS]
+        return median(map(sum, zip(*stages, strict=True))) if self.totals else None
+
+    @property
+    def cold_seconds(self) -> float | None:
+        """Loading the library, its one-off costs, and the first call of this cell."""
+        return (self.startup_seconds or 0) + sum(self.first_call.values()) if self.totals else None
+
+    def stage_seconds(self, stage: str) -> float | None:
+        return median(self.samples[stage]) if self.samples.get(stage) else None
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    name: str
+    summary: str
+    device: str
+    tasks: tuple[str, ...]
+    state: Literal["available", "missing", "broken"]
+    """"missing" lacks its package or its hardware; "broken" has both and still failed to start."""
+    reason: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    backends: tuple[str, ...]
+    rows: tuple[int, ...]
+    components: tuple[int, ...]
+    reducer: Literal["pca", "svd"]
+    C: float | None
+    """None where there are no labels."""
+    C_chosen: bool
+    test_rows: int
+    seed: int
+    threads: int
+    gpu: int | None
+    repeats: int
+    timeout: float
+    tune: bool
+    baseline: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    pcabench: str
+    created: str
+    settings: RunSettings
+    data: DataIdentity
+    machine: Machine
+    backends: tuple[BackendInfo, ...]
+    notes: tuple[str, ...] = ()
+    cells: tuple[Cell, ...] = ()
+    complete: bool = False

@@ -1,0 +1,78 @@
+"""The worker's side: `python -m pcabench.measure.serve BACKEND FD` answers calls on a socket."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcabench.backends.registry import get_backend
+from pcabench.errors import UnavailableError, UnsupportedError
+from pcabench.measure.machine import blas_kernels, versions
+from pcabench.measure.workload import Choice, Job, Workload
+
+
+class Service:
+    """Starts the backend, and leaves everything else to its workload."""
+
+    workload: Workload
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def start(self) -> tuple[dict[str, str], dict[str, str], float]:
+        """Returns the versions, other facts to record, and the seconds that loading took."""
+        began = time.perf_counter()
+        backend = get_backend(self._name)
+        if reason := backend.why_unavailable():
+            raise UnavailableError(reason)
+        facts = backend.load()
+        seconds = time.perf_counter() - began
+        self.workload = Workload(backend)
+        return versions(backend.modules), {**facts, "blas": blas_kernels()}, seconds
+
+    def first_use(self, job: Job, dtype: str) -> float:
+        """What a process pays only once (handles, compiled kernels), found on a toy problem."""
+        toy = np.random.default_rng(0).standard_normal((job.rows, 2 * job.components)) * 3
+        for name in ("train", "test"):
+            self.workload.allocate(name, (len(toy), toy.shape[1]), dtype)
+            self.workload.fill(name, 0, np.abs(toy))
+        self.workload.begin(job)
+        first, second = (self.workload.timed_pass(Choice(), Choice()).seconds for _ in range(2))
+        return max(sum(first.values()) - sum(second.values()), 0.0)
+
+
+def _failure(error: Exception) -> tuple[str, str]:
+    if isinstance(error, UnsupportedError):
+        return "unsupported", str(error)
+    if isinstance(error, UnavailableError):
+        return "unavailable", str(error)
+    status = "out_of_memory" if isinstance(error, MemoryError) else "crashed"
+    return status, f"{type(error).__name__}: {error}"
+
+
+def serve(name: str, connection: Connection) -> None:
+    service = Service(name)
+    while True:
+        try:
+            method, arguments = connection.recv()
+        except EOFError:
+            return
+        reply: tuple[str, Any]
+        try:
+            owner = service if hasattr(service, method) else service.workload
+            reply = "ok", getattr(owner, method)(*arguments)
+        except Exception as error:
+            reply = _failure(error)
+        connection.send(reply)
+
+
+if __name__ == "__main__":
+    with suppress(OSError):  # if memory runs out, the kernel should take this process first
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    os.set_inheritable(int(sys.argv[2]), False)
+    serve(sys.argv[1], Connection(int(sys.argv[2])))

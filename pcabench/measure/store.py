@@ -1,0 +1,82 @@
+"""The result file: versioned JSON, written atomically."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pcabench.data.files import write_text
+from pcabench.errors import InputError
+from pcabench.measure.records import Run
+from pcabench.measure.typed_json import from_json
+
+FORMAT = "pcabench-run"
+FORMAT_VERSION = 1
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def run_document(run: Run) -> dict[str, Any]:
+    """The stored form. Each cell's totals are added for readers in other languages."""
+    document = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(run)}
+    for stored, cell in zip(document["cells"], run.cells, strict=True):
+        stored |= {
+            name: getattr(cell, name) for name in ("seconds", "cold_seconds", "on_device_seconds")
+        }
+    return document
+
+
+def save_run(run: Run, path: Path) -> None:
+    document = run_document(run)
+    cells = ",\n".join(json.dumps(cell, allow_nan=False) for cell in document.pop("cells"))
+    # One line a cell keeps a committed file readable in a diff.
+    write_text(path, f'{json.dumps(document, indent=1)[:-2]},\n "cells": [\n{cells}\n]}}\n')
+
+
+class ForeignFileError(InputError):
+    """Valid JSON that is not a result of `run`."""
+
+
+def read_run(path: Path) -> Run:
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ForeignFileError(f"{path} is not a result of `pcabench run`.")
+    if document.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {document.get('format_version')!r}, and this pcabench "
+            f"reads version {FORMAT_VERSION}. Upgrade pcabench."
+        )
+    try:
+        return from_json(Run, document)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}.") from error
+
+
+def read_runs(paths: Paths) -> list[Run]:
+    """The runs in these files and anywhere under these folders, each of them once."""
+    runs: list[Run] = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if not path.exists():
+            raise InputError(f"{path} is not there.")
+        found = _runs_under(path) if path.is_dir() else [read_run(path)]
+        if not found:
+            raise InputError(f"{path} holds no result of `pcabench run`.")
+        for run in found:
+            if run not in runs:
+                runs.append(run)
+    return runs
+
+
+def _runs_under(folder: Path) -> list[Run]:
+    runs = []
+    for path in sorted(folder.rglob("*.json")):
+        try:
+            runs.append(read_run(path))
+        except ForeignFileError:
+            continue
+    return runs

@@ -1,0 +1,34 @@
+"""Read JSON back into the frozen dataclasses that it was written from, checking each type."""
+
+import types
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+_hints = cache(get_type_hints)
+
+
+def from_json(kind: Any, value: Any, where: str = "") -> Any:
+    """Raises ValueError naming the first field that does not fit. Unknown fields are ignored."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (types.UnionType, Union):
+        if value is None and type(None) in arguments:
+            return None
+        if type(value) in arguments:
+            return value
+        return from_json(arguments[0], value, where)
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        needed = [f.name for f in fields(kind) if f.default is f.default_factory is MISSING]
+        if absent := [name for name in needed if name not in value]:
+            raise ValueError(f"{where}.{absent[0]} is missing".lstrip("."))
+        hints = {name: hint for name, hint in _hints(kind).items() if name in value}
+        return kind(**{n: from_json(hint, value[n], f"{where}.{n}") for n, hint in hints.items()})
+    if origin is tuple and isinstance(value, list):
+        return tuple(from_json(arguments[0], item, f"{where}[{i}]") for i, item in enumerate(value))
+    if origin is dict and isinstance(value, dict):
+        return {key: from_json(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
+    if kind is float and type(value) is int:
+        return float(value)
+    if kind is Any or type(value) is kind or (origin is Literal and value in arguments):
+        return value
+    raise ValueError(f"{where} cannot be {str(value)[:40]!r}".lstrip("."))

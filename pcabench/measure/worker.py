@@ -1,0 +1,122 @@
+"""One backend in a process of its own, which can be timed out and never outlives its owner."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from multiprocessing import Pipe
+from typing import Any, Self
+
+import psutil
+
+from pcabench.measure.clock import settle
+from pcabench.measure.machine import anonymous
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Waits for its input to close, which happens even if we are killed, then ends the worker's group.
+_GUARD = 'read _; kill -s KILL -- "-$0"'
+
+
+class WorkerFailure(Exception):
+    def __init__(self, status: str, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.detail = status, anonymous(detail)
+
+
+def worker_environment(own: Mapping[str, str], threads: int | None, gpu: int | None) -> dict[str, str]:
+    environment = {**os.environ, **own, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    environment.pop("CUML_ACCEL_ENABLED", None)  # it would move scikit-learn onto the GPU
+    if threads is not None:
+        environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads))
+    if gpu is not None:  # counted among the cards that we were given
+        visible = environment.get("CUDA_VISIBLE_DEVICES")
+        cards = [str(gpu)] if visible is None else visible.split(",")[gpu : gpu + 1]
+        environment["CUDA_VISIBLE_DEVICES"] = "".join(cards)
+    return environment
+
+
+class Worker:
+    """A fresh interpreter, so the caller's script needs no `__main__` guard."""
+
+    def __init__(self, backend: str, environment: Mapping[str, str]) -> None:
+        self._connection, theirs = Pipe()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "pcabench.measure.serve", backend, str(theirs.fileno())],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, str(self._process.pid)],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self.allow(120)
+
+    def allow(self, seconds: float) -> None:
+        """Set the time that the calls from now on may take together."""
+        self._limit = self.seconds_left = seconds
+
+    def timed(self, method: str, *arguments: Any) -> Any:
+        """`call`, once this process has left the cores alone."""
+        settle()
+        return self.call(method, *arguments)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        began = time.monotonic()
+        try:
+            self._connection.send((method, arguments))
+            while not self._connection.poll(0.1):
+                if self._process.poll() is not None:
+                    raise EOFError
+                if time.monotonic() - began > self.seconds_left:
+                    raise WorkerFailure("timeout", f"not finished after {self._limit:g} s")
+            status, value = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise self._death() from None
+        finally:
+            self.seconds_left -= time.monotonic() - began
+        if status != "ok":
+            raise WorkerFailure(status, value)
+        return value
+
+    def _death(self) -> WorkerFailure:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        code = self._process.returncode or 0
+        if code == -signal.SIGKILL:
+            return WorkerFailure("out_of_memory", "killed by the system, as when memory runs out")
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 1000))
+        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        return WorkerFailure("crashed", ": ".join([f"the process ended ({how})", *last_words]))
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def close(self) -> None:
+        with suppress(psutil.Error):  # children that left the group are out of the guard's reach
+            for child in psutil.Process(self._process.pid).children(True) if self.alive else []:
+                child.kill()
+        self._guard.communicate()
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+        self._log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

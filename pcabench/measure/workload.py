@@ -1,0 +1,170 @@
+"""The work that is timed: one backend's pipeline from host array to host predictions."""
+
+import gc
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from pcabench.backends.protocol import Backend, Options, Task, Training
+from pcabench.data.arrays import Array, HostArray
+from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.measure.clock import Clock, Overtaken, give_up_after, settle
+from pcabench.measure.memory import host_peak
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How to run one half of the pipeline. The default is as shipped."""
+
+    options: Options = field(default_factory=dict)
+    threads: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One cell's problem: the first `rows` training rows, reduced unless `reducer` is None."""
+
+    rows: int
+    reducer: Task | None
+    components: int
+    labels: HostArray | None = None
+    """Class codes without gaps. Without them, only the decomposition is run."""
+    C: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What a backend returned, for the referee."""
+
+    seconds: dict[str, float]
+    fitted: Decomposition | None = None
+    model: LinearModel | None = None
+    predictions: HostArray | None = None
+    host_peak: int | None = None
+    device_peak: int | None = None
+
+
+class Workload:
+    """Holds the data in host memory. Nothing that one pass computes is used by the next."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._pools = ThreadpoolController()
+        self._arrays: dict[str, HostArray] = {}
+        self._job = Job(0, None, 0)
+        self._kept: Array = None
+
+    def allocate(self, name: str, shape: tuple[int, int], dtype: str) -> None:
+        self._arrays[name] = np.empty(shape, dtype)
+
+    def fill(self, name: str, start: int, rows: HostArray) -> None:
+        self._arrays[name][start : start + len(rows)] = rows
+
+    def begin(self, job: Job) -> None:
+        self._job, self._kept = job, None
+
+    def timed_pass(self, reduce: Choice, train: Choice) -> Answer:
+        self._kept = None
+        with _undisturbed():
+            return Answer(self._pipeline(reduce, train)[0].seconds)
+
+    def inspected_pass(self, reduce: Choice, train: Choice) -> Answer:
+        """An untimed pass that measures memory and keeps the features for the referee."""
+        self._kept = None
+        results: list[tuple[Answer, Array]] = []
+        device, host = host_peak(
+            lambda: self._backend.device_peak(lambda: results.append(self._pipeline(reduce, train)))
+        )
+        answer, self._kept = results[0]
+        return replace(answer, host_peak=host, device_peak=device)
+
+    def _pipeline(self, reduce: Choice, train: Choice) -> tuple[Answer, Array]:
+        backend, job, clock = self._backend, self._job, Clock(self._backend.wait)
+        fitted = model = predictions = None
+        with clock.stage("upload"):
+            X = backend.upload(self._arrays["train"][: job.rows])
+            training = self._training()
+            test = backend.upload(self._arrays["test"]) if training else None
+        if job.reducer:
+            with self._pools.limit(limits=reduce.threads):
+                with clock.stage("fit"):
+                    fitted = self._decompose(X, reduce)
+                with clock.stage("transform"):
+                    X = backend.project(X, fitted, reduce.options)
+                    test = backend.project(test, fitted, reduce.options) if training else None
+        if training:
+            with self._pools.limit(limits=train.threads):
+                with clock.stage("train"):
+                    model = backend.fit_logistic(X, training, train.options)
+                with clock.stage("predict"):
+                    predictions = backend.predict(test, model, train.options)
+        with clock.stage("download"):
+            output = backend.download(predictions if training else X)
+        answer = Answer(
+            clock.seconds,
+            fitted and replace(fitted, native=None),
+            model and replace(model, native=None),
+            output if training else None,
+        )
+        return answer, X
+
+    def _training(self) -> Training | None:
+        labels = self._job.labels
+        if labels is None or "logistic" not in self._backend.tasks:
+            return None
+        return Training(self._backend.place.put(labels), int(labels.max()) + 1, self._job.C)
+
+    def _decompose(self, X: Array, choice: Choice) -> Decomposition:
+        fit = self._backend.fit_pca if self._job.reducer == "pca" else self._backend.fit_svd
+        return fit(X, self._job.components, choice.options)
+
+    def prepare(self, reduce: Choice | None) -> None:
+        """Keep the input of the stage to be tuned on the device: rows, or their scores."""
+        self._kept = None
+        X = self._backend.upload(self._arrays["train"][: self._job.rows])
+        if reduce is not None:
+            with self._pools.limit(limits=reduce.threads):
+                X = self._backend.project(X, self._decompose(X, reduce), reduce.options)
+        self._kept = X
+
+    def trial(self, task: Task, choice: Choice, limit: float) -> Answer | None:
+        """Time one candidate on the prepared input, or give up on it after `limit` seconds."""
+        backend, clock, training = self._backend, Clock(self._backend.wait), self._training()
+        try:
+            with self._pools.limit(limits=choice.threads), _undisturbed(), give_up_after(limit):
+                if task == "logistic" and training:
+                    with clock.stage("train"):
+                        model = backend.fit_logistic(self._kept, training, choice.options)
+                    return Answer(clock.seconds, model=replace(model, native=None))
+                with clock.stage("fit"):
+                    fitted = self._decompose(self._kept, choice)
+                    backend.project(self._kept, fitted, choice.options)
+                return Answer(clock.seconds, fitted=replace(fitted, native=None))
+        except Overtaken:
+            return None
+
+    def features(self, start: int, stop: int) -> HostArray:
+        return self._backend.download(self._kept[start : min(stop, self._job.rows), :])
+
+    def features_digest(self) -> str:
+        """Equal for equal features, so that the referee need not find their optimum twice."""
+        digest = hashlib.sha256()
+        for start in range(0, self._job.rows, 16384):
+            digest.update(np.ascontiguousarray(self.features(start, start + 16384)).data)
+        return digest.hexdigest()
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Start from idle thread pools, and keep the garbage collector off the clock."""
+    settle()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        gc.collect(1)

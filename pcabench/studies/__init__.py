@@ -1,0 +1,1 @@
+"""The questions that pcabench answers. A study returns records and draws nothing."""

@@ -1,0 +1,95 @@
+"""One decomposition for a set of training rows, and classifiers on any prefix of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from pcabench.backends.protocol import Backend, Problem, Training
+from pcabench.backends.registry import ENGINE_BACKENDS
+from pcabench.data.arrays import Array, HostArray, to_host
+from pcabench.data.dataset import Dataset
+from pcabench.data.source import ArraySource
+from pcabench.engine.project import affine, class_codes
+from pcabench.engine.records import LinearModel
+from pcabench.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """A classifier's answers for held-out rows."""
+
+    predictions: HostArray
+    log_loss: float
+    """Summed over the rows whose class it was trained on."""
+
+
+class Fold:
+    """Components nest, so the rows are projected once and each k is a slice."""
+
+    def __init__(self, data: Dataset, training: HostArray, held_out: HostArray, backend: Backend) -> None:
+        self._backend, self.held_out = backend, held_out
+        X = backend.upload(data.X[training])
+        # Centring leaves n rows with n - 1 directions, and those few describe them completely.
+        width = min(len(training) - 1, X.shape[1])
+        options = backend.accurate(Problem("pca", len(training), X.shape[1], width))
+        self.fitted = backend.fit_pca(X, width, options)
+        if self.fitted.rank == 0:
+            raise InputError("The training vectors are all the same.")
+        self.scores: Array = backend.project(X, self.fitted, options)
+        self.held_scores: Array = self.scores[:0, :]
+        if len(held_out):
+            self.held_scores = backend.project(backend.upload(data.X[held_out]), self.fitted, options)
+        self._models: dict[tuple[int, float], LinearModel] = {}
+        if data.codes is not None:
+            self.present, self.labels = np.unique(data.codes[training], return_inverse=True)
+            if len(self.present) < 2:
+                raise InputError("The training rows all have the same label.")
+            self._placed_labels = backend.place.put(self.labels)
+            self._truth = data.codes[held_out]
+
+    def model(self, k: int, C: float) -> LinearModel:
+        """Trained on the first `k` scores, less any that hold only rounding error."""
+        k = min(k, self.fitted.rank)
+        if (k, C) not in self._models:
+            backend, classes = self._backend, len(self.present)
+            variances = self.fitted.variances[:k]
+            training = Training(self._placed_labels, classes, C, None, self._nearest(k, C), variances)
+            options = backend.accurate(Problem("logistic", len(self.labels), k, classes))
+            self._models[k, C] = backend.fit_logistic(self.scores[:, :k], training, options)
+        return self._models[k, C]
+
+    def _nearest(self, k: int, C: float) -> LinearModel | None:
+        """The trained model that makes the best start."""
+        usable = [key for key in self._models if key[0] <= k and key[1] <= C]
+        if not usable or self._backend.name not in ENGINE_BACKENDS:
+            return None
+        return self._models[min(usable, key=lambda key: k / key[0] * C / key[1])]
+
+    def _logits(self, scores: Array, model: LinearModel) -> Array:
+        return affine(ArraySource(scores[:, : model.coef.shape[1]]), model.coef, model.intercept)
+
+    def verdicts(self, k: int, C: float) -> Verdicts:
+        logits = to_host(self._logits(self.held_scores, self.model(k, C)))
+        if logits.shape[1] == 1:
+            logits = np.hstack([np.zeros_like(logits), logits])
+        best = logits.argmax(axis=1)
+        logits = logits - logits[np.arange(len(best)), best, None]
+        own = np.searchsorted(self.present, self._truth).clip(max=len(self.present) - 1)
+        losses = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(own)), own]
+        known = self.present[own] == self._truth
+        return Verdicts(self.present[best], float(losses[known].sum(dtype=np.float64)))
+
+    def training_accuracy(self, k: int, C: float) -> float:
+        said = to_host(class_codes(self._logits(self.scores, self.model(k, C))))
+        return float(np.mean(said == self.labels))
+
+    def informative_axes(self) -> HostArray:
+        """Which axes, each by itself, separate the training classes far beyond chance."""
+        rank, classes, rows = self.fitted.rank, len(self.present), len(self.labels)
+        members = csr_array((np.ones(rows, np.float32), (self.labels, np.arange(rows))), (classes, rows))
+        sums = members @ to_host(self.scores)
+        between = np.sum(sums[:, :rank] ** 2 / np.bincount(self.labels)[:, None], axis=0)
+        # Without a link this is chi-squared with classes - 1 degrees of freedom.
+        chance = classes - 1 + 8 * np.sqrt(2 * (classes - 1)) + 12
+        return between / self.fitted.variances[:rank] > chance

@@ -1,0 +1,228 @@
+"""Measure backends x data set sizes x component counts."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pcabench import __version__
+from pcabench.backends.registry import backend_names
+from pcabench.data.checks import check_finite
+from pcabench.data.load import load
+from pcabench.data.threads import own_threads
+from pcabench.errors import InputError, UnavailableError
+from pcabench.measure.cells import CellRunner
+from pcabench.measure.judge import Exam, Judge
+from pcabench.measure.machine import describe_machine
+from pcabench.measure.probe import probe
+from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
+from pcabench.measure.store import save_run
+from pcabench.studies import run_plan
+from pcabench.studies.backends import how_to_install
+from pcabench.studies.penalty import fixed_C
+from pcabench.studies.run_folder import RESULT_NAME, claimed, folder_under
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Sent after each cell."""
+
+    cell: Cell
+    done: int
+    total: int
+    seconds_left: float
+
+
+@dataclass(frozen=True)
+class RunResult:
+    record: Run
+    path: Path | None
+    """The result file, if one was written."""
+    resumed: int
+    """How many cells came from an earlier, stored run."""
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row per cell, as `read_results` gives."""
+        from pcabench.measure.table import results_table
+
+        return results_table([self.record])
+
+
+def run(
+    data: Any = None,
+    labels: Any = None,
+    *,
+    backends: Iterable[str] | str | None = None,
+    rows: Iterable[int] | int | None = None,
+    components: Iterable[int] | int | None = None,
+    reducer: Literal["pca", "svd"] = "pca",
+    C: float | Literal["auto"] = "auto",
+    split: Any = None,
+    groups: Any = None,
+    dims: int | None = None,
+    classes: int | None = None,
+    dtype: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: int | None = None,
+    repeats: int = 5,
+    timeout: float = 600.0,
+    tune: bool = True,
+    baseline: bool = True,
+    out: str | os.PathLike[str] | None = None,
+    under: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+) -> RunResult:
+    """Do what `pcabench run` does; the arguments are its options.
+
+    `data` is anything that `load` takes, or None for synthetic data of `dims`, `classes` and
+    `dtype`. Cells are saved as they end in the folder `out`, or in a folder named for the run
+    inside `under`. With neither, nothing is written.
+    """
+    _check_numbers(seed, threads, device, repeats, timeout)
+    if reducer not in ("pca", "svd"):
+        raise InputError(f"The reducer must be pca or svd, not {reducer!r}.")
+    sizes = None if rows is None else run_plan.counts(rows, "rows", 2)
+    widths = None if components is None else run_plan.counts(components, "components", 1)
+    names = _names(backends)
+
+    notes: tuple[str, ...] = ()
+    if data is None or (isinstance(data, str) and data == "synthetic"):
+        if any(given is not None for given in (labels, split, groups)):
+            raise InputError("Labels, a split or groups were given, but no vectors to go with them.")
+        sizes = sizes or run_plan.SYNTHETIC_ROWS
+        shape = 768 if dims is None else dims, 3 if classes is None else classes
+        dataset, exam = run_plan.synthetic_exam(sizes[-1], *shape, dtype or "float32", seed, fixed_C(C))
+    else:
+        if dims is not None or classes is not None:
+            raise InputError("dims and classes describe synthetic data, and cannot change yours.")
+        dataset = load(data, labels, split=split, groups=groups).astype(dtype)
+        check_finite(dataset.X, dataset.name)
+        exam, notes = run_plan.data_exam(dataset, seed, fixed_C(C))
+    sizes = run_plan.sizes(sizes, exam)
+    widths = run_plan.component_counts(widths, sizes[-1], exam.X.shape[1])
+
+    found = probe(names or backend_names(), device)
+    _need_one(found)
+    with own_threads() as allowed:
+        settings = RunSettings(
+            backends=tuple(names or (info.name for info in found if info.state != "missing")),
+            rows=sizes,
+            components=widths,
+            reducer=reducer,
+            C=exam.C,
+            C_chosen=exam.C is not None and C == "auto",
+            test_rows=len(exam.test),
+            seed=int(seed),
+            threads=int(threads or allowed),
+            gpu=device,
+            repeats=int(repeats),
+            timeout=float(timeout),
+            tune=bool(tune),
+            baseline=bool(baseline) and exam.codes is not None,
+        )
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    fresh = Run(__version__, created, settings, dataset.identity(), describe_machine(), found, notes)
+
+    folder = Path(out) if out is not None else None
+    if folder is None and under is not None:
+        folder = folder_under(Path(under), fresh)
+    if folder is None:
+        return RunResult(_measure(fresh, exam, None, progress), None, 0)
+    with claimed(folder, fresh, overwrite) as begun:
+        path = folder / RESULT_NAME
+        return RunResult(_measure(begun, exam, path, progress), path, len(begun.cells))
+
+
+def _check_numbers(seed: int, threads: int | None, device: int | None, repeats: int, timeout: float) -> None:
+    limits = {"seed": (seed, 0), "threads": (threads, 1), "device": (device, 0), "repeats": (repeats, 1)}
+    for name, (value, least) in limits.items():
+        if value is not None and value < least:
+            raise InputError(f"{name} must be at least {least}, not {value}.")
+    if not 0 < timeout < math.inf:
+        raise InputError(f"timeout must be a number of seconds above 0, not {timeout}.")
+
+
+def _names(backends: Iterable[str] | str | None) -> list[str]:
+    if backends is None:
+        return []
+    given = backends.split(",") if isinstance(backends, str) else backends
+    names, known = list(dict.fromkeys(name.strip() for name in given)), backend_names()
+    for name in names or [""]:
+        if name not in known:
+            raise InputError(f"There is no backend {name!r}. Choose from {', '.join(known)}.")
+    return names
+
+
+def _need_one(found: tuple[BackendInfo, ...]) -> None:
+    if not any(info.state == "available" for info in found):
+        raise UnavailableError(
+            " ".join(
+                f"{info.name} cannot run here: {info.reason}."
+                + (f" Install it with: {cure}." if (cure := how_to_install(info)) else "")
+                for info in found
+            )
+        )
+
+
+def _measure(
+    record: Run, exam: Exam, path: Path | None, progress: Callable[[Progress], None] | None
+) -> Run:
+    planned = run_plan.blank_cells(record.settings, record.data.dims)
+    stored = {cell.key for cell in record.cells}
+    todo = [cell for cell in planned if cell.key not in stored]
+    infos = {info.name: info for info in record.backends}
+    judge, forecast = Judge(exam), _Forecast(todo)
+
+    def keep(cell: Cell) -> None:
+        nonlocal record
+        record = replace(record, cells=(*record.cells, cell))
+        record = replace(record, complete=len(record.cells) == len(planned))
+        if path is not None:
+            save_run(record, path)
+        if progress is not None:
+            progress(Progress(cell, len(record.cells), len(planned), forecast.after(cell)))
+
+    for name, cells in groupby(todo, lambda cell: cell.backend):
+        if infos[name].state == "available":
+            with CellRunner(name, exam, judge, record.settings) as runner:
+                for cell in cells:
+                    keep(runner.measure(cell))
+        else:
+            for cell in cells:
+                broken = infos[name].state == "broken"
+                keep(replace(cell, status="crashed" if broken else "unavailable", detail=infos[name].reason))
+    return record
+
+
+class _Forecast:
+    """Time left, from the pace so far: each backend's own once it has one."""
+
+    def __init__(self, todo: list[Cell]) -> None:
+        self._todo = {cell.key: cell for cell in todo}
+        self._spent: dict[str, tuple[float, float]] = {}
+        self._last = time.monotonic()
+
+    @staticmethod
+    def _weight(cell: Cell) -> float:
+        return (cell.rows + 3000) * (cell.components + 200) * (2 if cell.settings == "tuned" else 1)
+
+    def after(self, cell: Cell) -> float:
+        del self._todo[cell.key]
+        seconds, weight = self._spent.get(cell.backend, (0.0, 0.0))
+        now = time.monotonic()
+        self._spent[cell.backend] = seconds + now - self._last, weight + self._weight(cell)
+        self._last = now
+        paces = {name: seconds / weight for name, (seconds, weight) in self._spent.items()}
+        slowest = max(paces.values())
+        return sum(paces.get(c.backend, slowest) * self._weight(c) for c in self._todo.values())

@@ -1,0 +1,76 @@
+"""Where a run is stored, and whether an earlier one there can be continued."""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pcabench.data.files import refuse_existing
+from pcabench.errors import InputError
+from pcabench.measure.records import Run
+from pcabench.measure.store import read_run
+
+RESULT_NAME = "results.json"
+PAGE_NAME = "report.html"
+
+
+def _conditions(run: Run) -> dict[str, Any]:
+    """All that must be the same for cells to belong to one run."""
+    named = [info for info in run.backends if info.name in run.settings.backends]
+    return {
+        "data": run.data.fingerprint,
+        **asdict(run.settings),
+        "machine": run.machine.cpu,
+        "cores": run.machine.cores,
+        "pcabench": run.pcabench,
+        **{f"{info.name} set-up": {**info.versions, **info.facts} for info in named},
+    }
+
+
+def folder_under(parent: Path, fresh: Run) -> Path:
+    """A folder named for the run: that of an unfinished one like it, or else a new one."""
+    digest = hashlib.sha256(repr(_conditions(fresh)).encode()).hexdigest()[:6]
+    stem = re.sub(r"[^\w.-]+", "-", Path(fresh.data.name).stem).strip("-.")
+    folders = (parent / f"{stem}-{digest}{f'-{n}' * (n > 1)}" for n in count(1))
+    return next(
+        folder
+        for folder in folders
+        if not (folder / RESULT_NAME).exists() or not read_run(folder / RESULT_NAME).complete
+    )
+
+
+@contextmanager
+def claimed(folder: Path, fresh: Run, overwrite: bool) -> Iterator[Run]:
+    """Lock the folder, and yield the run to go on with: the stored one, or `fresh`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another run is writing to {folder}.") from None
+        if overwrite or not (folder / RESULT_NAME).exists():
+            refuse_existing(folder / PAGE_NAME, overwrite=overwrite)
+            yield fresh
+        else:
+            yield _resumable(folder / RESULT_NAME, fresh)
+    finally:
+        os.close(handle)
+
+
+def _resumable(path: Path, fresh: Run) -> Run:
+    stored = read_run(path)
+    before, now = _conditions(stored), _conditions(fresh)
+    for name, value in now.items():
+        if before.get(name) != value:
+            raise InputError(
+                f"{path} holds a run with other settings ({name} was {before.get(name)}, and is "
+                f"now {value}). Choose another --out, or pass --overwrite to start again."
+            )
+    return stored

@@ -1,0 +1,117 @@
+"""Settle the one problem that every cell of a run solves: rows, test set, sizes and C."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+
+from pcabench.data.arrays import HostArray
+from pcabench.data.dataset import Dataset
+from pcabench.data.splits import CROSS_VALIDATE_BELOW, make_splits, nested_order
+from pcabench.data.synthetic import synthetic
+from pcabench.errors import InputError
+from pcabench.measure.judge import Exam
+from pcabench.measure.records import Cell, Reducer, RunSettings, Settings
+from pcabench.studies.penalty import choose_one_C
+
+SYNTHETIC_ROWS = (2_000, 6_000, 20_000)
+_SYNTHETIC_TEST_ROWS = 5_000
+_SYNTHETIC_CHUNK = 1_000
+_DEFAULT_COMPONENTS = (16, 64, 256)
+
+
+def counts(values: Iterable[int] | int, what: str, least: int) -> tuple[int, ...]:
+    """Distinct whole numbers, ascending."""
+    given = list(values) if isinstance(values, Iterable) else [values]
+    if not given or not all(isinstance(n, Integral) and n >= least for n in given):
+        raise InputError(f"{what} must be whole numbers of at least {least}, not {given}.")
+    return tuple(sorted({int(n) for n in given}))
+
+
+def synthetic_exam(
+    most_rows: int, dims: int, classes: int, dtype: str, seed: int, C: float | None
+) -> tuple[Dataset, Exam]:
+    """Test rows first, then training rows, stratified a chunk at a time.
+
+    No part depends on `most_rows`, so runs of different sizes can share a chart.
+    """
+    chunks = -(-max(most_rows, CROSS_VALIDATE_BELOW if classes else 0) // _SYNTHETIC_CHUNK)
+    data = synthetic(_SYNTHETIC_TEST_ROWS + chunks * _SYNTHETIC_CHUNK, dims, classes, dtype, seed)
+    data = replace(data, recipe={key: value for key, value in data.recipe.items() if key != "rows"})
+    rng, codes = np.random.default_rng(seed), _strata(data)
+    starts = range(_SYNTHETIC_TEST_ROWS, len(codes), _SYNTHETIC_CHUNK)
+    order = np.concatenate([at + nested_order(codes[at : at + _SYNTHETIC_CHUNK], rng) for at in starts])
+    return data, _exam(data, order, np.arange(_SYNTHETIC_TEST_ROWS if classes else 0), seed, C)
+
+
+def data_exam(data: Dataset, seed: int, C: float | None) -> tuple[Exam, tuple[str, ...]]:
+    rng = np.random.default_rng(seed)
+    if data.codes is None:
+        return _exam(data, rng.permutation(len(data.X)), np.arange(0), seed, C), ()
+    splits = make_splits(data, seed)
+    if not len(splits.test):
+        raise InputError("There are no test rows: the split names none, or the classes are too small.")
+    order = splits.development[nested_order(data.codes[splits.development], rng)]
+    if C is None and (splits.own_validation or len(order) <= CROSS_VALIDATE_BELOW):
+        C = choose_one_C(data, splits)
+    return _exam(data, order, splits.test, seed, C), splits.notes
+
+
+def _strata(data: Dataset) -> HostArray:
+    return np.zeros(len(data.X), np.int32) if data.codes is None else data.codes
+
+
+def _exam(data: Dataset, order: HostArray, test: HostArray, seed: int, C: float | None) -> Exam:
+    if data.codes is None:
+        return Exam(data.X, None, order, test, None)
+    if C is None:  # on a stratified sample of the training rows, however many there are
+        rows = np.sort(order[:CROSS_VALIDATE_BELOW])
+        groups = None if data.groups is None else data.groups[rows]
+        sample = Dataset(data.X[rows], data.codes[rows], split=np.full(len(rows), "train"), groups=groups)
+        C = choose_one_C(sample, make_splits(sample, seed))
+    return Exam(data.X, data.codes, order, test, C)
+
+
+def sizes(asked: tuple[int, ...] | None, exam: Exam) -> tuple[int, ...]:
+    available = len(exam.order)
+    classes = 1 if exam.codes is None else len(np.unique(exam.codes[exam.order]))
+    if exam.codes is not None and classes < 2:
+        raise InputError("The training rows all have the same label.")
+    if available < 2:
+        raise InputError("There is only one row, and a decomposition needs at least 2.")
+    if asked is None:
+        smaller = [int(float(f"{available / divisor:.1g}")) for divisor in (10, 3)]
+        return (*(n for n in smaller if n >= max(300, 5 * classes)), available)
+    if asked[-1] > available:
+        held = f" after {len(exam.test):,} are set aside for testing" if len(exam.test) else ""
+        raise InputError(f"{asked[-1]:,} rows were asked for, but there are {available:,}{held}.")
+    if asked[0] < classes:
+        raise InputError(f"{asked[0]:,} rows cannot cover {classes:,} classes.")
+    return asked
+
+
+def component_counts(asked: tuple[int, ...] | None, rows: int, dims: int) -> tuple[int, ...]:
+    if asked is None:
+        most = min(rows - 1, dims)
+        if most > _DEFAULT_COMPONENTS[-1]:
+            return _DEFAULT_COMPONENTS
+        return tuple(sorted({max(1, most // divisor) for divisor in (8, 4, 2)}))
+    if asked[-1] > dims:
+        raise InputError(f"{asked[-1]:,} components were asked for, but vectors have {dims:,} values.")
+    return asked
+
+
+def blank_cells(settings: RunSettings, dims: int) -> list[Cell]:
+    """Every cell of the run, in the order of measuring."""
+    widths: list[tuple[Reducer, int]] = [(settings.reducer, k) for k in settings.components]
+    if settings.baseline:
+        widths.append(("none", dims))
+    kinds: list[Settings] = ["shipped", "tuned"] if settings.tune else ["shipped"]
+    return [
+        Cell(backend, kind, rows, reducer, k)
+        for backend in settings.backends
+        for rows in settings.rows
+        for reducer, k in widths
+        for kind in kinds
+    ]

@@ -1,0 +1,73 @@
+"""Scores on validation rows, pooled over the folds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from pcabench.backends.protocol import Backend
+from pcabench.data.arrays import HostArray
+from pcabench.data.dataset import Dataset
+from pcabench.data.splits import Splits
+from pcabench.data.threads import ordered_map
+from pcabench.measure.referee.predictions import macro_f1_value
+from pcabench.studies.folds import Fold
+
+T = TypeVar("T")
+R = TypeVar("R")
+Metric = Literal["accuracy", "macro_f1"]
+
+# Classes count as imbalanced when their effective number is below this share of the real one,
+# as it is for two classes from about 71 : 29 on.
+_BALANCED = 0.85
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    k: int
+    C: float
+    predictions: HostArray
+    accuracy: float
+    macro_f1: float
+    log_loss: float
+
+
+class Validation:
+    def __init__(
+        self, data: Dataset, splits: Splits, backend: Backend, metric: Metric | None = None
+    ) -> None:
+        self._threaded = backend.name == "numpy"
+        self.folds = self.each(lambda rows: Fold(data, *rows, backend), splits.folds)
+        self.rows = np.concatenate([fold.held_out for fold in self.folds])
+        self.width = min(len(fold.fitted.axes) for fold in self.folds)
+        self.rank = min(fold.fitted.rank for fold in self.folds)
+        if data.codes is not None:
+            self.truth, self.classes = data.codes[self.rows], int(data.codes.max()) + 1
+            self.metric: Metric = metric or _default_metric(self.truth)
+
+    def each(self, function: Callable[[T], R], items: list[T]) -> list[R]:
+        """Small folds gain more from a thread each than from sharing threads."""
+        return list(ordered_map(function, items) if self._threaded else map(function, items))
+
+    def score(self, k: int, C: float) -> Scored:
+        # The narrowest fold's width stands for the full width of each.
+        columns = max(len(f.fitted.axes) for f in self.folds) if k >= self.width else k
+        verdicts = self.each(lambda fold: fold.verdicts(columns, C), self.folds)
+        said = np.concatenate([verdict.predictions for verdict in verdicts])
+        return Scored(
+            k,
+            C,
+            said,
+            accuracy=float(np.mean(said == self.truth)),
+            macro_f1=macro_f1_value(self.truth, said, self.classes),
+            log_loss=sum(verdict.log_loss for verdict in verdicts) / len(said),
+        )
+
+    def value(self, scored: Scored) -> float:
+        return getattr(scored, self.metric)
+
+
+def _default_metric(truth: HostArray) -> Metric:
+    shares = np.unique(truth, return_counts=True)[1] / len(truth)
+    return "accuracy" if 1 / np.sum(shares**2) >= _BALANCED * len(shares) else "macro_f1"
