@@ -49,7 +49,9 @@ class CumlBackend(CudaBackend):
         return decomposition_of(svd, svd.algorithm, centred=False)
 
     def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
-        return _call(fitted.native.transform, options, X if fitted.mean is None else _private_copy(X))
+        return _call(
+            fitted.native.transform, options, X if fitted.mean is None else _private_copy(X)
+        )
 
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
         problem = Problem("logistic", X.shape[0], X.shape[1], training.classes, is_sparse(X))

@@ -37,7 +37,9 @@ def arguments(problem: Problem, options: Options, C: float = 1.0) -> dict[str, A
         raise UnsupportedError(f"cuML has no solver {solver!r}, only {' and '.join(SOLVERS)}.")
     # cuML whitens by the row count of the batch being transformed, not of the training set.
     # `Decomposition.whitening` gives the right factors.
-    own = {"svd_solver": solver, "whiten": False} if problem.task == "pca" else {"algorithm": solver}
+    own = (
+        {"svd_solver": solver, "whiten": False} if problem.task == "pca" else {"algorithm": solver}
+    )
     return {**given, **own, "n_components": problem.outputs, "output_type": "cupy"}
 
 

@@ -62,7 +62,7 @@ class Backend(Protocol):
     def why_unavailable(self) -> str | None:
         """Why it cannot run here, or None if it can."""
         missing = [module for module in self.modules if find_spec(module) is None]
-        return f"{' and '.join(missing)} is not installed" if missing else None
+        return f"{missing[0]} is not installed" if missing else None
 
     def load(self) -> dict[str, str]:
         """Import the library and set up a process that is ours alone. Returns what to record."""
@@ -84,7 +84,7 @@ class Backend(Protocol):
 
     def wait(self) -> None:
         """Return once the device has finished everything that it was given."""
-        return None
+        return
 
     def device_peak(self, work: Callable[[], object]) -> int | None:
         """Do `work`, and return the most device memory that it held, in bytes."""

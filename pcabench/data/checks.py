@@ -9,7 +9,12 @@ from pcabench.data.source import ArraySource, Block
 from pcabench.errors import InputError
 
 SPLIT_NAMES = ("train", "validation", "test")
-_SPLIT_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation"}
+_SPLIT_SPELLINGS = {
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "dev": "validation",
+}
 
 
 def _on_host(values: Any) -> HostArray:
@@ -64,7 +69,11 @@ def checked_column(values: Any, rows: int, what: str) -> HostArray:
         if column.dtype.kind == "O" and pd.api.types.infer_dtype(column) != "string":
             column = np.array(column.tolist())
     if column.dtype.kind in "SO" and what != "texts":
-        column = np.char.decode(column, errors="replace") if column.dtype.kind == "S" else column.astype(str)
+        column = (
+            np.char.decode(column, errors="replace")
+            if column.dtype.kind == "S"
+            else column.astype(str)
+        )
     return column
 
 

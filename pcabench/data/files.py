@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from pcabench.errors import InputError
@@ -14,6 +15,12 @@ def refuse_existing(*paths: Path | None, overwrite: bool) -> None:
             raise InputError(f"{path} is a folder, where a file should go.")
         if path is not None and path.exists() and not overwrite:
             raise InputError(f"{path} exists. Choose another place, or pass --overwrite.")
+
+
+def unused(path: Path) -> Path:
+    """`path`, numbered if need be so that nothing is there yet."""
+    numbered = (path.with_stem(f"{path.stem}-{n}") if n > 1 else path for n in count(1))
+    return next(candidate for candidate in numbered if not candidate.exists())
 
 
 @contextmanager

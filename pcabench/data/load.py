@@ -52,10 +52,13 @@ def _vectors(given: Any) -> Dataset:
     if given == "digits":
         from sklearn.datasets import load_digits
 
-        return Dataset(*load_digits(return_X_y=True), name="digits")
+        X, y = load_digits(return_X_y=True)
+        return Dataset(X, y, "digits")
     path = _existing(given)
     if path.suffix.lower() != ".npy":
-        raise InputError(f"{path.name} cannot be read: vectors must be in a .npy file (numpy.save).")
+        raise InputError(
+            f"{path.name} cannot be read: vectors must be in a .npy file (numpy.save)."
+        )
     return Dataset(checks.checked_vectors(read_npy(path), path.name), name=path.name)
 
 

@@ -109,7 +109,9 @@ class Source(ABC):
         return _Derived(self, function, width, dtype)
 
 
-def _unless_empty(function: Callable[[Block], tuple[Array, ...]], block: Block) -> tuple[Array, ...]:
+def _unless_empty(
+    function: Callable[[Block], tuple[Array, ...]], block: Block
+) -> tuple[Array, ...]:
     if not block.X.shape[0]:
         return ()
     with np.errstate(all="ignore"):  # callers find NaN and overflow in the totals
@@ -189,5 +191,7 @@ class _Derived(Source):
         return self._parent.select(rows).derive(self._function, self.shape[1], self.dtype)
 
 
-def _on_derived(function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block) -> T:
+def _on_derived(
+    function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block
+) -> T:
     return function(replace(block, X=derive(block.X)))

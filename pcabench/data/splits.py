@@ -84,7 +84,9 @@ def _positions(
     return middle[member], stratum[member], (np.bincount(stratum) == 1)[stratum][member]
 
 
-def _validation_masks(unit: HostArray, codes: HostArray, rng: np.random.Generator) -> list[HostArray]:
+def _validation_masks(
+    unit: HostArray, codes: HostArray, rng: np.random.Generator
+) -> list[HostArray]:
     position, stratum, alone = _positions(unit, codes, rng)
     # Turning by the stratum spreads the odd rows of small classes over the folds.
     fold = ((position * FOLDS).astype(np.int64) + stratum) % FOLDS
@@ -97,7 +99,9 @@ def _copy_notes(data: Dataset, unit: HostArray) -> list[str]:
     notes = []
     repeats = len(unit) - len(np.unique(unit))
     if repeats and data.groups is None:
-        notes.append(f"{repeats:,} rows repeat another row; splits drawn here keep copies together.")
+        notes.append(
+            f"{repeats:,} rows repeat another row; splits drawn here keep copies together."
+        )
     if data.split is not None:
         trained = data.split == "train"
         if shared := int(np.isin(unit[~trained], unit[trained]).sum()):
@@ -108,7 +112,9 @@ def _copy_notes(data: Dataset, unit: HostArray) -> list[str]:
     return notes
 
 
-def _class_notes(data: Dataset, test: HostArray, folds: list[tuple[HostArray, HostArray]]) -> list[str]:
+def _class_notes(
+    data: Dataset, test: HostArray, folds: list[tuple[HostArray, HostArray]]
+) -> list[str]:
     if data.codes is None or data.classes is None:
         return []
     notes, count = [], len(data.classes)
@@ -120,7 +126,9 @@ def _class_notes(data: Dataset, test: HostArray, folds: list[tuple[HostArray, Ho
     for part, rows in parts.items():
         absent = data.classes[np.bincount(data.codes[rows], minlength=count) == 0]
         if len(absent) and len(rows):
-            names = ", ".join(f'"{name}"' for name in absent[:5]) + (", ..." if len(absent) > 5 else "")
+            names = ", ".join(f'"{name}"' for name in absent[:5]) + (
+                ", ..." if len(absent) > 5 else ""
+            )
             effect = (
                 "It can never be predicted."
                 if part == "training"

@@ -36,6 +36,8 @@ _claim = _Claim()
 
 @cache
 def _blas() -> list[Any]:
+    import scipy.linalg  # noqa: F401 - SciPy has a BLAS of its own, which must be loaded to be found
+
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 

@@ -63,7 +63,9 @@ def _by_covariance(source: Source, frame: Frame, k: int, centre: bool, tol: floa
     spread = source.place.xp.abs(source.place.xp.linalg.diagonal(matrix))
     if not centre:
         matrix = matrix + found.mean[:, None] * found.mean[None, :]
-    return _Solved(leading_eigenpairs(matrix, k, tol, source.place), found.mean, spread, "covariance")
+    return _Solved(
+        leading_eigenpairs(matrix, k, tol, source.place), found.mean, spread, "covariance"
+    )
 
 
 def _by_gram(source: Source, frame: Frame, k: int, centre: bool, tol: float) -> _Solved:

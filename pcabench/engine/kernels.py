@@ -1,11 +1,12 @@
 """The few hot primitives that have a version for a particular kind of array."""
 
-from typing import Any
+from typing import Any, Literal
 
 import array_api_compat
 import numpy as np
 
 from pcabench.data.arrays import Array, Place, is_sparse
+from pcabench.engine.syrk import add_lower_product
 
 
 def _tile_rows(outputs: int, X: Array) -> int:
@@ -42,6 +43,44 @@ def combine_rows(R: Array, X: Array) -> Array:
         tiles = R[:, :cut].reshape(-1, count, tile).transpose(1, 0, 2)
         return (tiles @ X[:cut].reshape(count, tile, -1)).sum(axis=0) + R[:, cut:] @ X[cut:]
     return (X.T @ R.T).T if is_sparse(X) else R @ X
+
+
+def scatter(
+    X: Array, shift: Array, weights: Array | None, dtype: Any, xp: Any
+) -> tuple[Array, Array]:
+    """The weighted sum of the rows of `X - shift`, and the lower triangle of their scatter."""
+    roots = None if weights is None else xp.sqrt(xp.astype(weights, dtype))
+    if not isinstance(X, np.ndarray):
+        moved = xp.astype(X, dtype, copy=False) - shift
+        if roots is None:
+            return xp.sum(moved, axis=0), moved.T @ moved
+        moved *= roots[:, None]
+        return roots @ moved, moved.T @ moved
+
+    # A few hundred rows at a time are still in the cache when they are multiplied.
+    rows, width = X.shape
+    step = min(rows, max(448, 2**17 // width))
+    order: Literal["C", "F"] = "F" if abs(X.strides[0]) < abs(X.strides[1]) else "C"
+    buffer, ones = np.empty(step * width, dtype), np.ones(step, dtype)
+    total, lower = np.zeros(width), np.zeros((width, width), dtype)
+    for start in range(0, rows, step):
+        part = X[start : start + step]
+        moved = buffer[: part.size].reshape(part.shape, order=order)
+        np.subtract(part, shift, out=moved, dtype=dtype)
+        scale = ones[: len(part)] if roots is None else roots[start : start + step]
+        if roots is not None:
+            moved *= scale[:, None]
+        total += scale @ moved
+        add_lower_product(lower, moved)
+    return total, lower
+
+
+def product_into(out: Array, X: Array, matrix: Array) -> None:
+    """`out[...] = X @ matrix`, without a temporary where the library can."""
+    if isinstance(X, np.ndarray):
+        np.matmul(X, matrix, out=out)
+    else:
+        out[...] = X @ matrix
 
 
 def column_squares(X: Array, weights: Array, xp: Any) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import Block, Source
-from pcabench.engine.kernels import column_squares, combine_rows
+from pcabench.engine.kernels import column_squares, combine_rows, scatter
 from pcabench.errors import NotFiniteError
 
 _PILOT_ROWS = 256
@@ -67,10 +67,14 @@ def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
     """One pass over `source`. Raises NotFiniteError, so no separate scan is needed."""
     xp, width = source.place.xp, source.shape[1]
     # Tall enough to repay a columns x columns result, short enough to add up in float32.
-    rows = max(64, 2**18 // width) if diagonal else max(4096, 2 * width)
+    rows = max(64, 2**18 // width) if diagonal else 8192
+    if source.shape[0] * width**2 > 1e9:  # enough work to share between two threads at least
+        rows = min(rows, -(-source.shape[0] // 2))
     if source.sparse:
         rows = source.shape[0]
-    weight, total, second = source.sum(partial(_moments_part, frame, diagonal), rows)
+    weight, total, second = source.sum(
+        partial(_diagonal_part if diagonal else _full_part, frame), rows
+    )
     offset = total / weight
     second /= weight
     if not bool(xp.all(xp.isfinite(second if diagonal else xp.linalg.diagonal(second)))):
@@ -78,11 +82,21 @@ def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
     if diagonal:
         second = xp.abs(second - offset * offset)
     else:
+        second = xp.tril(second) + xp.tril(second, k=-1).T
         second -= offset[:, None] * offset[None, :]
     return Moments(offset if frame.shift is None else offset + frame.shift, second)
 
 
-def _moments_part(frame: Frame, diagonal: bool, block: Block) -> tuple[Array, Array, Array]:
+def _full_part(frame: Frame, block: Block) -> tuple[Array, ...]:
+    xp = frame.place.xp
+    if block.weights is None:
+        weight = frame.place.zeros(()) + block.X.shape[0]
+    else:
+        weight = xp.sum(block.weights)
+    return weight, *scatter(block.X, frame.shift, block.weights, frame.dtype, xp)
+
+
+def _diagonal_part(frame: Frame, block: Block) -> tuple[Array, ...]:
     xp = frame.place.xp
     X = frame.enter(block.X)
     if block.weights is None:
@@ -90,10 +104,4 @@ def _moments_part(frame: Frame, diagonal: bool, block: Block) -> tuple[Array, Ar
     else:
         weights = xp.astype(block.weights, frame.dtype)
     total = combine_rows(weights[None, :], X)[0, :]
-    if diagonal:
-        second = column_squares(X, weights, xp)
-    else:
-        if block.weights is not None:
-            X = X * xp.sqrt(weights)[:, None]
-        second = X.T @ X  # NumPy sees the symmetry and does half the work
-    return xp.sum(weights, dtype=xp.float64), total, second
+    return xp.sum(weights, dtype=xp.float64), total, column_squares(X, weights, xp)

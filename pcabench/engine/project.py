@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, Place
-from pcabench.data.source import Source
+from pcabench.data.source import Block, Source
+from pcabench.engine.kernels import product_into
 from pcabench.engine.moments import Frame
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import NotFiniteError
@@ -48,19 +49,22 @@ def affine(
         rounded = origin.astype(np.float32 if dtype == place.xp.float32 else np.float64)
         offset = offset + matrix @ rounded.astype(np.float64)
         shift = place.put(rounded)
-    apply = partial(
-        _affine_block, Frame(place, dtype, shift), place.put(matrix.T, dtype), place.put(offset, dtype)
-    )
-    rows = max(1024, 2**21 // source.shape[1])
-    return source.derive(apply, len(matrix), dtype).gather(rows)
-
-
-def _affine_block(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
-    xp = frame.place.xp
-    with np.errstate(all="ignore"):
-        out = frame.enter(X) @ matrix
-        out += offset
-    # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.
-    if not bool(xp.all(xp.isfinite(out[:, 0]))):
+    out = place.xp.empty((source.shape[0], len(matrix)), dtype=dtype, device=place.device)
+    frame, transposed = Frame(place, dtype, shift), place.put(matrix.T, dtype)
+    apply = partial(_affine_block, frame, transposed, place.put(offset, dtype), out)
+    finite = list(source.map(apply, max(1024, 2**21 // source.shape[1])))
+    if not all(map(bool, finite)):  # asked last, so that a device is not waited for in between
         raise NotFiniteError
     return out
+
+
+def _affine_block(frame: Frame, matrix: Array, offset: Array, out: Array, block: Block) -> Array:
+    xp, rows = frame.place.xp, block.X.shape[0]
+    if not rows:
+        return True
+    own = out[block.start : block.start + rows, :]
+    with np.errstate(all="ignore"):
+        product_into(own, frame.enter(block.X), matrix)
+        own += offset
+    # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.
+    return xp.all(xp.isfinite(own[:, 0]))

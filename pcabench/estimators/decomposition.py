@@ -62,7 +62,9 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _adopt(self, fitted: Decomposition, rows: int, dtype: Any, backend: str) -> Self:
         self.components_ = fitted.axes.astype(dtype)
         self.explained_variance_ = fitted.variances.astype(dtype)
-        self.explained_variance_ratio_ = (fitted.variances / (fitted.total_variance or 1)).astype(dtype)
+        self.explained_variance_ratio_ = (fitted.variances / (fitted.total_variance or 1)).astype(
+            dtype
+        )
         self.singular_values_ = fitted.singular_values.astype(dtype)
         self.n_components_, self.n_features_in_ = fitted.axes.shape
         self.n_samples_ = rows
@@ -76,14 +78,18 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         X = inputs.checked(self, X, fitting=False, sparse=self._task == "svd")
         source = inputs.source_for(self.backend, X)
-        return inputs.beside(X, project(source, self._fitted, whiten=getattr(self, "whiten", False)))
+        return inputs.beside(
+            X, project(source, self._fitted, whiten=getattr(self, "whiten", False))
+        )
 
     def inverse_transform(self, X: Any) -> Array:
         """The nearest points to the original rows that these scores can describe."""
         check_is_fitted(self)
         X = X if inputs.on_gpu(X) else check_array(X, ensure_all_finite=False)
         if X.shape[1] != self.n_components_:
-            raise InputError(f"X has {X.shape[1]} columns, but there are {self.n_components_} scores.")
+            raise InputError(
+                f"X has {X.shape[1]} columns, but there are {self.n_components_} scores."
+            )
         back: HostArray = self.components_.T
         if getattr(self, "whiten", False):
             back = back * np.sqrt(self._fitted.variances)

@@ -74,7 +74,9 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             raise InputError(f"max_iter must be a count, not {self.max_iter!r}.")
         X = inputs.checked(self, X, fitting=True, sparse=True)
         if y is None:
-            raise InputError("LogisticRegression requires y to be passed, but the target y is None.")
+            raise InputError(
+                "LogisticRegression requires y to be passed, but the target y is None."
+            )
         y = column_or_1d(inputs.host_vector(y), warn=True)
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)

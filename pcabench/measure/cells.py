@@ -20,6 +20,7 @@ from pcabench.measure.workload import Answer, Choice, Job
 _SETUP_SECONDS = 600
 # The share of a cell's time limit that tuning each stage may use.
 _TUNING_SHARE = 0.25
+_SHORT_PASS_SECONDS = 0.5
 
 
 class CellRunner:
@@ -95,11 +96,17 @@ class CellRunner:
         if cell.settings == "tuned" and job.reducer:
             worker.call("prepare", None)
             reduce, trials["reduce"] = self._tune(job.reducer, job, worker)
-        if cell.settings == "tuned" and job.labels is not None and "logistic" in self._backend.tasks:
+        if (
+            cell.settings == "tuned"
+            and job.labels is not None
+            and "logistic" in self._backend.tasks
+        ):
             worker.call("prepare", reduce if job.reducer else None)
             train, trials["train"] = self._tune("logistic", job, worker)
 
         first = worker.timed("timed_pass", reduce, train).seconds
+        if len(trials) == 2 and sum(first.values()) < _SHORT_PASS_SECONDS:
+            reduce, train, first = _best_together(worker, reduce, train, first)
         answer = worker.call("inspected_pass", reduce, train)
         cell = replace(
             cell,
@@ -112,7 +119,9 @@ class CellRunner:
 
         passes = [worker.timed("timed_pass", reduce, train).seconds]
         # Fewer samples are better than none, so stop short of the time limit.
-        while len(passes) < self._settings.repeats and worker.seconds_left > 2 * sum(passes[-1].values()):
+        while len(passes) < self._settings.repeats and worker.seconds_left > 2 * sum(
+            passes[-1].values()
+        ):
             passes.append(worker.timed("timed_pass", reduce, train).seconds)
         return replace(cell, samples={stage: tuple(p[stage] for p in passes) for stage in first})
 
@@ -169,7 +178,9 @@ class CellRunner:
         present = self._exam.labels(job.rows)[0]
         if (model := answer.model) is not None and present is not None:
             assert self._exam.codes is not None
-            outcome = solve("train", model.solver, *_gap_and_faults(self._judge.logistic(job, worker), answer))
+            outcome = solve(
+                "train", model.solver, *_gap_and_faults(self._judge.logistic(job, worker), answer)
+            )
             truth = self._exam.codes[self._exam.test]
             said = present[np.asarray(answer.predictions, np.int64)]
             cell = replace(
@@ -182,10 +193,30 @@ class CellRunner:
             return replace(cell, status="unsupported", detail=str(self._backend.lacks("logistic")))
         misses = [
             "; ".join(half.faults) or f"{name} {half.error:.1e} is above {TARGET:g}"
-            for name, half in (("variance shortfall", cell.decomposition), ("objective gap", cell.classifier))
+            for name, half in (
+                ("variance shortfall", cell.decomposition),
+                ("objective gap", cell.classifier),
+            )
             if half is not None and not half.met
         ]
         return replace(cell, status="missed_target", detail="; ".join(misses)) if misses else cell
+
+
+def _best_together(
+    worker: Worker, reduce: Choice, train: Choice, first: dict[str, float]
+) -> tuple[Choice, Choice, dict[str, float]]:
+    """Try each stage on one thread within the pipeline.
+
+    A thread pool spins for about a tenth of a second after its stage, and can slow the next
+    stage by more than it saved. Tuning the stages apart does not show that.
+    """
+    tried = [(reduce, train, first)]
+    for pair in ((replace(reduce, threads=1), train), (reduce, replace(train, threads=1))):
+        if pair != (reduce, train):
+            tried.append((*pair, worker.timed("timed_pass", *pair).seconds))
+    best = min(tried, key=lambda entry: sum(entry[2].values()))
+    # The first pass was the coldest, so a rival has to beat it clearly.
+    return best if sum(best[2].values()) < 0.85 * sum(first.values()) else tried[0]
 
 
 def _gap_and_faults(gap: Callable[..., float], answer: Answer) -> tuple[float, tuple[str, ...]]:

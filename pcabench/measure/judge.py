@@ -50,8 +50,8 @@ class Judge:
     def _rows(self, count: int) -> ArraySource:
         """The first `count` training rows, with their codes, in the order of the file."""
         exam, labels = self._exam, None
-        present, compact = exam.labels(count)
-        if present is not None:
+        compact = exam.labels(count)[1]
+        if compact is not None:
             labels = np.zeros(len(exam.X), np.int32)
             labels[exam.order[:count]] = compact
         return ArraySource(exam.X, labels).select(np.sort(exam.order[:count]))
@@ -59,7 +59,9 @@ class Judge:
     def decomposition(self, job: Job, fitted: Decomposition) -> DecompositionScore:
         key = job.rows, job.reducer
         if key not in self._exact:
-            self._exact[key] = DecompositionReferee(self._rows(job.rows), centre=job.reducer == "pca")
+            self._exact[key] = DecompositionReferee(
+                self._rows(job.rows), centre=job.reducer == "pca"
+            )
         return self._exact[key].score(fitted, job.components)
 
     def projection(self, job: Job, fitted: Decomposition, worker: Worker) -> tuple[str, ...]:

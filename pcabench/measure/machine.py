@@ -36,7 +36,9 @@ def describe_machine() -> Machine:
 
 def _cpu_name() -> str:
     if sys.platform == "darwin":
-        return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+        return subprocess.check_output(
+            ["sysctl", "-n", "machdep.cpu.brand_string"], text=True
+        ).strip()
     fields = dict(re.findall(r"^(.+?)\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     name = fields.get("model name", platform.machine())
     if not re.search(r"\d", name) and "cpu family" in fields:  # virtual machines hide the model
@@ -51,7 +53,9 @@ def versions(modules: tuple[str, ...]) -> dict[str, str]:
 def blas_kernels() -> str:
     """Each BLAS in this process with the kernel that it chose, which can halve its speed."""
     found = {
-        " ".join(str(pool[key]) for key in ("internal_api", "version", "architecture") if pool.get(key))
+        " ".join(
+            str(pool[key]) for key in ("internal_api", "version", "architecture") if pool.get(key)
+        )
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     }
@@ -61,5 +65,7 @@ def blas_kernels() -> str:
 
 def anonymous(message: str) -> str:
     """An error's text, short and without paths, since result files get shared."""
-    text = re.sub(r"(?<![\w.:/])(?:/[^/\s'\"():,]+)+/([^/\s'\"():,]*)", r"\1", " ".join(message.split()))
+    text = re.sub(
+        r"(?<![\w.:/])(?:/[^/\s'\"():,]+)+/([^/\s'\"():,]*)", r"\1", " ".join(message.split())
+    )
     return text if len(text) <= 300 else text[:297] + "..."

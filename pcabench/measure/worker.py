@@ -27,8 +27,14 @@ class WorkerFailure(Exception):
         self.status, self.detail = status, anonymous(detail)
 
 
-def worker_environment(own: Mapping[str, str], threads: int | None, gpu: int | None) -> dict[str, str]:
-    environment = {**os.environ, **own, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+def worker_environment(
+    own: Mapping[str, str], threads: int | None, gpu: int | None
+) -> dict[str, str]:
+    environment = {
+        **os.environ,
+        **own,
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+    }
     environment.pop("CUML_ACCEL_ENABLED", None)  # it would move scikit-learn onto the GPU
     if threads is not None:
         environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads))
@@ -47,7 +53,14 @@ class Worker:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "pcabench.measure.serve", backend, str(theirs.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "pcabench.measure.serve",
+                    backend,
+                    str(theirs.fileno()),
+                ],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,

@@ -27,7 +27,9 @@ class Verdicts:
 class Fold:
     """Components nest, so the rows are projected once and each k is a slice."""
 
-    def __init__(self, data: Dataset, training: HostArray, held_out: HostArray, backend: Backend) -> None:
+    def __init__(
+        self, data: Dataset, training: HostArray, held_out: HostArray, backend: Backend
+    ) -> None:
         self._backend, self.held_out = backend, held_out
         X = backend.upload(data.X[training])
         # Centring leaves n rows with n - 1 directions, and those few describe them completely.
@@ -39,7 +41,9 @@ class Fold:
         self.scores: Array = backend.project(X, self.fitted, options)
         self.held_scores: Array = self.scores[:0, :]
         if len(held_out):
-            self.held_scores = backend.project(backend.upload(data.X[held_out]), self.fitted, options)
+            self.held_scores = backend.project(
+                backend.upload(data.X[held_out]), self.fitted, options
+            )
         self._models: dict[tuple[int, float], LinearModel] = {}
         if data.codes is not None:
             self.present, self.labels = np.unique(data.codes[training], return_inverse=True)
@@ -54,7 +58,9 @@ class Fold:
         if (k, C) not in self._models:
             backend, classes = self._backend, len(self.present)
             variances = self.fitted.variances[:k]
-            training = Training(self._placed_labels, classes, C, None, self._nearest(k, C), variances)
+            training = Training(
+                self._placed_labels, classes, C, None, self._nearest(k, C), variances
+            )
             options = backend.accurate(Problem("logistic", len(self.labels), k, classes))
             self._models[k, C] = backend.fit_logistic(self.scores[:, :k], training, options)
         return self._models[k, C]
@@ -87,7 +93,9 @@ class Fold:
     def informative_axes(self) -> HostArray:
         """Which axes, each by itself, separate the training classes far beyond chance."""
         rank, classes, rows = self.fitted.rank, len(self.present), len(self.labels)
-        members = csr_array((np.ones(rows, np.float32), (self.labels, np.arange(rows))), (classes, rows))
+        members = csr_array(
+            (np.ones(rows, np.float32), (self.labels, np.arange(rows))), (classes, rows)
+        )
         sums = members @ to_host(self.scores)
         between = np.sum(sums[:, :rank] ** 2 / np.bincount(self.labels)[:, None], axis=0)
         # Without a link this is chi-squared with classes - 1 degrees of freedom.

@@ -99,10 +99,14 @@ def run(
     notes: tuple[str, ...] = ()
     if data is None or (isinstance(data, str) and data == "synthetic"):
         if any(given is not None for given in (labels, split, groups)):
-            raise InputError("Labels, a split or groups were given, but no vectors to go with them.")
+            raise InputError(
+                "Labels, a split or groups were given, but no vectors to go with them."
+            )
         sizes = sizes or run_plan.SYNTHETIC_ROWS
         shape = 768 if dims is None else dims, 3 if classes is None else classes
-        dataset, exam = run_plan.synthetic_exam(sizes[-1], *shape, dtype or "float32", seed, fixed_C(C))
+        dataset, exam = run_plan.synthetic_exam(
+            sizes[-1], *shape, dtype or "float32", seed, fixed_C(C)
+        )
     else:
         if dims is not None or classes is not None:
             raise InputError("dims and classes describe synthetic data, and cannot change yours.")
@@ -132,7 +136,9 @@ def run(
             baseline=bool(baseline) and exam.codes is not None,
         )
     created = datetime.now(UTC).isoformat(timespec="seconds")
-    fresh = Run(__version__, created, settings, dataset.identity(), describe_machine(), found, notes)
+    fresh = Run(
+        __version__, created, settings, dataset.identity(), describe_machine(), found, notes
+    )
 
     folder = Path(out) if out is not None else None
     if folder is None and under is not None:
@@ -144,8 +150,15 @@ def run(
         return RunResult(_measure(begun, exam, path, progress), path, len(begun.cells))
 
 
-def _check_numbers(seed: int, threads: int | None, device: int | None, repeats: int, timeout: float) -> None:
-    limits = {"seed": (seed, 0), "threads": (threads, 1), "device": (device, 0), "repeats": (repeats, 1)}
+def _check_numbers(
+    seed: int, threads: int | None, device: int | None, repeats: int, timeout: float
+) -> None:
+    limits = {
+        "seed": (seed, 0),
+        "threads": (threads, 1),
+        "device": (device, 0),
+        "repeats": (repeats, 1),
+    }
     for name, (value, least) in limits.items():
         if value is not None and value < least:
             raise InputError(f"{name} must be at least {least}, not {value}.")
@@ -201,7 +214,13 @@ def _measure(
         else:
             for cell in cells:
                 broken = infos[name].state == "broken"
-                keep(replace(cell, status="crashed" if broken else "unavailable", detail=infos[name].reason))
+                keep(
+                    replace(
+                        cell,
+                        status="crashed" if broken else "unavailable",
+                        detail=infos[name].reason,
+                    )
+                )
     return record
 
 

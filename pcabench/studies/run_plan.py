@@ -41,7 +41,9 @@ def synthetic_exam(
     data = replace(data, recipe={key: value for key, value in data.recipe.items() if key != "rows"})
     rng, codes = np.random.default_rng(seed), _strata(data)
     starts = range(_SYNTHETIC_TEST_ROWS, len(codes), _SYNTHETIC_CHUNK)
-    order = np.concatenate([at + nested_order(codes[at : at + _SYNTHETIC_CHUNK], rng) for at in starts])
+    order = np.concatenate(
+        [at + nested_order(codes[at : at + _SYNTHETIC_CHUNK], rng) for at in starts]
+    )
     return data, _exam(data, order, np.arange(_SYNTHETIC_TEST_ROWS if classes else 0), seed, C)
 
 
@@ -51,7 +53,9 @@ def data_exam(data: Dataset, seed: int, C: float | None) -> tuple[Exam, tuple[st
         return _exam(data, rng.permutation(len(data.X)), np.arange(0), seed, C), ()
     splits = make_splits(data, seed)
     if not len(splits.test):
-        raise InputError("There are no test rows: the split names none, or the classes are too small.")
+        raise InputError(
+            "There are no test rows: the split names none, or the classes are too small."
+        )
     order = splits.development[nested_order(data.codes[splits.development], rng)]
     if C is None and (splits.own_validation or len(order) <= CROSS_VALIDATE_BELOW):
         C = choose_one_C(data, splits)
@@ -68,7 +72,9 @@ def _exam(data: Dataset, order: HostArray, test: HostArray, seed: int, C: float 
     if C is None:  # on a stratified sample of the training rows, however many there are
         rows = np.sort(order[:CROSS_VALIDATE_BELOW])
         groups = None if data.groups is None else data.groups[rows]
-        sample = Dataset(data.X[rows], data.codes[rows], split=np.full(len(rows), "train"), groups=groups)
+        sample = Dataset(
+            data.X[rows], data.codes[rows], split=np.full(len(rows), "train"), groups=groups
+        )
         C = choose_one_C(sample, make_splits(sample, seed))
     return Exam(data.X, data.codes, order, test, C)
 
@@ -98,7 +104,9 @@ def component_counts(asked: tuple[int, ...] | None, rows: int, dims: int) -> tup
             return _DEFAULT_COMPONENTS
         return tuple(sorted({max(1, most // divisor) for divisor in (8, 4, 2)}))
     if asked[-1] > dims:
-        raise InputError(f"{asked[-1]:,} components were asked for, but vectors have {dims:,} values.")
+        raise InputError(
+            f"{asked[-1]:,} components were asked for, but vectors have {dims:,} values."
+        )
     return asked
 
 

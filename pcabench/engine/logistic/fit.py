@@ -13,7 +13,6 @@ from pcabench.data.threads import own_threads
 from pcabench.engine.kernels import class_totals
 from pcabench.engine.logistic.lbfgs import minimise
 from pcabench.engine.logistic.newton import minimise_exactly, newton_cost
-from pcabench.engine.logistic.search import Outcome
 from pcabench.engine.logistic.objective import Objective
 from pcabench.engine.logistic.preconditioner import (
     Geometry,
@@ -22,6 +21,7 @@ from pcabench.engine.logistic.preconditioner import (
     rotated_geometry,
     rotation_cost,
 )
+from pcabench.engine.logistic.search import Outcome
 from pcabench.engine.moments import Frame, choose_frame
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
@@ -127,7 +127,9 @@ def _fitting_frame(measuring: Frame, geometry: Geometry, tol: float) -> Frame:
     )
 
 
-def _starting_point(totals: HostArray, width: int, start: LinearModel | None, frame: Frame) -> Array:
+def _starting_point(
+    totals: HostArray, width: int, start: LinearModel | None, frame: Frame
+) -> Array:
     parameters = np.zeros((len(totals), width + 1))
     if start is None:
         parameters[:, -1] = np.log(np.maximum(totals / totals.sum(), 1e-12))
@@ -146,4 +148,6 @@ def _record(outcome: Outcome, frame: Frame) -> LinearModel:
     coef, intercept = parameters[:, :-1].copy(), parameters[:, -1].copy()
     if frame.shift is not None:
         intercept -= coef @ to_host(frame.shift)
-    return LinearModel(coef, intercept, outcome.iterations, "preconditioned-lbfgs", outcome.converged)
+    return LinearModel(
+        coef, intercept, outcome.iterations, "preconditioned-lbfgs", outcome.converged
+    )

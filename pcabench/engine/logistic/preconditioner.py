@@ -46,7 +46,9 @@ def rotated_geometry(source: Source, frame: Frame) -> Geometry:
 def rotation_cost(source: Source) -> float:
     """The operations in `rotated_geometry`."""
     rows, width = source.shape
-    return math.inf if source.sparse else min(rows, _ROWS_A_COLUMN * width) * width**2 + 30 * width**3
+    return (
+        math.inf if source.sparse else min(rows, _ROWS_A_COLUMN * width) * width**2 + 30 * width**3
+    )
 
 
 def looks_correlated(source: Source, columns: Geometry) -> bool:

@@ -51,7 +51,9 @@ class DecompositionReferee:
     def score(self, fitted: Decomposition, k: int) -> DecompositionScore:
         axes = fitted.axes.astype(np.float64)
         if axes.shape != (k, len(self._mean)) or not np.isfinite(axes).all():
-            return DecompositionScore(1.0, 0.0, ("the axes are not finite or have the wrong shape",))
+            return DecompositionScore(
+                1.0, 0.0, ("the axes are not finite or have the wrong shape",)
+            )
         best, total = self._best[k - 1], self._best[-1]
         if best == 0:
             return DecompositionScore(0.0, 1.0)
@@ -61,7 +63,9 @@ class DecompositionReferee:
         span = (mixing[:, independent] / np.sqrt(lengths[independent])).T @ axes
         spanned = self._scatter_along(span).sum()
         faults = self._faults(fitted, axes, best, total)
-        return DecompositionScore(max(float(1 - spanned / best), 0.0), float(spanned / total), faults)
+        return DecompositionScore(
+            max(float(1 - spanned / best), 0.0), float(spanned / total), faults
+        )
 
     def _faults(
         self, fitted: Decomposition, axes: HostArray, best: float, total: float
@@ -76,7 +80,9 @@ class DecompositionReferee:
             "the mean is wrong": offset / np.sqrt(total / self._rows),
             "the axes are not orthonormal": 10 * np.abs(axes @ axes.T - np.eye(len(axes))).max(),
             "the axes are out of order": np.max(along - np.minimum.accumulate(along)) / best,
-            "the variances are wrong": np.abs(fitted.variances - variances).sum() * self._rows / best,
+            "the variances are wrong": np.abs(fitted.variances - variances).sum()
+            * self._rows
+            / best,
         }
         return tuple(fault for fault, error in errors.items() if not error <= _CLAIM_LIMIT)
 

@@ -1,0 +1,47 @@
+"""`pcabench report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pcabench.cli import options
+
+
+def report(
+    results: Annotated[list[Path], Argument(help="Result files or folders, from any machines.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The page to write. [default: a new one in pcabench-results]"),
+    ] = None,
+    chart: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the main chart as SVG.")
+    ] = None,
+    csv: options.Csv = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Merge stored results into one table and one HTML page."""
+    from pcabench.data.files import refuse_existing, unused, write_text
+    from pcabench.measure.store import read_runs, run_document
+    from pcabench.measure.table import results_table, write_csv
+    from pcabench.report.run_page import main_chart, report_html
+    from pcabench.report.run_terminal import print_runs
+    from pcabench.report.terminal import console, say
+
+    if out is None:
+        out = unused(options.RESULTS_FOLDER / "report.html")
+    elif out.is_dir() or not out.suffix:
+        out /= "report.html"
+    refuse_existing(out, chart, csv, overwrite=overwrite)
+    runs = read_runs(results)
+    if chart is not None:
+        write_text(chart, main_chart(runs))
+    if csv is not None:
+        write_csv(results_table(runs), csv)
+    write_text(out, report_html(runs))
+    if as_json:
+        options.print_json({"report": str(out), "runs": [run_document(run) for run in runs]})
+    else:
+        print_runs(console(), runs)
+    say(console(stderr=as_json), f"Report: {out}")

@@ -1,0 +1,104 @@
+"""`pcabench run`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from pcabench.cli import options
+
+
+def run(
+    data: Annotated[
+        str | None, Argument(help="A .npy file of vectors, or digits. [default: synthetic data]")
+    ] = None,
+    labels: options.Labels = None,
+    backends: Annotated[
+        str | None, Option(metavar="A,B", help="Backends. [default: all that can run here]")
+    ] = None,
+    rows: Annotated[str | None, Option(metavar="N,N", help="Numbers of training rows.")] = None,
+    components: options.Components = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
+    ] = None,
+    reducer: Annotated[str, Option(metavar="pca|svd", help="The decomposition.")] = "pca",
+    C: options.Penalty = "auto",
+    split: options.Split = None,
+    groups: options.Groups = None,
+    dims: Annotated[int | None, Option(help="Width of synthetic data. [default: 768]")] = None,
+    classes: Annotated[
+        int | None, Option(help="Classes of synthetic data; 0 for no labels. [default: 3]")
+    ] = None,
+    dtype: Annotated[str | None, Option(help="float16, float32 or float64.")] = None,
+    seed: options.Seed = 0,
+    threads: Annotated[int | None, Option(help="Most CPU threads. [default: all]")] = None,
+    device: Annotated[int | None, Option(help="Number of the GPU to use.")] = None,
+    repeats: Annotated[int, Option(help="Timed passes a cell.")] = 5,
+    timeout: Annotated[float, Option(help="Seconds a cell may take, tuning included.")] = 600,
+    tune: Annotated[bool, Option(help="Also measure each backend at its best settings.")] = True,
+    baseline: Annotated[bool, Option(help="Also measure without reduction.")] = True,
+    csv: options.Csv = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure accuracy against time over backends, data set sizes and component counts.
+
+    Each cell is saved as it ends. After an interrupt, the same command goes on from there.
+    """
+    from pcabench.data.files import refuse_existing, write_text
+    from pcabench.measure.store import run_document
+    from pcabench.measure.table import write_csv
+    from pcabench.report.run_page import report_html
+    from pcabench.report.run_progress import showing_progress
+    from pcabench.report.run_terminal import print_runs
+    from pcabench.report.terminal import console, say
+    from pcabench.studies.run import run as study
+    from pcabench.studies.run_folder import PAGE_NAME
+
+    refuse_existing(csv, overwrite=overwrite)
+    settings: dict[str, Any] = {
+        "backends": backends,
+        "rows": options.whole_numbers(rows, "--rows"),
+        "components": options.whole_numbers(components, "--components"),
+        "reducer": reducer,
+        "C": options.penalty(C),
+        "split": split,
+        "groups": groups,
+        "dims": dims,
+        "classes": classes,
+        "dtype": dtype,
+        "seed": seed,
+        "threads": threads,
+        "device": device,
+        "repeats": repeats,
+        "timeout": timeout,
+        "tune": tune,
+        "baseline": baseline,
+    }
+    errors = console(stderr=True)
+    try:
+        with showing_progress(errors) as progress:
+            where: dict[str, Any] = {"out": out, "under": options.RESULTS_FOLDER}
+            result = study(
+                data, labels, **settings, **where, overwrite=overwrite, progress=progress
+            )
+    except KeyboardInterrupt:
+        again = "the same command" + " without --overwrite" * overwrite
+        say(errors, f"Interrupted. The finished cells are saved, and {again} resumes.")
+        raise Exit(130) from None
+
+    assert result.path is not None
+    record, page = result.record, result.path.with_name(PAGE_NAME)
+    if result.resumed:
+        say(errors, f"{result.resumed} of {len(record.cells)} cells were already in {result.path}.")
+    if result.resumed < len(record.cells) or not page.exists():
+        write_text(page, report_html([record]))
+    if csv is not None:
+        write_csv(result.table, csv)
+    if as_json:
+        options.print_json(run_document(record))
+    else:
+        print_runs(console(), [record])
+    for name, path in (("Results", result.path), ("Report", page)):
+        say(console(stderr=as_json), f"{name}: {path}")

@@ -1,0 +1,1 @@
+"""Terminal tables, plots, and self-contained HTML pages."""

@@ -1,0 +1,84 @@
+"""The HTML report of one or more runs."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pcabench.data.files import refuse_existing, write_text
+from pcabench.errors import InputError
+from pcabench.measure.clock import STAGES
+from pcabench.measure.records import Run
+from pcabench.measure.referee import TARGET
+from pcabench.measure.store import Paths, read_runs
+from pcabench.report import page, run_plots, run_text
+from pcabench.studies.summary import TIMED_PARTS, Comparison, comparisons
+
+
+def write_report(results: Paths, out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    """Merge result files or folders into one self-contained page, and return its path."""
+    refuse_existing(Path(out), overwrite=overwrite)
+    write_text(Path(out), report_html(read_runs(results)))
+    return Path(out)
+
+
+def report_html(runs: list[Run]) -> str:
+    groups = comparisons(runs)
+    with page.style():
+        sections = [_section(group) for group in groups]
+    separation = run_text.separation(groups) if len(groups) > 1 else ""
+    return page.render(
+        "run.html",
+        sections=sections,
+        separation=separation,
+        text=run_text,
+        target=TARGET,
+        stages=STAGES,
+    )
+
+
+def main_chart(runs: list[Run]) -> str:
+    """Accuracy against time by itself, as SVG."""
+    group, *others = comparisons(runs)
+    if others:
+        raise InputError(
+            "These results hold different data or settings, which cannot share a chart."
+        )
+    if group.main_size is None:
+        raise InputError("No cell finished, so there is nothing to draw.")
+    with page.style():
+        return page.svg(run_plots.quality_against_time(group, group.main_size))
+
+
+def _section(group: Comparison) -> dict[str, Any]:
+    rows = group.main_size
+    engine = {run_text.PART_NAMES[part]: group.engine_speed_ups(part) for part in TIMED_PARTS}
+    engine = {title: found for title, found in engine.items() if found}
+    gpu = group.gpu_speed_ups()
+    figures: dict[str, Any] = {}
+    focus = None
+    if rows is not None:
+        # The widest reduction shows every stage at work.
+        at_size = [point.cell for point in group.finished if point.cell.rows == rows]
+        focus = max(at_size, key=lambda cell: (cell.reducer != "none", cell.components))
+        figures["components"] = run_plots.time_against_components(group, rows)
+        figures["rows"] = run_plots.time_against_rows(group, focus)
+        figures["stages"] = run_plots.stage_breakdown(group, focus)
+    if engine:
+        figures["engine"] = run_plots.speed_ups(group, engine)
+    if gpu:
+        figures["gpu"] = run_plots.speed_ups(group, {"GPU over CPU, whole pipeline": gpu})
+    statuses: dict[str, Counter[str]] = {}
+    for point in group.points:
+        statuses.setdefault(point.series, Counter())[point.cell.status] += 1
+    return {
+        "group": group,
+        "rows": rows,
+        "focus": focus,
+        "fronts": {n: page.embedded(run_plots.quality_against_time(group, n)) for n in group.sizes},
+        "figures": {key: page.embedded(figure) for key, figure in figures.items()},
+        "engine": [pair for found in engine.values() for pair in found],
+        "gpu": gpu,
+        "statuses": statuses,
+        "points": sorted(group.points, key=lambda point: (-point.cell.rows, point.problem)),
+    }
