@@ -7,6 +7,7 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, to_host
 from pcabench.data.source import ArraySource, Block, Source
+from pcabench.data.threads import own_threads
 from pcabench.engine.eigen import Eigenpairs, leading_eigenpairs, orthonormal, subspace_iteration
 from pcabench.engine.moments import Frame, choose_frame, moments
 from pcabench.engine.records import Decomposition, with_standard_signs
@@ -43,7 +44,9 @@ def decompose(
         solve = _by_products
     else:
         solve = _by_gram if width > max(rows, _ALWAYS_COVARIANCE) else _by_covariance
-    return _record(solve(source, frame, k, centre, tol), source, frame, centre)
+    solved = solve(source, frame, k, centre, tol)
+    with own_threads():
+        return _record(solved, source, frame, centre)
 
 
 def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
@@ -64,7 +67,10 @@ def _by_covariance(source: Source, frame: Frame, k: int, centre: bool, tol: floa
     if not centre:
         matrix = matrix + found.mean[:, None] * found.mean[None, :]
     return _Solved(
-        leading_eigenpairs(matrix, k, tol, source.place), found.mean, spread, "covariance"
+        leading_eigenpairs(matrix, k, tol, source.place, frame.dtype),
+        found.mean,
+        spread,
+        "covariance",
     )
 
 
@@ -78,7 +84,7 @@ def _by_gram(source: Source, frame: Frame, k: int, centre: bool, tol: float) -> 
     gram, cross = centred.sum(partial(_gram_part, frame, found.mean), max(4096, 2 * rows))
     if not centre:  # the mean goes back in float64, where it costs no digits
         gram += cross[:, None] + cross[None, :] + xp.sum(xp.square(found.mean))
-    pairs = leading_eigenpairs(gram / rows, k, tol, place)
+    pairs = leading_eigenpairs(gram / rows, k, tol, place, frame.dtype)
     left = xp.astype(pairs.vectors, frame.dtype)
     axes = xp.astype(centred.derive(partial(_times, left), k, frame.dtype).gather(), xp.float64)
     if not centre:

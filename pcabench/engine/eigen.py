@@ -2,17 +2,25 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pcabench.data.arrays import Array, Place
+from pcabench.data.threads import own_threads
+from pcabench.engine.kernels import eigh_float32
 
 # A complete eigensolver costs about as much as this many products with a square matrix.
 _COMPLETE_COST = 6
 _MOST_PRODUCTS = 2000
 # The residual bound takes its gap from Ritz values, which flatter it, so stop well inside.
 _MARGIN = 100
+# float32 resolves eigenvectors down to this share of the largest eigenvalue.
+_FLOAT32_RANGE = 1e-4
+# Up to this size more threads save less than their spinning afterwards costs the next step.
+_ONE_THREAD_SIZE = 1024
 
 
 @dataclass(frozen=True)
@@ -30,14 +38,25 @@ def block_width(k: int) -> int:
     return k + max(16, k // 3)
 
 
-def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place) -> Eigenpairs:
-    """Iterate where `k` is small. A flat spectrum falls back on the complete solver."""
+def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: Any) -> Eigenpairs:
+    """Iterate where `k` is small. A flat spectrum falls back on the complete solver.
+
+    `matrix` is in float64, and `dtype` is the precision of the products that it was summed from.
+    """
     xp, size = place.xp, matrix.shape[0]
     budget = _COMPLETE_COST * size // block_width(k)
-    if size >= 512 and budget >= 40 and tol > 0:
-        found = subspace_iteration(lambda V: matrix @ V, size, k, tol, place, budget // 2)
-        if found.converged:
-            return found
+    with own_threads() if size <= _ONE_THREAD_SIZE and k < size else nullcontext():
+        if size >= 512 and budget >= 50 and tol > 0:
+            found = subspace_iteration(lambda V: matrix @ V, size, k, tol, place, budget // 2)
+            if found.converged:
+                return found
+        if dtype == xp.float32 and size >= 256 and 4 * k <= 3 * size and tol >= 1e-7:
+            values, vectors = eigh_float32(matrix, xp)
+            if float(values[-k]) > _FLOAT32_RANGE * float(values[-1]):
+                vectors = xp.astype(vectors[:, -k:], xp.float64)
+                vectors /= xp.linalg.vector_norm(vectors, axis=0)
+                values = xp.sum(vectors * (matrix @ vectors), axis=0)  # right to twice the digits
+                return Eigenpairs(xp.flip(values), xp.flip(vectors, axis=1), "eigh")
     values, vectors = xp.linalg.eigh(matrix)
     return Eigenpairs(xp.flip(values)[:k], xp.flip(vectors, axis=1)[:, :k], "eigh")
 

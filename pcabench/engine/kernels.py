@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import array_api_compat
 import numpy as np
+import scipy.linalg
 
 from pcabench.data.arrays import Array, Place, is_sparse
 from pcabench.engine.syrk import add_lower_product
@@ -73,6 +74,14 @@ def scatter(
         total += scale @ moved
         add_lower_product(lower, moved)
     return total, lower
+
+
+def eigh_float32(matrix: Array, xp: Any) -> tuple[Array, Array]:
+    """All eigenpairs, ascending, in about half the time of float64."""
+    rounded = xp.astype(matrix, xp.float32)
+    if isinstance(rounded, np.ndarray):  # NumPy would compute in float64 all the same
+        return scipy.linalg.eigh(rounded.T, overwrite_a=True, check_finite=False, driver="evd")
+    return xp.linalg.eigh(rounded)
 
 
 def product_into(out: Array, X: Array, matrix: Array) -> None:

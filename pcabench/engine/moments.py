@@ -82,7 +82,7 @@ def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
     if diagonal:
         second = xp.abs(second - offset * offset)
     else:
-        second = xp.tril(second) + xp.tril(second, k=-1).T
+        second = xp.where(xp.tril(xp.ones_like(second, dtype=xp.bool)), second, second.T)
         second -= offset[:, None] * offset[None, :]
     return Moments(offset if frame.shift is None else offset + frame.shift, second)
 

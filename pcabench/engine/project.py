@@ -22,7 +22,10 @@ def project(source: Source, fitted: Decomposition, *, whiten: bool = False) -> A
     if mean is None:
         return affine(source, axes, np.zeros(len(axes)))
     far = float(mean @ mean) > _SMALL_MEAN**2 * fitted.total_variance
-    return affine(source, axes, -(axes @ mean.astype(np.float64)), mean if far or whiten else None)
+    offset = -np.einsum(
+        "kd,d", axes, mean, dtype=np.float64
+    )  # too small to wake BLAS's threads for
+    return affine(source, axes, offset, mean if far or whiten else None)
 
 
 def predict(source: Source, model: LinearModel) -> Array:
@@ -47,7 +50,7 @@ def affine(
     shift = None
     if origin is not None and not source.sparse:
         rounded = origin.astype(np.float32 if dtype == place.xp.float32 else np.float64)
-        offset = offset + matrix @ rounded.astype(np.float64)
+        offset = offset + np.einsum("kd,d", matrix, rounded, dtype=np.float64)
         shift = place.put(rounded)
     out = place.xp.empty((source.shape[0], len(matrix)), dtype=dtype, device=place.device)
     frame, transposed = Frame(place, dtype, shift), place.put(matrix.T, dtype)

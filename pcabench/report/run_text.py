@@ -69,9 +69,9 @@ def answer(comparison: Comparison) -> list[str]:
     for pair in comparison.gpu_speed_ups():
         if pair.point.problem == buy.problem:
             lines.append(
-                f"GPU against CPU there, {pair.point.cell.settings}: {pair.point.cell.backend} on "
-                f"{pair.point.hardware} runs at {speed_up(pair)} the speed of "
-                f"{pair.against.cell.backend} on {pair.against.hardware}."
+                f"GPU against CPU with {width(cell)}, {pair.point.cell.settings}: "
+                f"{pair.point.cell.backend} on {pair.point.hardware} runs at {speed_up(pair)} "
+                f"the speed of {pair.against.cell.backend} on {pair.against.hardware}."
             )
     return lines + _engine_lines(comparison, buy)
 
@@ -79,7 +79,7 @@ def answer(comparison: Comparison) -> list[str]:
 def _engine_lines(comparison: Comparison, buy: Point) -> list[str]:
     found = [pair for part in TIMED_PARTS for pair in comparison.engine_speed_ups(part)]
     lines = [
-        f"For that problem, pcabench's engine ({pair.point.series}, as shipped) runs at "
+        f"With {width(buy.cell)}, pcabench's engine ({pair.point.series}, as shipped) runs at "
         f"{speed_up(pair)} the speed of the fastest other library ({name(pair.against)})."
         for pair in found
         if pair.part == "pipeline" and pair.point.problem == buy.problem
