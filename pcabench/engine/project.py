@@ -49,7 +49,7 @@ def affine(
     dtype = place.work_dtype(source.dtype)
     shift = None
     if origin is not None and not source.sparse:
-        rounded = origin.astype(np.float32 if dtype == place.xp.float32 else np.float64)
+        rounded: HostArray = origin.astype(np.float32 if dtype == place.xp.float32 else np.float64)
         offset = offset + np.einsum("kd,d", matrix, rounded, dtype=np.float64)
         shift = place.put(rounded)
     out = place.xp.empty((source.shape[0], len(matrix)), dtype=dtype, device=place.device)
