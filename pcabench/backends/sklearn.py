@@ -42,6 +42,7 @@ class SklearnBackend(Backend):
         unchecked = arguments.pop("assume_finite", False)
         with sklearn.config_context(assume_finite=unchecked), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the record carries it
+            warnings.filterwarnings("ignore", "(?i).*line search")  # it ran out of digits
             yield arguments
 
     def ladders(self, problem: Problem) -> list[Ladder]:

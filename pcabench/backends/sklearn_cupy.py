@@ -1,6 +1,7 @@
 """scikit-learn's array API dispatch, on the GPU."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -30,6 +31,7 @@ class DispatchingSklearn(SklearnBackend):
 
         # Never the global setting, which would also change how NumPy inputs are solved.
         with sklearn.config_context(array_api_dispatch=True), super().calling(options) as arguments:
+            warnings.filterwarnings("ignore", "Array API does not support LU")  # QR serves
             yield arguments
 
     def ladders(self, problem: Problem) -> list[Ladder]:

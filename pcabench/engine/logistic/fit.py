@@ -89,7 +89,7 @@ def _solve(
     rotation = rotation_cost(source) / evaluation if rotate else math.inf
     newton = newton_cost(source, classes) / evaluation
     rotate_at, newton_at = max(rotation, _ROTATION_SAVES), max(8 * newton, 60)
-    if rotation < _ROTATION_SAVES and looks_correlated(source, geometry):
+    if rotation < 0.1 or (rotation < _ROTATION_SAVES and looks_correlated(source, geometry)):
         rotate_at = 0
 
     done = 0
