@@ -3,6 +3,57 @@ from pathlib import Path
 
 import pytest
 
+from pcabench.backends.registry import get_backend, usable_backend
+from pcabench.data.arrays import HOST, Place
+from pcabench.errors import UnavailableError
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--gpu",
+        metavar="BACKEND",
+        help="run only the tests of this GPU backend, and fail if it cannot run",
+    )
+
+
+def pytest_configure(config):
+    if name := config.getoption("--gpu"):
+        os.environ.update(get_backend(name).environment)
+
+
+def pytest_collection_modifyitems(config, items):
+    """GPU tests run only when asked for, since each GPU backend needs a process to itself."""
+    chosen, others = [], []
+    for item in items:
+        mark = item.get_closest_marker("gpu")
+        needed = mark.args[0] if mark else None
+        (chosen if needed == config.getoption("--gpu") else others).append(item)
+    config.hook.pytest_deselected(items=others)
+    items[:] = chosen
+
+
+def on_gpu(name):
+    """A backend's name as a test parameter."""
+    return pytest.param(name, marks=pytest.mark.gpu(name))
+
+
+def backend_or_skip(name):
+    try:
+        return usable_backend(name)
+    except UnavailableError as error:
+        if get_backend(name).device == "gpu":
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["numpy", "strict", on_gpu("cupy")])
+def place(request):
+    """Where the engine runs. NumPy cannot read arrays on array-api-strict's second device."""
+    if request.param == "strict":
+        xp = pytest.importorskip("array_api_strict")
+        return Place.of(xp.zeros(1, device=xp.Device("device1")))
+    return HOST if request.param == "numpy" else usable_backend("cupy").place
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -1,0 +1,217 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.decomposition import PCA, TruncatedSVD
+from threadpoolctl import threadpool_limits
+
+from pcabench.data.arrays import HOST, to_host
+from pcabench.data.source import ArraySource
+from pcabench.engine.decompose import decompose
+from pcabench.engine.eigen import subspace_iteration
+from pcabench.engine.project import project
+from pcabench.errors import InputError, NotFiniteError, UnsupportedError
+from tests.engine.blocks import Blocks
+from tests.problems import exact_variances, shortfall, vectors
+
+
+def fit(place, X, k, **options):
+    return decompose(ArraySource(place.put(X)), k, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("rows", "dims", "k", "solver"),
+    [
+        (500, 20, 5, "covariance+eigh"),
+        (500, 20, 20, "covariance+eigh"),
+        (700, 300, 40, "covariance+eigh"),
+        (900, 520, 8, "covariance+subspace"),
+        (60, 400, 10, "gram+eigh"),
+        (530, 700, 8, "gram+subspace"),
+    ],
+)
+def test_each_method_agrees_with_scikit_learn(place, rows, dims, k, solver, dtype):
+    X = vectors(rows, dims, dtype=dtype)
+    ours, theirs = fit(place, X, k), PCA(k, svd_solver="full").fit(X.astype(np.float64))
+    assert (ours.solver, ours.converged) == (solver, True)
+    assert shortfall(X, ours.axes) < 1e-6
+    np.testing.assert_allclose(ours.mean, theirs.mean_, atol=1e-5)
+    np.testing.assert_allclose(ours.variances, theirs.explained_variance_, rtol=1e-4)
+    np.testing.assert_allclose(ours.singular_values, theirs.singular_values_, rtol=1e-4)
+    np.testing.assert_allclose(ours.axes[:4], theirs.components_[:4], atol=1e-3)
+    np.testing.assert_allclose(ours.axes @ ours.axes.T, np.eye(k), atol=1e-5)
+    scores = to_host(project(ArraySource(place.put(X)), ours))
+    assert scores.dtype == dtype
+    np.testing.assert_allclose(scores[:, :4], theirs.transform(X)[:, :4], atol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(400, 30), (40, 300)])
+def test_svd_agrees_with_scikit_learn(place, shape):
+    X = vectors(*shape)
+    ours = fit(place, X, 6, centre=False)
+    theirs = TruncatedSVD(6, algorithm="arpack", random_state=0).fit(X.astype(np.float64))
+    assert ours.mean is None
+    np.testing.assert_allclose(ours.axes, theirs.components_, atol=1e-4)
+    np.testing.assert_allclose(ours.singular_values, theirs.singular_values_, rtol=1e-5)
+    np.testing.assert_allclose(ours.variances, theirs.explained_variance_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("shape", [(600, 150), (150, 600), (12, 9)])
+def test_sparse_svd_equals_dense(shape, dtype):
+    X = (9 * scipy.sparse.random_array(shape, density=0.2, rng=0, format="csr")).astype(dtype)
+    ours = decompose(ArraySource(X), 8, centre=False)
+    assert ours.converged
+    assert shortfall(X, ours.axes, centre=False) < 1e-6
+    exact = np.linalg.svd(X.toarray().astype(float), compute_uv=False)
+    np.testing.assert_allclose(ours.singular_values, exact[:8], rtol=1e-5)
+    np.testing.assert_allclose(project(ArraySource(X), ours), X @ ours.axes.T, atol=1e-4)
+
+
+def test_pca_refuses_sparse_data():
+    with pytest.raises(UnsupportedError, match="TruncatedSVD"):
+        decompose(ArraySource(scipy.sparse.eye_array(5, format="csr")), 2)
+
+
+@pytest.mark.parametrize("shape", [(300, 24), (24, 300)])
+@pytest.mark.parametrize("layout", ["C", "F", "strided", "reversed"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u1", "i8", "?"])
+def test_any_type_and_layout_is_read_and_left_alone(dtype, layout, shape):
+    values = np.abs(20 * vectors(*shape, mean=0.2))
+    X = values > np.median(values) if dtype == "?" else values.astype(dtype)
+    X = {
+        "C": X,
+        "F": np.asfortranarray(X),
+        "strided": np.repeat(X, 2, axis=1)[:, ::2],
+        "reversed": X[::-1, ::-1],
+    }[layout]
+    X.flags.writeable = False
+    ours = decompose(ArraySource(X), 5)
+    np.testing.assert_allclose(ours.variances, exact_variances(X)[:5], rtol=1e-5)
+    expected = (X.astype(float) - ours.mean) @ ours.axes.T
+    np.testing.assert_allclose(project(ArraySource(X), ours), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("order", ["as drawn", "sorted", "outliers first"])
+@pytest.mark.parametrize("cuts", [[], [1], [0, 0, 7, 7, 1500, 2000], list(range(50, 2000, 50))])
+def test_a_large_mean_costs_no_digits_in_any_order_or_cut(place, order, cuts):
+    X = np.random.default_rng(0).standard_normal((2000, 16)) / np.arange(1, 17) + 1000
+    X = X.astype(np.float32)
+    key = {"as drawn": np.arange(2000), "sorted": X[:, 0], "outliers first": -abs(X[:, 0] - 1000)}
+    X = X[np.argsort(key[order])]
+    ours = decompose(Blocks(place, X, cuts), 16)
+    np.testing.assert_allclose(ours.variances, exact_variances(X), rtol=1e-5)
+    expected = (X.astype(float) - ours.mean) @ ours.axes.T
+    np.testing.assert_allclose(to_host(project(Blocks(place, X, cuts), ours)), expected, atol=1e-5)
+
+
+def test_pca_reads_a_sample_and_then_all_rows_once(place):
+    source = Blocks(place, vectors(1000, 10), [0, 3, 3, 700])
+    decompose(source, 3)
+    assert source.passes == 2
+
+
+def test_wide_data_says_that_it_must_be_in_memory():
+    with pytest.raises(UnsupportedError, match="in memory"):
+        decompose(Blocks(HOST, vectors(20, 300), [10]), 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whitening_stays_bounded_beyond_the_rank(place, dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((1000, 2)) @ rng.standard_normal((2, 10)) + 5).astype(dtype)
+    ours = fit(place, X, 10)
+    white = to_host(project(ArraySource(place.put(X)), ours, whiten=True))
+    assert ours.rank == 2
+    np.testing.assert_allclose(white[:, :2].std(axis=0, ddof=1), 1, rtol=1e-4)
+    assert not white[:, 2:].any()
+
+
+def test_a_small_column_is_not_mistaken_for_rounding():
+    X = (np.random.default_rng(0).standard_normal((500, 4)) * [1, 1, 1, 1e-4]).astype(np.float32)
+    assert decompose(ArraySource(X), 4).rank == 4
+
+
+def test_over_a_thousand_columns_give_the_same_answer_each_time():
+    X = vectors(1300, 1100)
+    first, second = (decompose(ArraySource(X), 10) for _ in range(2))
+    assert first.solver == "covariance+subspace"
+    np.testing.assert_array_equal(first.axes, second.axes)
+
+
+def test_the_thread_count_does_not_change_the_answer():
+    X = vectors(20_000, 32)
+    with threadpool_limits(1):
+        alone = decompose(ArraySource(X), 8)
+    np.testing.assert_array_equal(decompose(ArraySource(X), 8).variances, alone.variances)
+
+
+@pytest.mark.parametrize("shape", [(1500, 600), (550, 900)])
+def test_a_flat_spectrum_costs_no_accuracy(place, shape):
+    X = vectors(*shape, decay=0)
+    assert shortfall(X, fit(place, X, 10).axes) < 1e-6
+
+
+def test_an_unfinished_iteration_says_so():
+    matrix = np.diag(np.linspace(1, 0.99, 400))
+    assert not subspace_iteration(lambda V: matrix @ V, 400, 5, 1e-9, HOST, 4).converged
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_values_whose_squares_leave_float32(place, scale):
+    X = vectors(200, 8) * np.float32(scale)
+    np.testing.assert_allclose(fit(place, X, 3).variances, exact_variances(X)[:3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (5, 200)])
+def test_constant_data_has_rank_zero(place, shape):
+    ours = fit(place, np.full(shape, 7.0), 3)
+    assert ours.rank == 0
+    np.testing.assert_allclose(ours.axes @ ours.axes.T, np.eye(3), atol=1e-9)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("shape", [(3000, 6), (6, 300)])
+def test_one_bad_value_is_an_error(place, shape, bad):
+    X = vectors(*shape)
+    fitted = fit(place, X, 2)
+    X[-1, -1] = bad
+    with pytest.raises(NotFiniteError):
+        fit(place, X, 2)
+    with pytest.raises(NotFiniteError):
+        project(ArraySource(place.put(X)), fitted)
+
+
+@pytest.mark.parametrize(("shape", "k"), [((12, 300), 13), ((12, 4), 0), ((1, 4), 1)])
+def test_impossible_counts_are_refused(shape, k):
+    with pytest.raises(InputError):
+        decompose(ArraySource(np.ones(shape)), k)
+
+
+def test_a_float16_memory_map_is_not_copied(tmp_path):
+    np.save(tmp_path / "x.npy", np.tile(vectors(2000, 64, dtype=np.float16), (100, 1)))
+    X = np.load(tmp_path / "x.npy", mmap_mode="r")
+    with threadpool_limits(2):
+        decompose(ArraySource(X[:500]), 4)  # imports are not the fit's memory
+        tracemalloc.start()
+        ours = decompose(ArraySource(X), 4)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < X.nbytes / 8
+    np.testing.assert_allclose(ours.variances, exact_variances(X[:2000])[:4], rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_problems_reach_the_default_shortfall(place, seed):
+    rng = np.random.default_rng(seed)
+    rows, dims = (int(n) for n in np.exp(rng.uniform(1, 5.8, 2)))
+    k, centre = int(rng.integers(1, min(rows, dims) + 1)), bool(seed % 3)
+    X = vectors(rows, dims, decay=rng.uniform(0, 3), mean=10 ** rng.uniform(-2, 2), seed=seed)
+    X *= np.float32(10 ** rng.uniform(-6, 6))
+    ours = fit(place, X, k, centre=centre)
+    assert shortfall(X, ours.axes, centre=centre) < 1e-6
+    assert np.all(np.diff(ours.singular_values) <= 0)
+    np.testing.assert_allclose(ours.axes @ ours.axes.T, np.eye(k), atol=1e-4)
+    assert np.all(ours.axes.max(axis=1) >= -ours.axes.min(axis=1))

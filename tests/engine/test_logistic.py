@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.linear_model import LogisticRegression
+
+from pcabench.data.arrays import HOST, to_host
+from pcabench.data.source import ArraySource
+from pcabench.engine.decompose import decompose
+from pcabench.engine.logistic.fit import fit_logistic
+from pcabench.engine.project import predict, project
+from pcabench.errors import InputError, NotFiniteError
+from tests.engine.blocks import Blocks
+from tests.problems import gap, labels_for, vectors
+
+
+def fit(place, X, y, C=1.0, weights=None, **options):
+    source = ArraySource(
+        place.put(X), place.put(y), None if weights is None else place.put(weights)
+    )
+    return fit_logistic(source, int(y.max()) + 1, C, **options)
+
+
+def assert_optimal(model, X, y, C=1.0, weights=None, tol=1e-4):
+    assert model.converged
+    assert abs(gap(X, y, model.coef, model.intercept, C, weights)) <= tol
+
+
+@pytest.mark.parametrize("classes", [2, 3, 20])
+def test_coefficients_are_scikit_learns(place, classes):
+    X = vectors(800, 12, mean=0.5, dtype=np.float64)
+    y = labels_for(X, classes)
+    ours = fit(place, X, y, 0.5, tol=1e-12)
+    theirs = LogisticRegression(C=0.5, solver="newton-cg", tol=1e-9).fit(X, y)
+    np.testing.assert_allclose(ours.coef, theirs.coef_, atol=1e-4)
+    np.testing.assert_allclose(ours.intercept, theirs.intercept_, atol=1e-4)
+    said = to_host(predict(ArraySource(place.put(X)), ours))
+    np.testing.assert_array_equal(said, theirs.predict(X))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_weights_count_as_repeated_rows(place, classes):
+    X = vectors(300, 10)
+    y, counts = labels_for(X, classes), np.random.default_rng(0).integers(0, 5, 300)
+    model = fit(place, X, y, weights=counts.astype(float))
+    assert_optimal(model, np.repeat(X, counts, axis=0), np.repeat(y, counts))
+
+
+def test_the_same_problem_in_other_units_gives_the_same_predictions(place):
+    X = vectors(1000, 20)
+    y, small = labels_for(X, 3), X * np.float32(1e-4)
+    plain, scaled = fit(place, X, y), fit(place, small, y, 1e8)
+    assert_optimal(plain, X, y)
+    np.testing.assert_array_equal(
+        predict(ArraySource(small), scaled), predict(ArraySource(X), plain)
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_badly_scaled_columns_reach_the_optimum(place, dtype):
+    X = np.random.default_rng(0).standard_normal((2000, 30))
+    y = labels_for(X, 3)
+    X = (X * np.logspace(0, 2.5, 30) + 20).astype(dtype)
+    assert_optimal(fit(place, X, y), X, y)
+
+
+def test_a_distant_mean_reaches_the_optimum(place):
+    X = vectors(1000, 8, mean=1000)
+    y = labels_for(X, 3)
+    assert_optimal(fit(place, X, y), X, y)
+
+
+def test_nearly_separable_data_with_hardly_any_penalty(place):
+    X = vectors(400, 10)
+    y = labels_for(X, 3, sharpness=300)
+    assert_optimal(fit(place, X, y, 1e4), X, y, 1e4)
+
+
+def test_one_row_in_a_thousand(place):
+    X = vectors(5000, 10)
+    y = (X[:, 0] >= np.sort(X[:, 0])[-5]).astype(np.int64)
+    assert_optimal(fit(place, X, y), X, y)
+
+
+def test_uneven_empty_and_one_class_blocks(place):
+    X = vectors(900, 15)
+    y = labels_for(X, 3)
+    X, y = X[np.argsort(y)], np.sort(y)
+    weights = np.array([1.0, 5.0, 0.2])[y]
+    source = Blocks(place, X, [0, 1, 1, *np.searchsorted(y, [1, 2]), 899, 900], y, weights)
+    model = fit_logistic(source, 3, 1.0)
+    assert_optimal(model, X, y, weights=weights)
+    # One pass an iteration, a few to set up, and a line search that hardly ever backtracks.
+    assert model.iterations < source.passes <= model.iterations + 10
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2", "u1"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_any_type_and_layout_is_read_and_left_alone(dtype, order):
+    X = np.array(np.abs(30 * vectors(700, 40, mean=0.3)), dtype, order=order)
+    y = labels_for(X, 3)
+    X.flags.writeable = y.flags.writeable = False
+    assert_optimal(fit(HOST, X, y, 0.01), X, y, 0.01)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_sparse_features(classes):
+    X = scipy.sparse.random_array((500, 120), density=0.05, rng=0, format="csr", dtype=np.float32)
+    y = labels_for(X.toarray(), classes)
+    model = fit_logistic(ArraySource(X, y), classes, 10.0)
+    assert_optimal(model, X, y, 10.0)
+    np.testing.assert_array_equal(
+        predict(ArraySource(X), model), predict(ArraySource(X.toarray()), model)
+    )
+
+
+def test_hints_shorten_the_way_to_the_same_optimum(place):
+    X = vectors(2000, 40)
+    y, fitted = labels_for(X, 4), decompose(ArraySource(X), 40)
+    scores = project(ArraySource(X), fitted)
+    narrow = fit(place, scores[:, :38], y)
+    hinted = fit(place, scores, y, start=narrow, variances=fitted.variances)
+    assert_optimal(hinted, scores, y)
+    assert hinted.iterations < fit(place, scores, y).iterations
+
+
+def test_an_unfinished_fit_says_so(place):
+    X = vectors(500, 20)
+    model = fit(place, X, labels_for(X, 3), most_iterations=1)
+    assert (model.converged, model.iterations) == (False, 1)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_one_bad_value_is_an_error(place, bad):
+    X = vectors(20_000, 4)
+    y = labels_for(X, 2)
+    X[-1, -1] = bad
+    with pytest.raises(NotFiniteError):
+        fit(place, X, y)
+
+
+def test_weight_on_one_class_only_is_refused():
+    y = np.arange(10) % 2
+    with pytest.raises(InputError, match="2 classes"):
+        fit(HOST, vectors(10, 2), y, weights=y.astype(float))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_problems_reach_the_default_gap(place, seed):
+    rng = np.random.default_rng(seed)
+    rows, dims = int(rng.integers(20, 600)), int(rng.integers(1, 50))
+    classes, C = int(rng.integers(2, 8)), 10 ** rng.uniform(-3, 3)
+    X = vectors(rows, dims, decay=rng.uniform(0, 2), mean=10 ** rng.uniform(-2, 1.5), seed=seed)
+    y = labels_for(X, classes, sharpness=10 ** rng.uniform(-1, 1.5), seed=seed)
+    weights = rng.lognormal(size=rows) if seed % 3 == 0 else None
+    assert_optimal(fit(place, X, y, C, weights), X, y, C, weights)

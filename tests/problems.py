@@ -1,0 +1,68 @@
+"""Seeded problems, and their answers by plain float64 arithmetic or by scikit-learn."""
+
+import warnings
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+
+
+def vectors(rows, dims, *, decay=0.7, mean=3.0, dtype=np.float32, seed=0):
+    """Correlated columns with a decaying spectrum, away from the origin."""
+    rng = np.random.default_rng(seed)
+    rotation = np.linalg.qr(rng.standard_normal((dims, dims)))[0]
+    latent = rng.standard_normal((rows, dims)) * np.arange(1, dims + 1) ** -decay
+    return (latent @ rotation + mean * rng.standard_normal(dims)).astype(dtype)
+
+
+def labels_for(X, classes, *, sharpness=2.0, seed=0):
+    """Noisy linear labels, with every class present."""
+    rng = np.random.default_rng(seed)
+    logits = X.astype(np.float64) @ rng.standard_normal((X.shape[1], classes))
+    logits = (logits - logits.mean(axis=0)) / logits.std(axis=0)
+    y = np.argmax(sharpness * logits + rng.gumbel(size=logits.shape), axis=1)
+    y[:classes] = np.arange(classes)
+    return y
+
+
+def dense(X):
+    return (X.toarray() if issparse(X) else np.asarray(X)).astype(np.float64)
+
+
+def exact_variances(X):
+    X = dense(X)
+    return np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2 / (len(X) - 1)
+
+
+def shortfall(X, axes, *, centre=True):
+    X = dense(X)
+    X = X - X.mean(axis=0) if centre else X
+    span = np.linalg.qr(axes.T.astype(np.float64))[0]
+    best = np.sum(np.linalg.svd(X, compute_uv=False)[: len(axes)] ** 2)
+    return 1 - np.sum((X @ span) ** 2) / best
+
+
+def objective(X, y, coef, intercept, C, weights=None):
+    coef = coef.astype(np.float64)
+    logits = dense(X) @ coef.T + intercept
+    if len(coef) == 1:
+        logits = np.column_stack([np.zeros(len(logits)), logits])
+    losses = logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
+    weights = np.ones(len(y)) if weights is None else weights
+    return (weights @ losses + np.sum(coef**2) / (2 * C)) / weights.sum()
+
+
+def optimum(X, y, C, weights=None):
+    """scikit-learn's Newton solver on centred columns, which leaves the problem unchanged."""
+    X = dense(X)
+    X = X - X.mean(axis=0)
+    solver = "newton-cholesky" if X.shape[1] * (y.max() + 1) < 800 else "newton-cg"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it is asked for more digits than there are
+        best = LogisticRegression(C=C, solver=solver, tol=1e-10, max_iter=300).fit(X, y, weights)
+    return objective(X, y, best.coef_, best.intercept_, C, weights)
+
+
+def gap(X, y, coef, intercept, C, weights=None):
+    return objective(X, y, coef, intercept, C, weights) / optimum(X, y, C, weights) - 1
