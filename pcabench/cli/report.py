@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pcabench.cli import options
+from pcabench.errors import InputError
 
 
 def report(
@@ -33,6 +34,11 @@ def report(
         out = unused(options.RESULTS_FOLDER / "report.html")
     elif out.is_dir() or not out.suffix:
         out /= "report.html"
+    targets = [path.resolve() for path in (out, chart, csv) if path is not None]
+    if len(set(targets)) < len(targets):
+        raise InputError("--out, --chart and --csv each need a file of their own.")
+    if chart is not None and chart.suffix.lower() != ".svg":
+        raise InputError(f"The chart is an SVG, so {chart.name} must end in .svg.")
     refuse_existing(out, chart, csv, overwrite=overwrite)
     runs = read_runs(results)
     if chart is not None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from pcabench.cli import options
+from pcabench.errors import InputError
 
 
 def run(
@@ -47,7 +48,7 @@ def run(
     Each cell is saved as it ends. After an interrupt, the same command goes on from there.
     """
     from pcabench.data.files import refuse_existing, write_text
-    from pcabench.measure.store import run_document
+    from pcabench.measure.store import RESULT_NAME, run_document
     from pcabench.measure.table import write_csv
     from pcabench.report.run_page import report_html
     from pcabench.report.run_progress import showing_progress
@@ -56,6 +57,8 @@ def run(
     from pcabench.studies.run import run as study
     from pcabench.studies.run_folder import PAGE_NAME
 
+    if csv is not None and csv.name in (RESULT_NAME, PAGE_NAME):
+        raise InputError(f"A run writes {csv.name} itself. Give --csv another name.")
     refuse_existing(csv, overwrite=overwrite)
     settings: dict[str, Any] = {
         "backends": backends,

@@ -1,8 +1,10 @@
 """The clock, which waits for the device on both sides of whatever it times."""
 
+import hashlib
 import signal
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 STAGES = ("upload", "fit", "transform", "train", "predict", "download")
@@ -30,6 +32,16 @@ def settle() -> None:
         time.sleep(0.005)
         if time.process_time() - before < 0.001:
             return
+
+
+def pace(threads: int) -> float:
+    """Seconds for a fixed task on each thread, which depend on the machine's state alone."""
+    block = bytes(2**23)  # hashing uses no library under test, and releases the interpreter
+    hashlib.sha256(block)
+    with ThreadPoolExecutor(threads) as pool:
+        began = time.perf_counter()
+        list(pool.map(hashlib.sha256, [block] * 2 * threads))
+        return time.perf_counter() - began
 
 
 class Overtaken(BaseException):

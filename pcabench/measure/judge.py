@@ -1,21 +1,28 @@
 """Bring a cell's answers before the referee, solving each reference problem only once."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.source import ArraySource
-from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.data.threads import own_threads
+from pcabench.engine.records import Decomposition
+from pcabench.measure.referee import TARGET, predictions, usable
 from pcabench.measure.referee.decomposition import (
     DecompositionReferee,
     DecompositionScore,
+    malformed,
     projection_faults,
+    scores_of,
 )
-from pcabench.measure.referee.logistic import LogisticReferee
+from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
+from pcabench.measure.referee.predictions import Estimate
 from pcabench.measure.worker import Worker
-from pcabench.measure.workload import Job
+from pcabench.measure.workload import Answer, Job
 
 _CHECKED_ROWS = 256
 CHUNK_BYTES = 2**24
@@ -40,6 +47,17 @@ class Exam:
         return present, labels.astype(np.int32)
 
 
+class Verdict(NamedTuple):
+    error: float | None
+    """The variance shortfall or the objective gap; None if the answer could not be scored."""
+    faults: tuple[str, ...] = ()
+
+    @property
+    def over_target(self) -> float:
+        """At most 1 if, and only if, the answer counts."""
+        return math.inf if self.error is None else (self.error + len(self.faults)) / TARGET
+
+
 class Judge:
     def __init__(self, exam: Exam) -> None:
         self._exam = exam
@@ -62,23 +80,88 @@ class Judge:
             self._exact[key] = DecompositionReferee(
                 self._rows(job.rows), centre=job.reducer == "pca"
             )
-        return self._exact[key].score(fitted, job.components)
+        with own_threads():  # BLAS's pool would spin on into the next timing
+            return self._exact[key].score(fitted, job.components)
 
-    def projection(self, job: Job, fitted: Decomposition, worker: Worker) -> tuple[str, ...]:
-        rows = self._exam.order[: min(job.rows, _CHECKED_ROWS)]
-        return projection_faults(self._exam.X[rows], worker.call("features", 0, len(rows)), fitted)
+    def reduction(self, job: Job, fitted: Decomposition, worker: Worker) -> tuple[Verdict, float]:
+        """The verdict on a decomposition and the worker's scores, and the variance kept."""
+        score, rows = self.decomposition(job, fitted), self._exam.order[: job.rows][:_CHECKED_ROWS]
+        faults = score.faults or projection_faults(
+            self._exam.X[rows], worker.call("features", 0, len(rows)), fitted
+        )
+        return Verdict(score.shortfall, faults), score.variance_kept
 
-    def logistic(self, job: Job, worker: Worker) -> Callable[[LinearModel], float]:
-        """The objective gap on the features that the worker now holds."""
+    def classification(
+        self, job: Job, answer: Answer, worker: Worker
+    ) -> tuple[Verdict, Estimate | None, Estimate | None]:
+        """The verdict on a classifier and its predictions, their accuracy and their macro-F1."""
+        exam, present, said = self._exam, self._exam.labels(job.rows)[0], answer.predictions
+        assert exam.codes is not None
+        assert present is not None
+        assert answer.model is not None
+        verdict = self.logistic(job, worker)(answer)
+        if (
+            said is None
+            or not usable(said, exam.test.shape)
+            or not np.isin(said, range(len(present))).all()
+        ):
+            fault = "the predictions are not one class code for each test row"
+            return Verdict(verdict.error, (*verdict.faults, fault)), None, None
+        said = said.astype(np.int64)
+        if not verdict.faults and (features := self._test_features(job, answer)) is not None:
+            faults = prediction_faults(features, said[self._checked_tests], answer.model)
+            verdict = Verdict(verdict.error, faults)
+        truth, said, classes = exam.codes[exam.test], present[said], int(exam.codes.max()) + 1
+        return (
+            verdict,
+            predictions.accuracy(truth, said),
+            predictions.macro_f1(truth, said, classes),
+        )
+
+    @property
+    def _checked_tests(self) -> slice:
+        return slice(None, None, -(-len(self._exam.test) // _CHECKED_ROWS))
+
+    def _test_features(self, job: Job, answer: Answer) -> HostArray | None:
+        """Of some test rows, by the backend's own axes; None if those are at fault."""
+        X = self._exam.X[self._exam.test[self._checked_tests]].astype(np.float64)
+        if answer.fitted is None:
+            return X
+        return (
+            None
+            if malformed(answer.fitted, job.components, X.shape[1])
+            else scores_of(X, answer.fitted)
+        )
+
+    def logistic(self, job: Job, worker: Worker) -> Callable[[Answer], Verdict]:
+        """Judges models by their objective gap on the features that the worker now holds."""
+        referee = self._logistic_referee(job, worker)
+
+        def verdict(answer: Answer) -> Verdict:
+            assert answer.model is not None
+            try:
+                gap = referee.gap(answer.model) if referee else math.inf
+            except ArithmeticError as error:
+                return Verdict(None, (str(error),))
+            if math.isfinite(gap):
+                return Verdict(gap)
+            what = "coefficients" if referee else "scores"
+            return Verdict(None, (f"the {what} are not finite or have the wrong shape",))
+
+        return verdict
+
+    def _logistic_referee(self, job: Job, worker: Worker) -> LogisticReferee | None:
         if job.reducer is None:
             if job.rows not in self._unreduced:
                 self._unreduced[job.rows] = LogisticReferee(self._rows(job.rows), job.C)
-            return self._unreduced[job.rows].gap
+            return self._unreduced[job.rows]
         digest = worker.call("features_digest")
         if self._latest is None or self._latest[0] != digest:
             self._latest = None
             step = max(1, CHUNK_BYTES // (8 * job.components))
             parts = [worker.call("features", at, at + step) for at in range(0, job.rows, step)]
-            features = ArraySource(np.concatenate(parts), job.labels)
-            self._latest = digest, LogisticReferee(features, job.C)
-        return self._latest[1].gap
+            features = np.concatenate(parts)
+            if not usable(features, (job.rows, job.components)):
+                return None
+            self._latest = digest, LogisticReferee(ArraySource(features, job.labels), job.C)
+        return self._latest[1]

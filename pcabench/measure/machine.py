@@ -64,8 +64,10 @@ def blas_kernels() -> str:
 
 
 def anonymous(message: str) -> str:
-    """An error's text, short and without paths, since result files get shared."""
-    text = re.sub(
-        r"(?<![\w.:/])(?:/[^/\s'\"():,]+)+/([^/\s'\"():,]*)", r"\1", " ".join(message.split())
-    )
+    """An error's text, short and without paths, host or user, since result files get shared."""
+    text = " ".join(message.split())
+    text = re.sub(r"(?<![\w.:/])(?:/[^/\s'\"():,]+)+/([^/\s'\"():,]*)", r"\1", text)
+    for name, stand_in in ((platform.node(), "<host>"), (Path.home().name, "<user>")):
+        if name not in ("", "root"):  # that one names nobody, and turns up in mathematics
+            text = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", stand_in, text)
     return text if len(text) <= 300 else text[:297] + "..."

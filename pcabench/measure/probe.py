@@ -30,4 +30,5 @@ def _probe(name: str, gpu: int | None) -> BackendInfo:
         except WorkerFailure as failure:
             missing = failure.status == "unavailable"
             return replace(info, state="missing" if missing else "broken", reason=failure.detail)
+    facts = {str(name): anonymous(str(fact)) for name, fact in facts.items()}
     return replace(info, versions=versions, facts=facts)

@@ -44,6 +44,11 @@ class Solve:
     def met(self) -> bool:
         return self.error is not None and self.error <= TARGET and not self.faults
 
+    @property
+    def description(self) -> str:
+        shown = [f"{key}={value}" for key, value in self.options.items() if value != self.solver]
+        return ", ".join([self.solver, *shown, f"{self.threads} thread{'s' * (self.threads != 1)}"])
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -66,6 +71,8 @@ class Cell:
     variance_kept: float | None = None
     accuracy: Estimate | None = None
     macro_f1: Estimate | None = None
+    pace: float | None = None
+    """Seconds for one fixed task, timed between the samples. It shows how the machine drifted."""
 
     @property
     def key(self) -> tuple[str, str, int, str, int]:

@@ -14,6 +14,7 @@ from pcabench.measure.typed_json import from_json
 
 FORMAT = "pcabench-run"
 FORMAT_VERSION = 1
+RESULT_NAME = "results.json"
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -36,14 +37,17 @@ def save_run(run: Run, path: Path) -> None:
 
 
 class ForeignFileError(InputError):
-    """Valid JSON that is not a result of `run`."""
+    """A file that never was a result of `run`."""
 
 
 def read_run(path: Path) -> Run:
+    content = path.read_bytes()
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
+        ours = FORMAT.encode() in content[:100] or path.name == RESULT_NAME
+        kind = InputError if ours else ForeignFileError
+        raise kind(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ForeignFileError(f"{path} is not a result of `pcabench run`.")
     if document.get("format_version") != FORMAT_VERSION:
@@ -52,9 +56,21 @@ def read_run(path: Path) -> Run:
             f"reads version {FORMAT_VERSION}. Upgrade pcabench."
         )
     try:
-        return from_json(Run, document)
+        return _checked(from_json(Run, document))
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
+
+
+def _checked(run: Run) -> Run:
+    names = {info.name for info in run.backends}
+    for number, cell in enumerate(run.cells):
+        times = [*(time for stage in cell.samples.values() for time in stage), cell.pace or 1]
+        counts = set(map(len, cell.samples.values()))
+        if cell.backend not in names or min(cell.rows, cell.components) < 1:
+            raise ValueError(f"cells[{number}] has a backend or a size that cannot be")
+        if len(counts) > 1 or min(times) < 0 or (cell.status == "ok" and not cell.seconds):
+            raise ValueError(f"cells[{number}] has times that cannot be")
+    return run
 
 
 def read_runs(paths: Paths) -> list[Run]:
@@ -69,12 +85,14 @@ def read_runs(paths: Paths) -> list[Run]:
         for run in found:
             if run not in runs:
                 runs.append(run)
+    if not runs:
+        raise InputError("No result file was named.")
     return runs
 
 
 def _runs_under(folder: Path) -> list[Run]:
     runs = []
-    for path in sorted(folder.rglob("*.json")):
+    for path in sorted(filter(Path.is_file, folder.rglob("*.json"))):
         try:
             runs.append(read_run(path))
         except ForeignFileError:

@@ -10,7 +10,10 @@ from pcabench.measure.clock import STAGES
 from pcabench.measure.records import Cell, Run
 from pcabench.measure.store import Paths, read_runs
 
-_TEXT = ("backend", "settings", "reducer", "status", "detail", "data", "fingerprint", "hardware")
+_TEXT = (
+    *("backend", "settings", "reducer", "status", "detail", "data", "fingerprint", "hardware"),
+    *("decomposition_solver", "classifier_solver"),
+)
 _COUNTS = ("rows", "components", "dims", "seed")
 
 
@@ -52,6 +55,8 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
         **{f"{stage}_seconds": cell.stage_seconds(stage) for stage in STAGES},
         "variance_shortfall": cell.decomposition and cell.decomposition.error,
         "objective_gap": cell.classifier and cell.classifier.error,
+        "decomposition_solver": cell.decomposition and cell.decomposition.description,
+        "classifier_solver": cell.classifier and cell.classifier.description,
         "variance_kept": cell.variance_kept,
         "host_peak_bytes": cell.host_peak_bytes,
         "device_peak_bytes": cell.device_peak_bytes,
@@ -68,4 +73,5 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
-    write_text(path, safe.to_csv(index=False))
+    # Only the characters of the line ending get quoted, and a bare CR would start a new row.
+    write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))

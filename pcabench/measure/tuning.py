@@ -1,8 +1,8 @@
 """Find a backend's fastest solver, thread count and tolerance that meets the quality target."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from pcabench.backends.protocol import Ladder
@@ -10,10 +10,18 @@ from pcabench.measure.records import Trial
 from pcabench.measure.workload import Choice
 
 # A candidate is dropped once it has taken this many times as long as the leader.
-_BEHIND = 1.3
+_BEHIND = 1.15
 _GRACE_SECONDS = 0.01
 # A time this short, this near the leader's, is taken again before it is believed.
 _NOISY_SECONDS = 0.1
+_NEAR = 1.3
+# Errors go roughly with the square of a tolerance, and ladders have three rungs to a decade.
+_GAIN_A_RUNG = 10 ** (2 / 3)
+_LONGEST_STRIDE = 3
+_SHORT_PASS_SECONDS = 0.5
+
+OUT_OF_TIME = "out_of_time"
+"""The outcome of the first candidate that the time limit left no room for."""
 
 
 class Attempt(Protocol):
@@ -30,32 +38,48 @@ class _Bracket:
     met: float = math.inf
 
 
+@dataclass(frozen=True)
+class _Lesson:
+    """Where a search ended. It only sets where the next one starts."""
+
+    winner: Choice | None = None
+    rungs: dict[int, int] = field(default_factory=dict)
+
+
 class Tuner:
-    """Tunes one stage of one backend, starting each cell from the last cell's winner."""
+    """Tunes one stage of one backend, starting each cell from an earlier cell's winner."""
 
     def __init__(self, thread_counts: list[int]) -> None:
         self._thread_counts = thread_counts
-        self._winner: Choice | None = None
-        self._rungs: dict[int, int] = {}
+        self._last = _Lesson()
+        self._lessons: dict[Hashable, _Lesson] = {}
 
     def tune(
-        self, ladders: list[Ladder], attempt: Attempt, seconds_left: Callable[[], float]
+        self,
+        ladders: list[Ladder],
+        attempt: Attempt,
+        seconds_left: Callable[[], float],
+        kind: Hashable = None,
     ) -> tuple[Choice, list[Trial]]:
-        """The winner, or the nearest miss, and every trial. Stops when the time is used up."""
-        search = _Search(attempt, seconds_left)
+        """The winner, or the nearest miss, and every trial. Stops when the time is used up.
+
+        The search starts from the last one of the same `kind`, or else from the last one.
+        """
+        search, lesson = _Search(attempt, seconds_left), self._lessons.get(kind, self._last)
         ladders = [*ladders, [{}]]  # as shipped is a candidate too
         brackets = [
-            _Bracket(min(self._rungs.get(i, len(ladder) // 4), len(ladder) - 1))
+            _Bracket(min(lesson.rungs.get(i, len(ladder) // 4), len(ladder) - 1))
             for i, ladder in enumerate(ladders)
         ]
         pairs = [(i, threads) for i in range(len(ladders)) for threads in self._thread_counts]
-        if last := self._winner:
+        if last := lesson.winner:
             pairs.sort(key=lambda p: (last.options not in ladders[p[0]], p[1] != last.threads))
         for i, threads in pairs:
             search.climb(ladders[i], brackets[i], threads)
-        self._rungs = {i: int(min(b.met, b.rung)) for i, b in enumerate(brackets)}
-        self._winner = search.best or search.nearest or Choice()
-        return self._winner, search.trials
+        winner = search.best or search.nearest or Choice()
+        rungs = {i: int(b.met) if b.met < math.inf else b.rung for i, b in enumerate(brackets)}
+        self._last = self._lessons[kind] = _Lesson(winner, rungs)
+        return winner, search.trials
 
 
 class _Search:
@@ -67,39 +91,72 @@ class _Search:
         self.trials: list[Trial] = []
 
     def climb(self, ladder: Ladder, known: _Bracket, threads: int) -> None:
-        """Tighten while the target is missed; loosen while it is met or the time is too long."""
-        rung, tried, drops = int(min(known.met, max(known.rung, known.missed + 1))), set(), 0
-        while known.missed < rung < len(ladder) and rung not in tried and self._seconds_left() > 0:
-            tried.add(rung)
-            known.rung = rung
-            outcome = self._try(Choice(ladder[rung], threads), judge=rung < known.met)
-            if outcome == "missed_target":
-                known.missed, rung = rung, rung + 1
-            elif outcome == "met":
-                known.met, rung = min(known.met, rung), rung - 1
-            elif rung == known.missed + 1 or drops:
+        """Close in on the loosest rung that meets the target, for as long as it could win."""
+        rung, drops = int(known.met) if known.met < math.inf else known.rung, 0
+        ceiling = len(ladder)  # from here up, rungs are no faster than one that was tried
+        while known.missed + 1 < ceiling:
+            if self.trials and self.trials[-1].outcome == OUT_OF_TIME:
                 return
-            else:  # too slow here: if the loosest open rung is too, the solver is beaten
-                rung, drops = known.missed + 1, 1
+            rung = known.rung = min(max(rung, known.missed + 1), ceiling - 1)
+            result = self._try(Choice(ladder[rung], threads), judge=rung < known.met)
+            if result is None:  # too slow: try the next looser rung, and then halve what is left
+                ceiling, drops = rung, drops + 1
+                rung = rung - 1 if drops == 1 else (known.missed + rung) // 2
+                continue
+            seconds, error = result
+            if error <= 1:
+                known.met, ceiling = min(known.met, rung), rung
+                rung -= _stride(error)
+            else:
+                known.missed, rung = rung, rung + _stride(error)
+                if seconds > self._best_seconds + _GRACE_SECONDS:
+                    return  # behind already, with more to do
 
-    def _try(self, choice: Choice, judge: bool) -> str:
-        limit = min(_BEHIND * self._best_seconds + _GRACE_SECONDS, self._seconds_left())
-        result = self._attempt(choice, limit, judge)
+    def _try(self, choice: Choice, judge: bool) -> tuple[float, float] | None:
+        behind, left = _BEHIND * self._best_seconds + _GRACE_SECONDS, self._seconds_left()
+        limit = min(behind, left)
+        result = self._attempt(choice, limit, judge) if limit > 0 else None
         if result is None:
-            self.trials.append(Trial(dict(choice.options), choice.threads, "dropped", None))
-            return "dropped"
+            outcome = "dropped" if behind < left or self._seconds_left() > 0 else OUT_OF_TIME
+            self.trials.append(Trial(dict(choice.options), choice.threads, outcome, None))
+            return None
         seconds, error = result
-        outcome = "met" if error <= 1 else "missed_target"
-        if outcome == "met":
-            near = seconds < min(_BEHIND * self._best_seconds, _NOISY_SECONDS)
+        if error <= 1:
+            near = seconds < min(_NEAR * self._best_seconds, _NOISY_SECONDS)
             if near and (again := self._attempt(choice, limit, False)):
                 seconds = min(seconds, again[0])
             if seconds < self._best_seconds:
                 self.best, self._best_seconds = choice, seconds
         elif error < self._nearest_error:
             self.nearest, self._nearest_error = choice, error
+        outcome = "met" if error <= 1 else "missed_target"
         self.trials.append(Trial(dict(choice.options), choice.threads, outcome, seconds))
-        return outcome
+        return seconds, error
+
+
+def _stride(error: float) -> int:
+    """How many rungs away the target probably is. A wrong guess costs trials, not the winner."""
+    if not 0 < error < math.inf:
+        return 1
+    return min(max(round(abs(math.log(error, _GAIN_A_RUNG))), 1), _LONGEST_STRIDE)
+
+
+def best_together(
+    timed: Callable[[Choice, Choice], float], reduce: Choice, train: Choice, seconds: float
+) -> tuple[Choice, Choice]:
+    """Try each stage on one thread within a short pipeline, which took `seconds` as it is.
+
+    A thread pool spins for about a tenth of a second after its stage, and can slow the next
+    stage by more than it saved. Tuning the stages apart does not show that.
+    """
+    given = reduce, train
+    if seconds >= _SHORT_PASS_SECONDS:
+        return given
+    pairs = (replace(reduce, threads=1), train), (reduce, replace(train, threads=1))
+    rivals = [(timed(*pair), pair) for pair in pairs if pair != given]
+    fastest, best = min(rivals, key=lambda rival: rival[0], default=(seconds, given))
+    # The pass that took `seconds` was the coldest, so it gets a second chance.
+    return best if fastest < seconds and fastest < timed(*given) else given
 
 
 def thread_counts(most: int) -> list[int]:

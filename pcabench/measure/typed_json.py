@@ -1,5 +1,6 @@
 """Read JSON back into the frozen dataclasses that it was written from, checking each type."""
 
+import sys
 import types
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
@@ -14,7 +15,7 @@ def from_json(kind: Any, value: Any, where: str = "") -> Any:
     if origin in (types.UnionType, Union):
         if value is None and type(None) in arguments:
             return None
-        if type(value) in arguments:
+        if type(value) in arguments and type(value) is not float:
             return value
         return from_json(arguments[0], value, where)
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
@@ -27,8 +28,9 @@ def from_json(kind: Any, value: Any, where: str = "") -> Any:
         return tuple(from_json(arguments[0], item, f"{where}[{i}]") for i, item in enumerate(value))
     if origin is dict and isinstance(value, dict):
         return {key: from_json(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
-    if kind is float and type(value) is int:
-        return float(value)
-    if kind is Any or type(value) is kind or (origin is Literal and value in arguments):
+    if kind is float:
+        if type(value) in (int, float) and abs(value) <= sys.float_info.max:
+            return float(value)
+    elif kind is Any or type(value) is kind or (origin is Literal and value in arguments):
         return value
     raise ValueError(f"{where} cannot be {str(value)[:40]!r}".lstrip("."))

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -12,8 +13,10 @@ from threadpoolctl import ThreadpoolController
 from pcabench.backends.protocol import Backend, Options, Task, Training
 from pcabench.data.arrays import Array, HostArray
 from pcabench.engine.records import Decomposition, LinearModel
-from pcabench.measure.clock import Clock, Overtaken, give_up_after, settle
+from pcabench.measure.clock import Clock, Overtaken, give_up_after, pace, settle
 from pcabench.measure.memory import host_peak
+
+Record = TypeVar("Record", Decomposition, LinearModel)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Workload:
         self._kept: Array = None
 
     def allocate(self, name: str, shape: tuple[int, int], dtype: str) -> None:
+        self._kept = None
+        self._arrays.pop(name, None)  # or the old and the new would be held together
         self._arrays[name] = np.empty(shape, dtype)
 
     def fill(self, name: str, start: int, rows: HostArray) -> None:
@@ -66,6 +71,11 @@ class Workload:
 
     def begin(self, job: Job) -> None:
         self._job, self._kept = job, None
+        self._pools = ThreadpoolController()  # a library may load its pools on first use
+
+    def pace(self, threads: int) -> float:
+        with _undisturbed():
+            return pace(threads)
 
     def timed_pass(self, reduce: Choice, train: Choice) -> Answer:
         self._kept = None
@@ -106,8 +116,8 @@ class Workload:
             output = backend.download(predictions if training else X)
         answer = Answer(
             clock.seconds,
-            fitted and replace(fitted, native=None),
-            model and replace(model, native=None),
+            _plain(fitted, Decomposition) if job.reducer else None,
+            _plain(model, LinearModel) if training else None,
             output if training else None,
         )
         return answer, X
@@ -139,11 +149,11 @@ class Workload:
                 if task == "logistic" and training:
                     with clock.stage("train"):
                         model = backend.fit_logistic(self._kept, training, choice.options)
-                    return Answer(clock.seconds, model=replace(model, native=None))
+                    return Answer(clock.seconds, model=_plain(model, LinearModel))
                 with clock.stage("fit"):
                     fitted = self._decompose(self._kept, choice)
                     backend.project(self._kept, fitted, choice.options)
-                return Answer(clock.seconds, fitted=replace(fitted, native=None))
+                return Answer(clock.seconds, fitted=_plain(fitted, Decomposition))
         except Overtaken:
             return None
 
@@ -156,6 +166,13 @@ class Workload:
         for start in range(0, self._job.rows, 16384):
             digest.update(np.ascontiguousarray(self.features(start, start + 16384)).data)
         return digest.hexdigest()
+
+
+def _plain(returned: object, kind: type[Record]) -> Record:
+    """A backend's record, without the library's own object."""
+    if not isinstance(returned, kind):
+        raise TypeError(f"the backend returned {type(returned).__name__}, not {kind.__name__}")
+    return replace(returned, native=None)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,6 +28,7 @@ _STYLE: Any = {
     "font.size": 9.5,
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
+    "svg.fonttype": "none",  # the reader's browser has the fonts for any script
     "svg.hashsalt": "pcabench",
     "text.parse_math": False,  # a label such as $x^$ is text
 }
@@ -40,8 +42,10 @@ def style() -> Iterator[None]:
 
 def svg(figure: Figure) -> str:
     text = io.StringIO()
-    figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s)Glyph .* missing from font|.* does not support")
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return "\n".join(map(words.printable, text.getvalue().split("\n")))  # XML has no control codes
 
 
 def embedded(figure: Figure) -> str:

@@ -41,9 +41,7 @@ def main_chart(runs: list[Run]) -> str:
     """Accuracy against time by itself, as SVG."""
     group, *others = comparisons(runs)
     if others:
-        raise InputError(
-            "These results hold different data or settings, which cannot share a chart."
-        )
+        raise InputError(f"{run_text.separation([group, *others])} Chart them one at a time.")
     if group.main_size is None:
         raise InputError("No cell finished, so there is nothing to draw.")
     with page.style():

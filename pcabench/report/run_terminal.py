@@ -36,10 +36,15 @@ def _print_cells(out: Console, group: Comparison) -> None:
     points.sort(key=lambda p: (p.problem, p.cell.status != "ok", p.cell.seconds or 0))
     header = ["k", "backend", "total", "fit"]
     header += ["train", "accuracy", "F1"] if group.labelled else ["transform", "variance"]
+    # Devices' names are too long for a column, so they are numbered.
+    devices = list(dict.fromkeys(p.hardware for p in points if p.hardware in p.series))
     lines = []
     for point in points:
         cell = point.cell
-        line = ["all" if cell.reducer == "none" else str(cell.components), run_text.name(point)]
+        name = run_text.name(point)
+        if point.hardware in devices:
+            name = name.replace(f" on {point.hardware}", f"[{devices.index(point.hardware) + 1}]")
+        line = ["all" if cell.reducer == "none" else str(cell.components), name]
         line += [words.duration(cell.seconds), words.duration(cell.stage_seconds("fit"))]
         if group.labelled:
             line.append(words.duration(cell.stage_seconds("train")))
@@ -49,5 +54,7 @@ def _print_cells(out: Console, group: Comparison) -> None:
                 words.duration(cell.stage_seconds("transform")),
                 words.share(cell.variance_kept),
             ]
-        lines.append([*line, cell.status + " *" * (point in front)])
+        lines.append([*line, cell.status.removesuffix("_target") + " *" * (point in front)])
     table(out, [*header, "status"], lines, left=(1, len(header)))
+    for number, device in enumerate(devices, 1):
+        say(out, f"[{number}] {device}")

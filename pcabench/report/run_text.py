@@ -1,12 +1,17 @@
 """A run's findings as sentences, for both the terminal and the page."""
 
+import math
 from collections import Counter
+from itertools import combinations
 
 from pcabench.measure.records import Cell, Solve
+from pcabench.measure.tuning import OUT_OF_TIME
 from pcabench.report import words
-from pcabench.studies.summary import TIMED_PARTS, Comparison, Point, SpeedUp
+from pcabench.studies.summary import TIMED_PARTS, Comparison, Point, SpeedUp, differences
 
 PART_NAMES = {"pipeline": "whole pipeline", "fit": "decomposition", "train": "logistic regression"}
+# A machine whose own speed moved by more than this factor was not fit to time on.
+_UNSTEADY = 1.25
 
 
 def width(cell: Cell) -> str:
@@ -24,10 +29,7 @@ def speed_up(found: SpeedUp) -> str:
 
 
 def options(solve: Solve | None) -> str:
-    if solve is None:
-        return words.MISSING
-    shown = [f"{key}={value}" for key, value in solve.options.items() if value != solve.solver]
-    return ", ".join([solve.solver, *shown, f"{solve.threads} thread{'s' * (solve.threads != 1)}"])
+    return words.MISSING if solve is None else solve.description
 
 
 def problem(comparison: Comparison) -> str:
@@ -51,9 +53,9 @@ def answer(comparison: Comparison) -> list[str]:
         return ["No cell finished at the quality target, so there is no winner."]
     cell, top = buy.cell, comparison.front(rows)[-1]
     found = f"{name(buy)}, {width(cell)}: {words.duration(cell.seconds)}"
-    if cell.accuracy is None:
+    if not comparison.labelled:
         lines = [
-            f"Fastest at {rows:,} rows: {found}, "
+            f"Fastest within a point of the most variance kept at {rows:,} rows: {found}, "
             f"keeping {words.share(cell.variance_kept)} of the variance."
         ]
     else:
@@ -88,13 +90,14 @@ def _engine_lines(comparison: Comparison, buy: Point) -> list[str]:
     if behind:
         worst = min(behind, key=lambda pair: pair.ratio)
         lines.append(
-            f"The engine is not the fastest in {len(behind)} of {len(found)} comparisons. "
+            f"The engine is slower than another library in {len(behind)} of {len(found)} "
+            "comparisons. "
             f"At worst, the {PART_NAMES[worst.part]} at {worst.point.cell.rows:,} rows and "
             f"{width(worst.point.cell)} runs at {speed_up(worst)} "
             f"the speed of {name(worst.against)}."
         )
     if level := [pair for pair in found if pair.level]:
-        parts = " and ".join(dict.fromkeys(PART_NAMES[pair.part] for pair in level))
+        parts = ", ".join(dict.fromkeys(PART_NAMES[pair.part] for pair in level))
         lines.append(
             f"In {len(level)} of {len(found)} comparisons ({parts}), the engine is within noise "
             "of another library."
@@ -125,11 +128,30 @@ def notes(comparison: Comparison) -> list[str]:
         found.append(
             "Tuning was off. Libraries as shipped can be several times slower than their best."
         )
+    cells = [point.cell for point in comparison.points]
+    if hurried := sum(map(_tuned_in_haste, cells)):
+        found.append(
+            f"The time limit cut tuning short in {hurried} of the cells, so those may be slower "
+            "than their backend's best. Raise --timeout."
+        )
+    drift = math.exp(max((point.drift for point in comparison.points), default=0))
+    if drift > _UNSTEADY:
+        found.append(
+            f"The machine's own speed varied by up to {words.times(drift)} between cells, as when "
+            "other work is running. The speed-up intervals are wider by that much."
+        )
     return list(dict.fromkeys(found))
 
 
+def _tuned_in_haste(cell: Cell) -> bool:
+    solves = (solve for solve in (cell.decomposition, cell.classifier) if solve)
+    return any(trial.outcome == OUT_OF_TIME for solve in solves for trial in solve.trials)
+
+
 def separation(groups: list[Comparison]) -> str:
+    causes = (differences(a.runs[0], b.runs[0]) for a, b in combinations(groups, 2))
+    what = " and ".join(dict.fromkeys(cause for found in causes for cause in found))
     return (
-        f"These results hold {len(groups)} different problems (other data, seed, reducer or C). "
-        "They cannot share a curve, so each is shown by itself."
+        f"These results hold {len(groups)} problems, with different {what}. "
+        "They cannot share a curve."
     )

@@ -25,14 +25,15 @@ def table(
     out: Console, header: Sequence[str], rows: Iterable[Sequence[str]], left: Iterable[int] = ()
 ) -> None:
     """`left` numbers the columns of words; the others hold figures and align right."""
-    made, words = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True), set(left)
+    made, words = (
+        Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False),
+        set(left),
+    )
     for number, name in enumerate(header):
         made.add_column(name, justify="left" if number in words else "right", overflow="fold")
     for row in rows:
         made.add_row(*(Text(printable(value)) for value in row))
-    if out.is_terminal:
-        out.print(made)
-        return
     with out.capture() as drawn:
         out.print(made)
-    out.out("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    lines = (line.rstrip() for line in drawn.get().splitlines())
+    print("", *lines, "", sep="\n", file=out.file)

@@ -39,7 +39,9 @@ def interval(estimate: Estimate | None) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.2f}x" if ratio < 2 else f"{ratio:.1f}x" if ratio < 20 else f"{ratio:,.0f}x"
+    if ratio < 0.1:
+        return f"{ratio:.2g}x"
+    return f"{ratio:.2f}x" if ratio < 1.995 else f"{ratio:.1f}x" if ratio < 20 else f"{ratio:,.0f}x"
 
 
 def printable(text: str) -> str:

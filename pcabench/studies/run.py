@@ -2,11 +2,11 @@
 
 import math
 import os
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,18 +14,19 @@ from pcabench import __version__
 from pcabench.backends.registry import backend_names
 from pcabench.data.checks import check_finite
 from pcabench.data.load import load
-from pcabench.data.threads import own_threads
+from pcabench.data.threads import cpu_count, own_threads
 from pcabench.errors import InputError, UnavailableError
 from pcabench.measure.cells import CellRunner
 from pcabench.measure.judge import Exam, Judge
 from pcabench.measure.machine import describe_machine
 from pcabench.measure.probe import probe
 from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
-from pcabench.measure.store import save_run
+from pcabench.measure.store import RESULT_NAME, save_run
 from pcabench.studies import run_plan
 from pcabench.studies.backends import how_to_install
 from pcabench.studies.penalty import fixed_C
-from pcabench.studies.run_folder import RESULT_NAME, claimed, folder_under
+from pcabench.studies.run_folder import claimed, folder_under
+from pcabench.studies.run_forecast import Forecast
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,7 +118,7 @@ def run(
     widths = run_plan.component_counts(widths, sizes[-1], exam.X.shape[1])
 
     found = probe(names or backend_names(), device)
-    _need_one(found)
+    _need_one(found, device)
     with own_threads() as allowed:
         settings = RunSettings(
             backends=tuple(names or (info.name for info in found if info.state != "missing")),
@@ -128,7 +129,7 @@ def run(
             C_chosen=exam.C is not None and C == "auto",
             test_rows=len(exam.test),
             seed=int(seed),
-            threads=int(threads or allowed),
+            threads=min(int(threads or allowed), cpu_count()),
             gpu=device,
             repeats=int(repeats),
             timeout=float(timeout),
@@ -137,7 +138,7 @@ def run(
         )
     created = datetime.now(UTC).isoformat(timespec="seconds")
     fresh = Run(
-        __version__, created, settings, dataset.identity(), describe_machine(), found, notes
+        __version__, created, settings, run_plan.identity(dataset), describe_machine(), found, notes
     )
 
     folder = Path(out) if out is not None else None
@@ -160,8 +161,8 @@ def _check_numbers(
         "repeats": (repeats, 1),
     }
     for name, (value, least) in limits.items():
-        if value is not None and value < least:
-            raise InputError(f"{name} must be at least {least}, not {value}.")
+        if value is not None and not (isinstance(value, Integral) and value >= least):
+            raise InputError(f"{name} must be a whole number of at least {least}, not {value}.")
     if not 0 < timeout < math.inf:
         raise InputError(f"timeout must be a number of seconds above 0, not {timeout}.")
 
@@ -177,7 +178,11 @@ def _names(backends: Iterable[str] | str | None) -> list[str]:
     return names
 
 
-def _need_one(found: tuple[BackendInfo, ...]) -> None:
+def _need_one(found: tuple[BackendInfo, ...], device: int | None) -> None:
+    if device is not None:  # whoever names a GPU is not served by the CPU alone
+        found = tuple(info for info in found if info.device == "gpu")
+        if not found:
+            raise InputError("device chooses a GPU, and none of these backends runs on one.")
     if not any(info.state == "available" for info in found):
         raise UnavailableError(
             " ".join(
@@ -195,7 +200,7 @@ def _measure(
     stored = {cell.key for cell in record.cells}
     todo = [cell for cell in planned if cell.key not in stored]
     infos = {info.name: info for info in record.backends}
-    judge, forecast = Judge(exam), _Forecast(todo)
+    judge, forecast = Judge(exam), Forecast(todo)
 
     def keep(cell: Cell) -> None:
         nonlocal record
@@ -222,26 +227,3 @@ def _measure(
                     )
                 )
     return record
-
-
-class _Forecast:
-    """Time left, from the pace so far: each backend's own once it has one."""
-
-    def __init__(self, todo: list[Cell]) -> None:
-        self._todo = {cell.key: cell for cell in todo}
-        self._spent: dict[str, tuple[float, float]] = {}
-        self._last = time.monotonic()
-
-    @staticmethod
-    def _weight(cell: Cell) -> float:
-        return (cell.rows + 3000) * (cell.components + 200) * (2 if cell.settings == "tuned" else 1)
-
-    def after(self, cell: Cell) -> float:
-        del self._todo[cell.key]
-        seconds, weight = self._spent.get(cell.backend, (0.0, 0.0))
-        now = time.monotonic()
-        self._spent[cell.backend] = seconds + now - self._last, weight + self._weight(cell)
-        self._last = now
-        paces = {name: seconds / weight for name, (seconds, weight) in self._spent.items()}
-        slowest = max(paces.values())
-        return sum(paces.get(c.backend, slowest) * self._weight(c) for c in self._todo.values())

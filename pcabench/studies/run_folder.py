@@ -14,9 +14,8 @@ from typing import Any
 from pcabench.data.files import refuse_existing
 from pcabench.errors import InputError
 from pcabench.measure.records import Run
-from pcabench.measure.store import read_run
+from pcabench.measure.store import RESULT_NAME, read_run
 
-RESULT_NAME = "results.json"
 PAGE_NAME = "report.html"
 
 
@@ -36,7 +35,7 @@ def _conditions(run: Run) -> dict[str, Any]:
 def folder_under(parent: Path, fresh: Run) -> Path:
     """A folder named for the run: that of an unfinished one like it, or else a new one."""
     digest = hashlib.sha256(repr(_conditions(fresh)).encode()).hexdigest()[:6]
-    stem = re.sub(r"[^\w.-]+", "-", Path(fresh.data.name).stem).strip("-.")
+    stem = re.sub(r"[^\w.-]+", "-", Path(fresh.data.name).stem).strip("-.")[:60]
     folders = (parent / f"{stem}-{digest}{f'-{n}' * (n > 1)}" for n in count(1))
     return next(
         folder
@@ -48,6 +47,8 @@ def folder_under(parent: Path, fresh: Run) -> Path:
 @contextmanager
 def claimed(folder: Path, fresh: Run, overwrite: bool) -> Iterator[Run]:
     """Lock the folder, and yield the run to go on with: the stored one, or `fresh`."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, where a folder for the results should go.")
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:
@@ -57,6 +58,7 @@ def claimed(folder: Path, fresh: Run, overwrite: bool) -> Iterator[Run]:
             raise InputError(f"Another run is writing to {folder}.") from None
         if overwrite or not (folder / RESULT_NAME).exists():
             refuse_existing(folder / PAGE_NAME, overwrite=overwrite)
+            (folder / PAGE_NAME).unlink(missing_ok=True)  # it would describe the run before
             yield fresh
         else:
             yield _resumable(folder / RESULT_NAME, fresh)

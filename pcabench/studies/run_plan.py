@@ -5,9 +5,11 @@ from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
+import psutil
 
 from pcabench.data.arrays import HostArray
-from pcabench.data.dataset import Dataset
+from pcabench.data.checks import checked_dtype
+from pcabench.data.dataset import DataIdentity, Dataset
 from pcabench.data.splits import CROSS_VALIDATE_BELOW, make_splits, nested_order
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError
@@ -37,7 +39,17 @@ def synthetic_exam(
     No part depends on `most_rows`, so runs of different sizes can share a chart.
     """
     chunks = -(-max(most_rows, CROSS_VALIDATE_BELOW if classes else 0) // _SYNTHETIC_CHUNK)
-    data = synthetic(_SYNTHETIC_TEST_ROWS + chunks * _SYNTHETIC_CHUNK, dims, classes, dtype, seed)
+    rows = _SYNTHETIC_TEST_ROWS + chunks * _SYNTHETIC_CHUNK
+    needed, memory = (
+        rows * dims * np.dtype(checked_dtype(dtype)).itemsize,
+        psutil.virtual_memory().total,
+    )
+    if needed > memory:
+        raise InputError(
+            f"{rows:,} x {dims:,} synthetic values take {needed / 1e9:,.0f} GB, "
+            f"and this machine has {memory / 1e9:,.0f} GB."
+        )
+    data = synthetic(rows, dims, classes, dtype, seed)
     data = replace(data, recipe={key: value for key, value in data.recipe.items() if key != "rows"})
     rng, codes = np.random.default_rng(seed), _strata(data)
     starts = range(_SYNTHETIC_TEST_ROWS, len(codes), _SYNTHETIC_CHUNK)
@@ -45,6 +57,16 @@ def synthetic_exam(
         [at + nested_order(codes[at : at + _SYNTHETIC_CHUNK], rng) for at in starts]
     )
     return data, _exam(data, order, np.arange(_SYNTHETIC_TEST_ROWS if classes else 0), seed, C)
+
+
+def identity(data: Dataset) -> DataIdentity:
+    """A recipe without a row count names an endless stream, however much of it was drawn."""
+    found = data.identity()
+    if data.recipe and "rows" not in data.recipe:
+        stream = Dataset(data.X[:1], recipe=data.recipe)
+        return replace(found, fingerprint=stream.identity().fingerprint)
+    # A file's name need not be valid Unicode, and a page must be.
+    return replace(found, name=found.name.encode(errors="backslashreplace").decode())
 
 
 def data_exam(data: Dataset, seed: int, C: float | None) -> tuple[Exam, tuple[str, ...]]:

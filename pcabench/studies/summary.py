@@ -1,19 +1,22 @@
 """What one or more runs add up to: series, the Pareto front, speed-ups and the answer."""
 
 import math
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from statistics import median, variance
 
 from scipy.special import stdtrit
 
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.measure.records import Cell, Run
+from pcabench.measure.referee.predictions import Z_95
 from pcabench.measure.table import hardware
 
 LIKE_FOR_LIKE = (("sklearn", "cuml"), ("numpy", "cupy"), ("sklearn", "sklearn-cupy"))
 NEAR_BEST = 0.01
 """A cell this close to the best accuracy counts as equally good."""
 TIMED_PARTS = ("pipeline", "fit", "train")
+_MAD_TO_SIGMA = 1.4826
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Point:
     cell: Cell
     series: str
     hardware: str
+    drift: float = 0.0
+    """How far the machine's own speed may have moved this cell's times, as a log ratio."""
 
     @property
     def ours(self) -> bool:
@@ -94,9 +99,16 @@ class Comparison:
         return sorted(met, key=lambda point: point.cell.seconds or math.inf)
 
     def front(self, rows: int) -> list[Point]:
-        """The cells that no faster cell matches in quality."""
-        front: list[Point] = []
+        """The cells that no faster cell matches in quality.
+
+        Cells that solved one problem to the target are equal in quality, though they may differ
+        in a test row or two. Only the fastest of them is a candidate.
+        """
+        fastest: dict[tuple[int, int, str], Point] = {}
         for point in self.winners(rows):
+            fastest.setdefault(point.problem, point)
+        front: list[Point] = []
+        for point in fastest.values():
             if not front or quality(point.cell) > quality(front[-1].cell):
                 front.append(point)
         return front
@@ -132,8 +144,7 @@ class Comparison:
 
 def quality(cell: Cell) -> float:
     """Test accuracy, or without labels the share of variance kept."""
-    # Rounding keeps the last digits of one shared answer from putting a slower cell on the front.
-    return cell.accuracy.value if cell.accuracy else round(cell.variance_kept or 0.0, 4)
+    return cell.accuracy.value if cell.accuracy else cell.variance_kept or 0.0
 
 
 def _against_fastest(point: Point, others: list[Point], part: str) -> list[SpeedUp]:
@@ -141,28 +152,45 @@ def _against_fastest(point: Point, others: list[Point], part: str) -> list[Speed
     if not rivals or not point.samples(part):
         return []
     rival = min(rivals, key=lambda other: median(other.samples(part)))
-    return [SpeedUp(part, point, rival, *ratio_interval(rival.samples(part), point.samples(part)))]
+    drift = math.hypot(point.drift, rival.drift)
+    return [
+        SpeedUp(
+            part, point, rival, *ratio_interval(rival.samples(part), point.samples(part), drift)
+        )
+    ]
 
 
 def ratio_interval(
-    slow: tuple[float, ...], fast: tuple[float, ...]
+    slow: tuple[float, ...], fast: tuple[float, ...], drift: float = 0.0
 ) -> tuple[float, float | None, float | None]:
-    """The ratio of the medians, with the width of Welch's 95% interval on the log times."""
+    """The ratio of the medians and its 95% interval.
+
+    Welch's interval on the log times covers the spread within each cell. Cells are measured one
+    after another, so the `drift` of the machine between them is added in quadrature.
+    """
     ratio = median(slow) / median(fast)
-    if min(len(slow), len(fast)) < 2:
+    if min(len(slow), len(fast)) < 3:  # two samples say next to nothing about their spread
         return ratio, None, None
     parts = [(variance(map(math.log, times)) / len(times), len(times)) for times in (slow, fast)]
     total = sum(part for part, _ in parts)
     freedom = total**2 / sum(part**2 / (n - 1) for part, n in parts) if total else 1
-    width = math.exp(stdtrit(freedom, 0.975) * math.sqrt(total))
+    width = math.exp(math.hypot(stdtrit(freedom, 0.975) * math.sqrt(total), drift))
     return ratio, ratio / width, ratio * width
+
+
+def drifts(run: Run) -> list[float]:
+    """For each cell, how far the pace of the run's cells ranges, or its own if that is further."""
+    logs = [math.log(cell.pace) for cell in run.cells if cell.pace] or [0.0]
+    usual = median(logs)
+    spread = Z_95 * _MAD_TO_SIGMA * median(abs(log - usual) for log in logs)
+    return [max(spread, abs(math.log(c.pace) - usual) if c.pace else 0) for c in run.cells]
 
 
 def comparisons(runs: list[Run]) -> list[Comparison]:
     """Group runs by problem. Other data, another split or another C never shares a group."""
     groups: list[Comparison] = []
     for run in runs:
-        group = next((g for g in groups if _same_problem(g.runs[0], run)), None)
+        group = next((g for g in groups if not differences(g.runs[0], run)), None)
         if group is None:
             groups.append(group := Comparison())
         group.runs.append(run)
@@ -171,34 +199,47 @@ def comparisons(runs: list[Run]) -> list[Comparison]:
     return groups
 
 
-def _same_problem(a: Run, b: Run) -> bool:
-    def identity(run: Run) -> tuple[object, ...]:
-        return run.data.fingerprint, run.settings.seed, run.settings.reducer, run.settings.test_rows
-
-    return identity(a) == identity(b) and math.isclose(
-        a.settings.C or 0, b.settings.C or 0, rel_tol=2e-3
-    )
+def differences(a: Run, b: Run) -> list[str]:
+    """What keeps two runs off one curve."""
+    ours, theirs = a.settings, b.settings
+    if a.data.fingerprint != b.data.fingerprint:
+        return ["data"]
+    same = {
+        "seed": ours.seed == theirs.seed,
+        "reducer": ours.reducer == theirs.reducer,
+        "test rows": ours.test_rows == theirs.test_rows,
+        "C": math.isclose(ours.C or 0, theirs.C or 0, rel_tol=2e-3),
+    }
+    return [name for name, equal in same.items() if not equal]
 
 
 def _points(runs: list[Run]) -> list[Point]:
     """A series is one backend on one device. A cell measured again starts a further series."""
-    lines: dict[tuple[str, str], list[tuple[object, list[Cell]]]] = {}
+    lines: dict[tuple[str, str], list[tuple[object, list[Point]]]] = {}
     for run in runs:
         for info in run.backends:
-            cells = [cell for cell in run.cells if cell.backend == info.name]
-            if not cells:
+            device = hardware(run, info.name)
+            found = [
+                Point(cell, "", device, drift)
+                for cell, drift in zip(run.cells, drifts(run), strict=True)
+                if cell.backend == info.name
+            ]
+            if not found:
                 continue
-            same = lines.setdefault((info.name, hardware(run, info.name)), [])
-            setup, keys = (run.pcabench, info.versions, info.facts), {cell.key for cell in cells}
-            open_ = (line for s, line in same if s == setup and not keys & {c.key for c in line})
+            same = lines.setdefault((info.name, device), [])
+            setup, keys = (run.pcabench, info.versions, info.facts), {p.cell.key for p in found}
+            open_ = (
+                line for s, line in same if s == setup and not keys & {p.cell.key for p in line}
+            )
             if (line := next(open_, None)) is None:
                 same.append((setup, line := []))
-            line.extend(cells)
-    machines = {(run.machine, run.settings.threads) for run in runs}
+            line.extend(found)
+    one_machine = len({(run.machine, run.settings.threads) for run in runs}) == 1
+    devices = Counter(backend for backend, _ in lines)
     points = []
     for (backend, device), same in lines.items():
-        name = backend if len(machines) == 1 else f"{backend} on {device}"
-        for number, (_, cells) in enumerate(same, 1):
+        name = backend if one_machine and devices[backend] == 1 else f"{backend} on {device}"
+        for number, (_, line) in enumerate(same, 1):
             series = name if len(same) == 1 else f"{name} (run {number})"
-            points += [Point(cell, series, device) for cell in cells]
+            points += [replace(point, series=series) for point in line]
     return points

@@ -7,7 +7,7 @@ import numpy as np
 from pcabench.data.arrays import HostArray
 from pcabench.data.source import Block, Source
 from pcabench.engine.records import Decomposition
-from pcabench.measure.referee import TARGET
+from pcabench.measure.referee import TARGET, usable
 
 # A solver within the target may be this far off in what it claims about its own axes.
 _CLAIM_LIMIT = 1e-2
@@ -49,11 +49,9 @@ class DecompositionReferee:
         return np.sum((axes @ self._scatter) * axes, axis=1)
 
     def score(self, fitted: Decomposition, k: int) -> DecompositionScore:
+        if faults := malformed(fitted, k, len(self._mean)):
+            return DecompositionScore(1.0, 0.0, faults)
         axes = fitted.axes.astype(np.float64)
-        if axes.shape != (k, len(self._mean)) or not np.isfinite(axes).all():
-            return DecompositionScore(
-                1.0, 0.0, ("the axes are not finite or have the wrong shape",)
-            )
         best, total = self._best[k - 1], self._best[-1]
         if best == 0:
             return DecompositionScore(0.0, 1.0)
@@ -87,11 +85,25 @@ class DecompositionReferee:
         return tuple(fault for fault, error in errors.items() if not error <= _CLAIM_LIMIT)
 
 
+def malformed(fitted: Decomposition, k: int, dims: int) -> tuple[str, ...]:
+    parts = {"axes": (fitted.axes, (k, dims)), "variances": (fitted.variances, (k,))}
+    if fitted.mean is not None:
+        parts["column means"] = fitted.mean, (dims,)
+    return tuple(
+        f"the {name} are not finite or have the wrong shape"
+        for name, (values, shape) in parts.items()
+        if not usable(values, shape)
+    )
+
+
+def scores_of(X: HostArray, fitted: Decomposition) -> HostArray:
+    return (X.astype(np.float64) - (0 if fitted.mean is None else fitted.mean)) @ fitted.axes.T
+
+
 def projection_faults(X: HostArray, scores: HostArray, fitted: Decomposition) -> tuple[str, ...]:
     """Whether a backend's scores for the rows `X` are those that its own axes give."""
-    moved = X.astype(np.float64) - (0 if fitted.mean is None else fitted.mean)
-    expected = moved @ fitted.axes.T
-    if scores.shape == expected.shape and (
+    expected = scores_of(X, fitted)
+    if usable(scores, expected.shape) and (
         np.linalg.norm(scores - expected) <= _CLAIM_LIMIT * np.linalg.norm(expected)
     ):
         return ()

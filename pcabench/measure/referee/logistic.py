@@ -7,10 +7,13 @@ from pcabench.data.arrays import HostArray
 from pcabench.data.source import Block, Source
 from pcabench.data.threads import own_threads
 from pcabench.engine.records import LinearModel
+from pcabench.measure.referee import usable
 
 # Newton's method has converged when a step promises less than this share of the objective.
 _SETTLED = 1e-7
 _MOST_STEPS = 200
+# Rounding may tip a row whose best two logits are this close, as a share of the usual spread.
+_TIE = 1e-2
 
 
 class LogisticReferee:
@@ -22,15 +25,18 @@ class LogisticReferee:
     def __init__(self, source: Source, C: float) -> None:
         self._source = source
         self._rows, dims = source.shape
+        classes = 1 + int(max(source.map(lambda block: np.asarray(block.labels).max(initial=0))))
+        self._shape = 1 if classes == 2 else classes, dims
         self._penalty = np.append(np.full(dims, 1 / (C * self._rows)), 0.0)
         self._block_rows = max(256, 2**18 // dims)
         self._optimum: float | None = None
 
     def gap(self, model: LinearModel) -> float:
         """The relative excess of the model's objective over the optimum."""
-        W = np.column_stack([model.coef, model.intercept]).astype(np.float64)
-        if W.shape[1] != len(self._penalty) or not np.isfinite(W).all():
+        shape = self._shape
+        if not (usable(model.coef, shape) and usable(model.intercept, shape[:1])):
             return np.inf
+        W = np.column_stack([model.coef, model.intercept]).astype(np.float64)
         with own_threads():
             value = self._objective(W)
             if self._optimum is None:
@@ -123,6 +129,17 @@ class LogisticReferee:
         )
         step = np.nan_to_num(flat).reshape(W.shape) + common
         return step, abs(float(np.sum(step * gradient))) / 2
+
+
+def prediction_faults(X: HostArray, said: HostArray, model: LinearModel) -> tuple[str, ...]:
+    """Whether a backend's classes for the rows `X` are those that its own coefficients give."""
+    logs = _log_probabilities(
+        np.column_stack([X, np.ones(len(X))]), np.column_stack([model.coef, model.intercept])
+    )
+    best = logs.max(axis=0)
+    if np.all(best - logs[said, np.arange(len(X))] <= _TIE * np.mean(best - logs.min(axis=0))):
+        return ()
+    return ("the predictions do not follow from the coefficients",)
 
 
 def _widen(block: Block) -> HostArray:
