@@ -1,0 +1,142 @@
+import math
+
+import numpy as np
+import pytest
+
+from pcabench.measure.tuning import OUT_OF_TIME, Tuner, best_together, thread_counts
+from pcabench.measure.workload import Choice
+
+RUNGS = 20
+
+
+class Library:
+    """Solvers, each with its loosest good rung and its seconds a rung for each thread count."""
+
+    def __init__(self, gain=4.6, **solvers):
+        self.solvers, self.gain = solvers, gain
+        self.ladders = [[{"solver": s, "rung": r} for r in range(RUNGS)] for s in solvers]
+        self.spent, self.calls = 0.0, []
+
+    def seconds(self, choice):
+        if not choice.options:
+            return 1000.0
+        return self.solvers[choice.options["solver"]][1][choice.threads] * (
+            choice.options["rung"] + 1
+        )
+
+    def __call__(self, choice, limit, judge):
+        self.calls.append((choice, judge))
+        seconds = self.seconds(choice)
+        self.spent += min(seconds, limit)
+        if seconds > limit:
+            return None
+        if not choice.options:
+            return seconds, 1e9
+        needed = self.solvers[choice.options["solver"]][0]
+        return seconds, 0.9 * self.gain ** (needed - choice.options["rung"]) if judge else 0
+
+    def tune(self, tuner=None, budget=math.inf, kind=None):
+        tuner = tuner or Tuner([2, 1])
+        return tuner.tune(self.ladders, self, lambda: budget - self.spent, kind)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_winner_is_that_of_trying_everything(seed):
+    rng, tuner = np.random.default_rng(seed), Tuner([2, 1])
+    for _ in range(3):  # each starts from the last one's winner, which is now wrong
+        solvers = {
+            name: (int(rng.integers(RUNGS)), dict(zip((1, 2), rng.lognormal(size=2), strict=True)))
+            for name in "abc"
+        }
+        library = Library(rng.choice([1.3, 4.6, 50]), **solvers)
+        good = [Choice({"solver": s, "rung": solvers[s][0]}, n) for s in solvers for n in (1, 2)]
+        assert library.tune(tuner)[0] == min(good, key=library.seconds)
+
+
+def test_a_hopeless_solver_costs_a_few_times_the_leader_at_most():
+    alone = Library(good=(5, {1: 1, 2: 1}))
+    both = Library(good=(5, {1: 1, 2: 1}), bad=(15, {1: 500, 2: 500}))
+    winner, trials = both.tune()
+    assert winner == alone.tune()[0]
+    assert {t.outcome for t in trials if t.options.get("solver") == "bad"} == {"dropped"}
+    assert both.spent - alone.spent < 10 * both.seconds(winner)
+
+
+def test_a_solver_that_is_behind_and_still_misses_is_not_tightened():
+    library = Library(good=(5, {1: 1, 2: 1}), bad=(15, {1: 1.1, 2: 1.1}))
+    trials = library.tune(Tuner([1]))[1]
+    assert [t.outcome for t in trials if t.options.get("solver") == "bad"] == ["missed_target"]
+
+
+def test_a_search_starts_from_the_winner_of_its_kind_or_else_the_last():
+    tuner = Tuner([2, 1])
+    narrow = {"a": (2, {1: 1, 2: 2}), "b": (9, {1: 3, 2: 3})}
+    wide = {"a": (17, {1: 3, 2: 3}), "b": (12, {1: 2, 2: 1})}
+    cold = Library(**narrow)
+    narrow_winner = cold.tune(tuner, kind=16)[0]
+    wide_winner = Library(**wide).tune(tuner, kind=256)[0]
+    new_kind, again = Library(**wide), Library(**narrow)
+    new_kind.tune(tuner, kind=768)
+    again.tune(tuner, kind=16)
+    assert new_kind.calls[0][0] == wide_winner
+    assert again.calls[0][0] == narrow_winner
+    assert again.spent < cold.spent
+
+
+def test_quality_is_judged_once_whatever_the_thread_count():
+    library = Library(a=(8, {1: 1, 2: 1}))
+    library.tune()
+    judged = [choice.options["rung"] for choice, judge in library.calls if judge and choice.options]
+    assert len(judged) == len(set(judged))
+
+
+def test_as_shipped_can_win():
+    def attempt(choice, limit, judge):
+        return (5.0 if choice.options else 1.0), 0.5
+
+    assert Tuner([1]).tune([[{"tol": 1}]], attempt, lambda: 99)[0] == Choice({}, 1)
+
+
+def test_where_nothing_meets_the_target_the_nearest_miss_is_returned():
+    winner, trials = Library(a=(RUNGS + 1, {1: 1, 2: 1})).tune()
+    assert winner.options["rung"] == RUNGS - 1
+    assert {trial.outcome for trial in trials} == {"missed_target"}
+
+
+@pytest.mark.parametrize("budget", [0, 3, 30])
+def test_running_out_of_time_stops_the_search_and_is_recorded(budget):
+    library = Library(a=(9, {1: 1, 2: 1}), b=(9, {1: 1, 2: 1}))
+    outcomes = [trial.outcome for trial in library.tune(budget=budget)[1]]
+    assert library.spent <= budget
+    assert outcomes.index(OUT_OF_TIME) == len(outcomes) - 1
+
+
+def test_a_short_time_is_taken_twice():
+    times = {"a": iter([0.050, 0.050]), "b": iter([0.060, 0.020])}
+
+    def attempt(choice, limit, judge):
+        return (next(times[choice.options["solver"]]), 0.5) if choice.options else None
+
+    winner, _ = Tuner([1]).tune([[{"solver": "a"}], [{"solver": "b"}]], attempt, lambda: 99)
+    assert winner.options == {"solver": "b"}
+
+
+@pytest.mark.parametrize(
+    ("given", "first", "warm", "expected"),
+    [
+        ((4, 4), 0.30, {(4, 4): 0.30, (1, 4): 0.10, (4, 1): 0.20}, (1, 4)),
+        ((4, 4), 0.30, {(4, 4): 0.30, (1, 4): 0.40, (4, 1): 0.20}, (4, 1)),
+        ((4, 4), 0.30, {(4, 4): 0.10, (1, 4): 0.20, (4, 1): 0.20}, (4, 4)),  # it was only cold
+        ((1, 4), 0.30, {(1, 4): 0.30, (1, 1): 0.20}, (1, 1)),
+        ((1, 1), 0.30, {}, (1, 1)),
+        ((4, 4), 9.00, {}, (4, 4)),  # too long for a spinning pool to matter
+    ],
+)
+def test_thread_counts_are_checked_in_the_whole_pipeline(given, first, warm, expected):
+    reduce, train = Choice({"tol": 1}, given[0]), Choice({"tol": 2}, given[1])
+    found = best_together(lambda a, b: warm[a.threads, b.threads], reduce, train, first)
+    assert found == (Choice({"tol": 1}, expected[0]), Choice({"tol": 2}, expected[1]))
+
+
+def test_thread_counts_run_from_all_to_one():
+    assert [thread_counts(n) for n in (1, 2, 16, 96)] == [[1], [2, 1], [16, 4, 1], [96, 24, 6, 1]]
