@@ -90,6 +90,13 @@ class Source(ABC):
             pass
         return out
 
+    def collect(self) -> "ArraySource":
+        """One pass: the dense rows, with their labels and weights, held in memory."""
+        blocks = list(self.map(_itself))
+        parts = ([getattr(b, name) for b in blocks] for name in ("X", "labels", "weights"))
+        X, labels, weights = (None if p[0] is None else self.place.xp.concat(p) for p in parts)
+        return ArraySource(X, labels, weights)
+
     def resident(self) -> Array:
         """The rows as the array that they already are, for methods that need all at once."""
         raise UnsupportedError("Wide and sparse data must be in memory to be decomposed.")
@@ -107,6 +114,10 @@ class Source(ABC):
     def derive(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Source":
         """The rows that `function` makes of these, computed again on each pass."""
         return _Derived(self, function, width, dtype)
+
+
+def _itself(block: Block) -> Block:
+    return block
 
 
 def _unless_empty(

@@ -42,6 +42,12 @@ def _blas() -> list[Any]:
 
 
 @cache
+def blas_architecture() -> str:
+    """The kernel family that OpenBLAS chose, in lower case; empty for another BLAS."""
+    return next((str(getattr(library, "architecture", "")).lower() for library in _blas()), "")
+
+
+@cache
 def _pool(size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix=_PREFIX)
 

@@ -20,7 +20,7 @@ _MARGIN = 100
 # float32 resolves eigenvectors down to this share of the largest eigenvalue.
 _FLOAT32_RANGE = 1e-4
 # Up to this size more threads save less than their spinning afterwards costs the next step.
-_ONE_THREAD_SIZE = 1024
+ONE_THREAD_SIZE = 1024
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
     """
     xp, size = place.xp, matrix.shape[0]
     budget = _COMPLETE_COST * size // block_width(k)
-    with own_threads() if size <= _ONE_THREAD_SIZE and k < size else nullcontext():
+    with own_threads() if size <= ONE_THREAD_SIZE and k < size else nullcontext():
         if size >= 512 and budget >= 50 and tol > 0:
             found = subspace_iteration(lambda V: matrix @ V, size, k, tol, place, budget // 2)
             if found.converged:

@@ -123,6 +123,18 @@ def test_hints_shorten_the_way_to_the_same_optimum(place):
     assert hinted.iterations < fit(place, scores, y).iterations
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_tall_data_sorted_by_class_takes_few_iterations(place, classes, weighted):
+    X = vectors(70_000, 64, mean=0.3)
+    y = labels_for(X, classes)
+    X, y = X[np.argsort(y)], np.sort(y)
+    weights = 1.0 + y if weighted else None
+    model = fit(place, X, y, weights=weights)
+    assert_optimal(model, X, y, weights=weights)
+    assert model.iterations <= 4
+
+
 def test_an_unfinished_fit_says_so(place):
     X = vectors(500, 20)
     model = fit(place, X, labels_for(X, 3), most_iterations=1)

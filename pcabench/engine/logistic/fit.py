@@ -7,13 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, to_host
-from pcabench.data.source import Block, Source
+from pcabench.data.arrays import Array, HostArray, to_host
+from pcabench.data.source import Source
 from pcabench.data.threads import own_threads
-from pcabench.engine.kernels import class_totals
 from pcabench.engine.logistic.lbfgs import minimise
 from pcabench.engine.logistic.newton import minimise_exactly, newton_cost
-from pcabench.engine.logistic.objective import Objective
+from pcabench.engine.logistic.objective import Objective, class_weights
 from pcabench.engine.logistic.preconditioner import (
     Geometry,
     column_geometry,
@@ -22,6 +21,7 @@ from pcabench.engine.logistic.preconditioner import (
     rotation_cost,
 )
 from pcabench.engine.logistic.search import Outcome
+from pcabench.engine.logistic.start import informed_start
 from pcabench.engine.moments import Frame, choose_frame
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
@@ -52,7 +52,7 @@ def fit_logistic(
     columns are PCA scores with these variances, which saves measuring them.
     """
     place, xp = source.place, source.place.xp
-    totals = to_host(source.sum(partial(_class_part, classes, place), source.shape[0])[0])
+    totals = class_weights(source, classes)
     if np.count_nonzero(totals) < 2:
         raise InputError("Logistic regression needs weight on 2 classes, but has only 1 class.")
     weight = float(totals.sum())
@@ -68,9 +68,12 @@ def fit_logistic(
     frame = _fitting_frame(measuring, geometry, tol)
     parameters = _starting_point(totals, source.shape[1], start, frame)
 
-    objective = Objective(source, frame, classes, weight, penalty)
-    rotate = None if variances is not None else partial(rotated_geometry, source, measuring)
-    outcome = _solve(objective, geometry, rotate, parameters, tol, most_iterations)
+    rarest = float(totals[totals > 0].min()) / weight
+    objective = Objective(source, frame, classes, weight, penalty, rarest)
+    rotate = (
+        None if variances is not None else partial(rotated_geometry, source, measuring, penalty)
+    )
+    outcome = _solve(objective, geometry, rotate, parameters, start is None, tol, most_iterations)
     return _record(outcome, frame)
 
 
@@ -79,6 +82,7 @@ def _solve(
     geometry: Geometry,
     rotate: Callable[[], Geometry] | None,
     parameters: Array,
+    cold: bool,
     tol: float,
     most_iterations: int,
 ) -> Outcome:
@@ -98,6 +102,8 @@ def _solve(
             geometry, rotate_at = rotate(), math.inf
         limit = math.ceil(min(most_iterations, rotate_at, newton_at))
         with own_threads():
+            if cold and most_iterations:
+                parameters, cold = informed_start(objective, geometry, parameters), False
             outcome = minimise(objective, geometry, parameters, tol, range(done, limit))
         parameters, done = outcome.parameters, outcome.iterations
         if outcome.stalled and objective.in_float64() is not objective:
@@ -110,10 +116,6 @@ def _solve(
         outcome = minimise_exactly(objective.in_float64(), parameters, tol, most_iterations - done)
         done += outcome.iterations
     return replace(outcome, iterations=done)
-
-
-def _class_part(classes: int, place: Place, block: Block) -> tuple[Array]:
-    return (class_totals(block.labels, block.weights, classes, place),)
 
 
 def _fitting_frame(measuring: Frame, geometry: Geometry, tol: float) -> Frame:

@@ -9,9 +9,10 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pcabench.data.arrays import Array
+from pcabench.data.arrays import Array, HostArray, Place, to_host
 from pcabench.data.source import Block, Source
-from pcabench.engine.kernels import OwnClass, combine_rows, exp_in_place, scores_into
+from pcabench.engine.kernels import OwnClass, class_totals, combine_rows, exp_in_place, scores_into
+from pcabench.engine.logistic import along_logits
 from pcabench.engine.moments import Frame
 
 
@@ -23,6 +24,10 @@ class Curvature:
     """Classes x classes: the mean of p_a p_b."""
     centres: Array
     """Classes x columns: the mean row, weighted by p (1 - p)."""
+    along: Array | None = None
+    """Classes x (columns + 1): the map from a row to a constant 1 and its free logits."""
+    exact: Array | None = None
+    """The loss's true Hessian for steps that each class takes `along` those."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,21 @@ class Objective:
     """Mean log loss plus `penalty` / 2 times the squared coefficients."""
 
     def __init__(
-        self, source: Source, frame: Frame, classes: int, total_weight: float, penalty: float
+        self,
+        source: Source,
+        frame: Frame,
+        classes: int,
+        total_weight: float,
+        penalty: float,
+        rarest_share: float = 0.0,
     ) -> None:
         self.source, self.frame, self.penalty = source, frame, penalty
-        self.total_weight = total_weight
+        self.total_weight, self.rarest_share = total_weight, rarest_share
+        # Curvature only guides the steps, so where rows abound every few of them will do.
+        # An odd stride keeps those rows from competing for the same cache lines.
+        plenty = source.shape[0] * rarest_share * classes / (16 * source.shape[1] + 1024)
+        self._bend_stride = 1 if source.sparse else min(int(plenty), 5) | 1
+        self._exactly = along_logits.affordable(classes, source.shape[1])
         # A block and its logits should still be cached when the gradient reads them again.
         self._block_rows = max(256, 3_200_000 // (source.shape[1] + 8 * classes))
         if source.sparse:  # each block returns a dense gradient, so have few
@@ -56,7 +72,10 @@ class Objective:
     def __call__(self, parameters: Array, with_curvature: bool) -> Evaluation:
         xp = self.frame.place.xp
         relative = xp.astype(parameters[1:, :] - parameters[:1, :], self.frame.dtype)
-        part = partial(_block_part, self.frame, relative[:, :-1], relative[:, -1:], with_curvature)
+        stride = self._bend_stride if with_curvature else 0
+        part = partial(
+            _block_part, self.frame, relative[:, :-1], relative[:, -1:], stride, self._exactly
+        )
         loss, by_column, by_intercept, *bend = self.source.sum(part, self._block_rows)
 
         coef = parameters[:, :-1]
@@ -69,13 +88,28 @@ class Objective:
         value = float(loss / self.total_weight + self.penalty / 2 * xp.sum(coef * coef))
         if not with_curvature:
             return Evaluation(value, gradient, None)
-        overlap, mass, moment = bend
-        centres = moment / (mass[:, None] + 1e-300)
-        return Evaluation(value, gradient, Curvature(overlap / self.total_weight, centres))
+        overlap, mass, moment, *exact = bend
+        weight = xp.sum(overlap)
+        curvature = Curvature(overlap / weight, moment / (mass[:, None] + 1e-300))
+        if exact:
+            along = xp.zeros_like(parameters)
+            along[0, -1] = 1.0
+            along[1:, :] = parameters[1:, :] - parameters[:1, :]
+            curvature = replace(curvature, along=along, exact=exact[0] / weight)
+        return Evaluation(value, gradient, curvature)
+
+
+def class_weights(source: Source, classes: int) -> HostArray:
+    """One pass: the total weight of each class."""
+    return to_host(source.sum(partial(_class_part, classes, source.place), source.shape[0])[0])
+
+
+def _class_part(classes: int, place: Place, block: Block) -> tuple[Array]:
+    return (class_totals(block.labels, block.weights, classes, place),)
 
 
 def _block_part(
-    frame: Frame, coef: Array, intercept: Array, with_curvature: bool, block: Block
+    frame: Frame, coef: Array, intercept: Array, bend_stride: int, exactly: bool, block: Block
 ) -> tuple[Array, ...]:
     place, xp = frame.place, frame.place.xp
     X = frame.enter(block.X)
@@ -86,6 +120,8 @@ def _block_part(
     table[0, :] = 0.0
     scores_into(table[1:, :], coef, X)
     table[1:, :] += intercept
+    some = slice(None, None, bend_stride or 1)
+    logits = xp.asarray(table[:, some], copy=True) if bend_stride and exactly else None
     table -= xp.max(table, axis=0)
     margin = own.get(table)
     exp_in_place(table, xp)
@@ -99,9 +135,10 @@ def _block_part(
 
     weights = None if block.weights is None else xp.astype(block.weights, frame.dtype)
     bend: tuple[Array, ...] = ()
-    if with_curvature:
+    if bend_stride:
         own.set(table, mine)
-        bend = _curvature_part(frame, table * scale, weights, X)
+        p, chosen = table[:, some] * scale[some], X[some, :] if bend_stride > 1 else X
+        bend = _curvature_part(frame, p, None if weights is None else weights[some], chosen, logits)
     if weights is not None:
         losses *= weights
         scale *= weights
@@ -116,10 +153,15 @@ def _block_part(
     )
 
 
-def _curvature_part(frame: Frame, p: Array, weights: Array | None, X: Array) -> tuple[Array, ...]:
+def _curvature_part(
+    frame: Frame, p: Array, weights: Array | None, X: Array, logits: Array | None
+) -> tuple[Array, ...]:
     xp = frame.place.xp
     p += 1e-15  # products of two probabilities must not be subnormal
     weighted = p if weights is None else p * weights
     bend = xp.abs(1.0 - p)
     bend *= weighted
-    return weighted @ p.T, xp.sum(bend, axis=1), combine_rows(bend, X)
+    parts = (weighted @ p.T, xp.sum(bend, axis=1), combine_rows(bend, X))
+    if logits is None:
+        return parts
+    return *parts, along_logits.hessian_part(p, logits, weights, frame.place)
