@@ -1,6 +1,9 @@
 """Options that several commands share, and how their values are read."""
 
+import functools
+import inspect
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,18 +16,81 @@ RESULTS_FOLDER = Path("pcabench-results")
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")]
-Labels = Annotated[str | None, Option(metavar="FILE", help="One label a line, or a .npy file.")]
-Split = Annotated[
-    str | None, Option(metavar="FILE", help="train, validation or test for each row.")
-]
-Groups = Annotated[
-    str | None, Option(metavar="FILE", help="A group for each row; a group is never split.")
-]
 Components = Annotated[str | None, Option(metavar="K,K", help="Component counts.")]
 Penalty = Annotated[
     str, Option("--C", "-C", metavar="C", help="Inverse penalty; auto chooses on validation rows.")
 ]
 Seed = Annotated[int, Option(help="Seed for everything that is drawn at random.")]
+
+DATA_HELP = "Vectors: a file, a folder of shards, a pattern in quotes, or digits."
+
+Reading = dict[str, Any]
+"""The options of `load` that the user gave, by name."""
+
+
+def _per_row(what: str) -> Any:
+    text = f"{what}: a column, a file, FILE:COLUMN, or none. [default: found by name]"
+    return Annotated[str | None, Option(metavar="COLUMN|FILE", help=text)]
+
+
+_READING = {
+    "labels": _per_row("Labels"),
+    "split": _per_row("train, validation or test for each row"),
+    "groups": _per_row("Groups that no split may divide"),
+    "texts": _per_row("The text of each row"),
+    "vectors": Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column or array of vectors, 'dim_*', or FIRST:LAST."),
+    ],
+    "header": Annotated[
+        bool | None, Option(help="Whether a CSV file names its columns. [default: found]")
+    ],
+    "agreement": Annotated[
+        int | None, Option(metavar="50|66|75|100", help="Which file of Financial PhraseBank.")
+    ],
+    "drop_nonfinite": Annotated[
+        bool | None, Option("--drop-nonfinite", help="Drop rows with NaN or infinity.")
+    ],
+}
+
+
+def reads_data(*only: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Put the options of `load`, or `only` these, in place of a command's `reading` parameter."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        names, keyword = only or tuple(_READING), inspect.Parameter.KEYWORD_ONLY
+
+        @functools.wraps(command)
+        def wrapped(**values: Any) -> None:
+            reading = {name: value for name in names if (value := values.pop(name)) is not None}
+            command(**values, reading=reading)
+
+        parameters = []
+        for own in inspect.signature(command).parameters.values():
+            added = [own.replace(name=n, annotation=_READING[n], default=None) for n in names]
+            parameters += [
+                p.replace(kind=keyword) for p in (added if own.name == "reading" else [own])
+            ]
+        wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
+        wrapped.__dict__["__signature__"] = inspect.Signature(parameters)
+        return wrapped
+
+    return decorate
+
+
+def loaded(data: str | None, reading: Reading) -> Any:
+    """Load the data, and say what was read and found before any fit starts."""
+    from pcabench.data.load import load
+    from pcabench.report.terminal import console, say
+
+    if data in (None, "synthetic"):  # each study makes that at the size it needs
+        if reading:
+            raise InputError(f"--{next(iter(reading)).replace('_', '-')} needs data to go with it.")
+        return data
+    dataset = load(data, **reading)
+    for note in dataset.notes:
+        say(console(stderr=True), note)
+    return dataset
 
 
 def whole_numbers(text: str | None, option: str) -> list[int] | None:

@@ -9,11 +9,13 @@ from pcabench.cli import options
 from pcabench.errors import InputError
 
 
+@options.reads_data()
 def run(
     data: Annotated[
-        str | None, Argument(help="A .npy file of vectors, or digits. [default: synthetic data]")
+        str | None, Argument(help=f"{options.DATA_HELP} [default: synthetic data]")
     ] = None,
-    labels: options.Labels = None,
+    *,
+    reading: options.Reading,
     backends: Annotated[
         str | None, Option(metavar="A,B", help="Backends. [default: all that can run here]")
     ] = None,
@@ -25,8 +27,6 @@ def run(
     ] = None,
     reducer: Annotated[str, Option(metavar="pca|svd", help="The decomposition.")] = "pca",
     C: options.Penalty = "auto",
-    split: options.Split = None,
-    groups: options.Groups = None,
     dims: Annotated[int | None, Option(help="Width of synthetic data. [default: 768]")] = None,
     classes: Annotated[
         int | None, Option(help="Classes of synthetic data; 0 for no labels. [default: 3]")
@@ -66,8 +66,6 @@ def run(
         "components": options.whole_numbers(components, "--components"),
         "reducer": reducer,
         "C": options.penalty(C),
-        "split": split,
-        "groups": groups,
         "dims": dims,
         "classes": classes,
         "dtype": dtype,
@@ -79,13 +77,11 @@ def run(
         "tune": tune,
         "baseline": baseline,
     }
-    errors = console(stderr=True)
+    errors, dataset = console(stderr=True), options.loaded(data, reading)
     try:
         with showing_progress(errors) as progress:
             where: dict[str, Any] = {"out": out, "under": options.RESULTS_FOLDER}
-            result = study(
-                data, labels, **settings, **where, overwrite=overwrite, progress=progress
-            )
+            result = study(dataset, **settings, **where, overwrite=overwrite, progress=progress)
     except KeyboardInterrupt:
         again = "the same command" + " without --overwrite" * overwrite
         say(errors, f"Interrupted. The finished cells are saved, and {again} resumes.")

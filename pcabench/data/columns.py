@@ -1,59 +1,93 @@
-"""One value for each row (labels, splits, groups, texts), from a file of its own."""
+"""One value for each row: labels, split names, groups and texts."""
 
-import csv
-import io
-from pathlib import Path
+import re
+from typing import Any
 
 import numpy as np
-from charset_normalizer import from_bytes
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.npy import read_npy
+from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.cells import cell_fault, check_cells, is_list
+from pcabench.data.limits import MOST_LABEL_CHARACTERS
+from pcabench.data.names import SPLITS, quoted
+from pcabench.data.readers.file import Table
 from pcabench.errors import InputError
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-_HEADERS = {"label", "labels", "class", "category", "target", "y", "split", "group", "text"}
+# As programs write whole numbers: 7, 7.0 and 7.000000000000000000e+00, but never 007.
+_WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0+)?|-?\d\.\d{6,}e\+0\d")
 
 
-def read_column(path: Path, rows: int, what: str) -> HostArray:
-    """A .npy vector, or text with one value a line and perhaps a header. Text stays text."""
-    if path.suffix.lower() == ".npy":
-        return np.array(read_npy(path))
-    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError(f"{path.name} is not a text file or a .npy file.")
-    text = io.StringIO(str(decoded), newline=None)
-    delimiter = {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower())
-    values = _only_column(text, delimiter, path) if delimiter else [line.strip() for line in text]
-    lines = [number for number, value in enumerate(values, 1) if value]
-    filled = [values[number - 1] for number in lines]
-    if not filled:
-        raise InputError(f"{path.name} is empty.")
-
-    # With a header, a file that is one value short would otherwise fit, shifted by a row.
-    alone = filled[0] not in filled[1:]
-    named = alone and filled[0].lower() in _HEADERS
-    if named or (len(filled) == rows + 1 and (alone or filled[0] == "0") and delimiter):
-        filled = filled[1:]
-    if len(filled) != rows:
-        gaps = sorted(set(range(lines[0], lines[-1])) - set(lines))
-        hint = f" Line {gaps[0]} is blank." if gaps and len(filled) < rows else ""
-        if len(filled) == rows + 1 and alone:
-            hint = f" If the first line, {filled[0][:40]!r}, is a header, remove it."
+def raw_values(table: Table, name: str) -> HostArray:
+    column = table.columns[name]
+    if isinstance(column, InputError):
+        raise column
+    if isinstance(column, pa.ChunkedArray):
+        check_cells(table, name)
+        if is_list(column.type):
+            lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+            if len(odd := np.flatnonzero(lengths != 1)):
+                raise cell_fault(table, odd[0], name, f"it has {lengths[odd[0]]} values, not one")
+            column = pc.list_flatten(column)
+        return column.to_numpy()
+    if is_sparse(column) or not column.shape or column.shape[1:] not in ((), (1,)):
         raise InputError(
-            f"{path.name} has {len(filled):,} {what}, but there are {rows:,} vectors.{hint}"
+            f"{table.name}: {quoted(name)} must be one value a row, but has shape {column.shape}."
         )
-    return np.array(filled, dtype=object)
+    return np.asarray(column).reshape(-1)
 
 
-def _only_column(text: io.StringIO, delimiter: str, path: Path) -> list[str]:
-    try:
-        records = [[cell.strip() for cell in row] for row in csv.reader(text, delimiter=delimiter)]
-    except csv.Error as error:
-        raise InputError(f"{path.name} cannot be read: {error}.") from error
-    for number, record in enumerate(records, 1):
-        if any(record[1:]):
-            raise InputError(
-                f"{path.name} has {len(record)} columns in row {number}. Give a file with one."
-            )
-    return [record[0] if record else "" for record in records]
+def role_values(tables: list[Table], name: str, role: str) -> HostArray:
+    """The column over all tables. Text stays as typed, less the spaces around it."""
+    parts = [raw_values(table, name) for table in tables]
+    ends = np.cumsum([len(part) for part in parts])
+
+    def fault(rows: HostArray, cause: str) -> InputError:
+        row = int(np.flatnonzero(rows)[0])
+        at = int(ends.searchsorted(row, "right"))
+        return cell_fault(tables[at], row - ends[at] + len(parts[at]), name, cause)
+
+    if len({part.dtype.kind in "biuf" for part in parts}) > 1:
+        parts = [part.astype(object) for part in parts]
+    codes, found = pd.factorize(np.concatenate(parts))
+    if found.dtype.kind in "biuf":
+        distinct, missing = _narrow_numbers(found), codes < 0
+    else:
+        distinct = np.array([_text(value) for value in found], object)
+        missing = np.append(distinct == "", True)[codes]
+    if missing.any():
+        raise fault(missing, f"the {role.removesuffix('s')} is missing")
+
+    if role == "split":
+        names = np.array([SPLITS.get(str(value).lower(), "") for value in distinct])
+        if (unknown := (names == "")[codes]).any():
+            value = quoted(distinct[codes[unknown][0]])
+            cause = f"a split is train, validation or test, not {value}. --split none ignores it"
+            raise fault(unknown, cause)
+        return names[codes]
+    if role == "texts":
+        return (
+            distinct.astype(str).astype(object)[codes]
+            if distinct.dtype != object
+            else distinct[codes]
+        )
+    if distinct.dtype != object:
+        return distinct[codes]
+    if all(table.written for table in tables) and all(map(_WHOLE.fullmatch, distinct)):
+        numbers = np.array([float(value.replace(",", ".")) for value in distinct])
+        if len(set(numbers)) == len(set(distinct)) and (numbers == np.rint(numbers)).all():
+            return numbers.astype(np.int64)[codes]
+    long = np.array([len(value) > MOST_LABEL_CHARACTERS for value in distinct], bool)
+    if long.any() and role == "labels":
+        raise fault(long[codes], f"a label may have {MOST_LABEL_CHARACTERS} characters at most")
+    return (distinct if long.any() else distinct.astype(str))[codes]
+
+
+def _narrow_numbers(values: HostArray) -> HostArray:
+    whole = values.dtype.kind == "f" and (np.abs(values) < 2.0**53).all()
+    return values.astype(np.int64) if whole and (values == np.rint(values)).all() else values
+
+
+def _text(value: Any) -> str:
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()

@@ -31,6 +31,7 @@ class Dataset:
     """Vectors, one a row, and whatever is known about each row."""
 
     X: HostArray
+    """Also a SciPy CSR matrix, and for labelled text an array without columns."""
     y: HostArray | None = None
     name: str = "array"
     split: HostArray | None = None
@@ -39,6 +40,8 @@ class Dataset:
     """Rows of one group stay on one side of every split."""
     texts: HostArray | None = None
     recipe: dict[str, int | str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What was taken from the files, and what the data check found."""
 
     @cached_property
     def _encoded(self) -> tuple[HostArray, HostArray] | tuple[None, None]:
@@ -56,6 +59,12 @@ class Dataset:
     def codes(self) -> HostArray | None:
         """Each row's position in `classes`."""
         return self._encoded[1]
+
+    def take(self, rows: HostArray) -> "Dataset":
+        """A copy of these rows, with all that is known about them."""
+        columns = {name: getattr(self, name) for name in ("X", "y", "split", "groups", "texts")}
+        taken = {name: column[rows] for name, column in columns.items() if column is not None}
+        return replace(self, recipe={}, **taken)
 
     def astype(self, dtype: str | None) -> "Dataset":
         if dtype is None or self.X.dtype == checked_dtype(dtype):

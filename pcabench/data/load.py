@@ -1,69 +1,290 @@
 """Open vectors and what is known about their rows, from files or from memory."""
 
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
-from pcabench.data import checks
-from pcabench.data.columns import read_column
+import numpy as np
+import scipy.sparse
+
+from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.cells import blocks_of, fits_float32, is_text, kind_of
+from pcabench.data.checks import check_finite
+from pcabench.data.columns import role_values
 from pcabench.data.dataset import Dataset
-from pcabench.data.npy import read_npy
+from pcabench.data.layout import Layout, find_column, find_layout
+from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
+from pcabench.data.names import listed, quoted
+from pcabench.data.readers import read_pieces, read_table
+from pcabench.data.readers.file import Table
+from pcabench.data.readers.memory import column_of, read_memory
+from pcabench.data.shards import Shards, by_split, exists, find_shards, placed
+from pcabench.data.sidecar import read_sidecar
+from pcabench.data.survey import surveyed
 from pcabench.data.synthetic import synthetic
+from pcabench.data.threads import ordered_map
 from pcabench.errors import InputError
+
+BLOCK_ROWS = 8192
+_FIELDS = {"labels": "y", "split": "split", "groups": "groups", "texts": "texts"}
 
 
 def load(
-    path: Any, labels: Any = None, *, split: Any = None, groups: Any = None, texts: Any = None
+    path: Any,
+    labels: Any = None,
+    *,
+    split: Any = None,
+    groups: Any = None,
+    texts: Any = None,
+    vectors: str | None = None,
+    header: bool | None = None,
+    agreement: int | None = None,
+    drop_nonfinite: bool = False,
 ) -> Dataset:
-    """Open a .npy file without copying it, or a built-in set: "digits" or "synthetic".
+    """Read and check a data set. Its `notes` say what was taken and what the check found.
 
-    An array or a `Dataset` is taken as it is. Each other argument is a file with one value a
-    row (.npy, or text with one value a line) or a sequence.
+    `path` is a file, a folder, zip or pattern of shards, "digits", "synthetic", or data in
+    memory: an array, a sparse matrix, a tensor, a data frame or a `Dataset`.
+
+    `labels`, `split`, `groups` and `texts` are each a column, a file, "file:column", a sequence,
+    or "none". `vectors` is a column or array, a pattern such as "dim_*", or a range such as
+    "1:768". What is left out is found, where there is only one plain reading.
+    `header` says whether a CSV file has one, and `agreement` chooses a file of Financial
+    PhraseBank. Rows with NaN or infinity are an error unless `drop_nonfinite` is set.
     """
-    data = _vectors(path)
-    rows = len(data.X)
+    given = {"labels": labels, "split": split, "groups": groups, "texts": texts}
+    given = {role: value for role, value in given.items() if value is not None}
+    if (known := _known(path)) is not None:
+        if known.notes and not given:
+            return known
+        shards, tables = Shards(known.name, []), [Table(known.name, {"array": known.X})]
+    else:
+        shards = _shards(path, agreement)
+        tables = list(_tables(path, shards, vectors, header))
+    chosen = _chosen(tables[0], given)
+    given = {**shards.companions, **given}
+    layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - given.keys())
+    X, sizes = (known.X, [known.X.shape[0]]) if known else _vectors(tables, layout)
 
-    def column(given: Any, what: str) -> Any:
-        if isinstance(given, str | os.PathLike):
-            given = read_column(_existing(given), rows, what)
-        return checks.checked_column(given, rows, what)
+    fields: dict[str, Any] = {}
+    said = {}
+    for role, field in _FIELDS.items():
+        if role in layout.roles:
+            name = layout.roles[role]
+            fields[field], said[role] = role_values(tables, name, role), quoted(name)
+        elif role in shards.companions and given[role] is shards.companions[role]:
+            fields[field], said[role] = read_sidecar(given[role], None, role, tables, sizes)
+        elif role in given:
+            fields[field], said[role] = _given(given[role], role, tables, sizes)
+        elif role == "split" and len(named := {t.split for t in tables}) > 1 and None not in named:
+            fields[field] = np.repeat([str(table.split) for table in tables], sizes)
+            said[role] = "the names"
+        if (values := fields.get(field)) is not None and len(values) != X.shape[0]:
+            raise InputError(
+                f"There are {X.shape[0]:,} vectors in {shards.name}, but {len(values):,} values "
+                f"for the {role} in {said[role]}."
+            )
+    if known is not None:  # with other labels, a recipe no longer describes the data
+        data = replace(known, recipe={} if given else known.recipe, notes=(), **fields)
+    else:
+        reading = _reading(shards, tables, layout, {r: s for r, s in said.items() if s})
+        data = Dataset(X, name=shards.name, notes=reading, **fields)
+    return surveyed(data, drop_nonfinite, _row_namer(tables, sizes))
 
-    changes: dict[str, Any] = {}
-    for field, given in (("y", labels), ("groups", groups), ("texts", texts)):
-        if given is not None:
-            changes[field] = column(given, "labels" if field == "y" else field)
-    if split is not None:
-        changes["split"] = checks.checked_split(column(split, "split names"), rows)
-    if changes:  # a recipe no longer describes the data
-        data = replace(data, recipe={}, **changes)
-    if data.classes is not None:
-        checks.check_classes(len(data.classes), rows)
-    return data
+
+def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how: Any) -> Dataset:
+    """`load`, for studies that need dense vectors, in `dtype` if one is given."""
+    data = load(path, labels, **how)
+    rows, dims = data.X.shape
+    if not dims:
+        raise InputError(
+            f"{data.name} holds texts but no vectors. Embed the texts, then give the vectors "
+            f"with --labels {data.name}."
+        )
+    if is_sparse(data.X):
+        sparse: Any = data.X.astype(dtype or data.X.dtype) if dtype != "float16" else data.X
+        check_width(dims, data.name)
+        if (size := rows * dims * sparse.dtype.itemsize) > MOST_DENSIFIED_BYTES:
+            raise InputError(
+                f"{data.name} is sparse, and its dense rows would take {size / 1e9:,.1f} GB; the "
+                f"limit is {MOST_DENSIFIED_BYTES / 1e9:g} GB. Take fewer rows or columns, or use "
+                "pcabench.TruncatedSVD, which keeps it sparse."
+            )
+        data = replace(data, X=sparse.toarray(), notes=(*data.notes, "The rows were made dense."))
+    cast = data.astype(dtype)
+    if cast is not data:
+        check_finite(cast.X, f"As {dtype}, {data.name}")
+    return cast
 
 
-def _vectors(given: Any) -> Dataset:
-    if isinstance(given, Dataset):
-        return given
-    if not isinstance(given, str | os.PathLike):
-        return Dataset(checks.checked_vectors(given, "X"))
-    if given == "synthetic":
-        return synthetic()
+def read_blocks(
+    path: Any, *, vectors: str | None = None, header: bool | None = None, rows: int = BLOCK_ROWS
+) -> Iterator[HostArray]:
+    """The vectors of anything that `load` takes, in row order, at most `rows` at a time.
+
+    Memory is bounded by a block for .npy and Parquet, and by one shard otherwise. Labels are
+    not read and the rows are not checked: a missing vector is a row of NaN.
+    """
+    if (known := _known(path)) is not None:
+        tables: Iterator[Table] = iter([Table(known.name, {"array": known.X})])
+    else:
+        tables = _tables(path, _shards(path, None), vectors, header, rows)
+    seen = [next(tables)]
+    if not any("vectors" in kind_of(column) for column in seen[0].columns.values()):
+        seen += tables  # to tell a dimension from a label may take all of its values
+    layout, width = find_layout(seen, vectors, {}, ()), None
+    if not layout.vectors:
+        raise InputError(f"{seen[0].name} holds no vectors.")
+    for group in chain([seen], ([table] for table in tables)):
+        X, _ = _vectors(group, layout, width)
+        width = X.shape[1]
+        for start in range(0, X.shape[0], rows):
+            block = X[start : start + rows]
+            yield block.toarray() if is_sparse(block) else block
+
+
+def _known(given: Any) -> Dataset | None:
+    if not isinstance(given, str):
+        return given if isinstance(given, Dataset) else None
     if given == "digits":
         from sklearn.datasets import load_digits
 
         X, y = load_digits(return_X_y=True)
         return Dataset(X, y, "digits")
-    path = _existing(given)
-    if path.suffix.lower() != ".npy":
+    return synthetic() if given == "synthetic" else None
+
+
+def _shards(given: Any, agreement: int | None) -> Shards:
+    if isinstance(given, str | os.PathLike):
+        return find_shards(given)
+    return Shards("table" if hasattr(given, "columns") else "array", [])
+
+
+def _tables(
+    given: Any, shards: Shards, vectors: str | None, header: bool | None, rows: int | None = None
+) -> Iterator[Table]:
+    """Tables with the same columns, whose rows follow one another."""
+
+    def read() -> Iterator[Table]:
+        if not shards.files:
+            yield read_memory(given)
+        for file in shards.files:
+            for table in read_pieces(file, header, rows) if rows else [read_table(file, header)]:
+                yield placed(table, file) if len(shards.files) > 1 else table
+
+    count = 0
+    for whole in read():
+        for table in [whole] if vectors and find_column(whole, vectors) else by_split(whole):
+            if any(getattr(c, "shape", None) == () or _has_rows(c) for c in table.columns.values()):
+                count += 1
+                yield table
+    if not count:
+        raise InputError(f"{shards.name} has no rows.")
+
+
+def _has_rows(column: Any) -> bool:
+    if isinstance(column, InputError):
+        return True
+    return bool(column.shape[0] if hasattr(column, "shape") else len(column))
+
+
+def _chosen(table: Table, given: dict[str, Any]) -> dict[str, str]:
+    """The roles that were given as the name of a column."""
+    names = {r: find_column(table, str(v)) for r, v in given.items() if isinstance(v, str | int)}
+    return {role: name for role, name in names.items() if name}
+
+
+def _vectors(
+    tables: list[Table], layout: Layout, width: int | None = None
+) -> tuple[Any, list[int]]:
+    """All rows as one matrix, and how many came from each table."""
+    for table in tables:
+        if absent := [
+            n for n in (*layout.vectors, *layout.roles.values()) if n not in table.columns
+        ]:
+            raise InputError(f"{table.name} lacks {listed(absent)}, which the first shard has.")
+    if not layout.vectors:
+        if "texts" not in layout.roles:
+            for column in tables[0].columns.values():
+                if isinstance(column, InputError):
+                    raise column
+            raise InputError(
+                f"{tables[0].name} has no vectors or texts in {listed(tables[0].columns, 12)}. "
+                "Name the column with --vectors or --texts."
+            )
+        sizes = [len(table.columns[layout.roles["texts"]]) for table in tables]
+        return np.empty((sum(sizes), 0), np.float32), sizes
+
+    parts = [blocks_of(table, layout.vectors) for table in tables]
+    for table, part in zip(tables, parts, strict=True):
+        if not part[0].shape[1]:
+            raise InputError(f"{table.name} holds vectors without values.")
+        if part[0].shape[1] != (width := width or part[0].shape[1]):
+            raise InputError(
+                f"{table.name} has {part[0].shape[1]:,} values a row, but the rows before it "
+                f"have {width:,}."
+            )
+    sizes = [sum(block.shape[0] for block in part) for part in parts]
+    blocks = list(chain.from_iterable(parts))
+    dtype = np.result_type(*{block.dtype for block in blocks})
+    if all(table.written or is_text(table.columns[layout.vectors[0]]) for table in tables):
+        pieces = [b[at : at + 256] for b in blocks for at in range(0, len(b), 256)]
+        dtype = np.dtype(np.float32 if all(ordered_map(fits_float32, pieces)) else np.float64)
+    if len(blocks) == 1:
+        return blocks[0].astype(dtype, copy=False), sizes
+    if any(map(is_sparse, blocks)):
+        return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, blocks)), "csr"), sizes
+    return np.concatenate(blocks, dtype=dtype, casting="unsafe"), sizes
+
+
+def _given(value: Any, role: str, tables: list[Table], sizes: list[int]) -> tuple[Any, str]:
+    if not isinstance(value, str | int | os.PathLike):
+        table = Table(f"The {role}", {role: column_of(value)})
+        return role_values([table], role, role), "the argument"
+    if isinstance(value, str) and value.lower() == "none":
+        return None, ""
+    path, column = str(value), None
+    if not exists(path):
+        path, _, column = path.rpartition(":")
+    if not exists(path):
+        names = [name for name in tables[0].columns if name != "array"]
         raise InputError(
-            f"{path.name} cannot be read: vectors must be in a .npy file (numpy.save)."
+            f"{value}, given for the {role}, is not there"
+            + (f", as a file or among the columns {listed(names, 12)}." if names else ".")
         )
-    return Dataset(checks.checked_vectors(read_npy(path), path.name), name=path.name)
+    shards = find_shards(path)
+    return read_sidecar(shards.companions.get(role, shards.files), column, role, tables, sizes)
 
 
-def _existing(given: str | os.PathLike[str]) -> Path:
-    path = Path(given)
-    if not path.is_file():
-        raise InputError(f"{path} is {'a folder, not a file' if path.is_dir() else 'not there'}.")
-    return path
+def _reading(
+    shards: Shards, tables: list[Table], layout: Layout, said: dict[str, str]
+) -> tuple[str, ...]:
+    """One line that says what was taken as what, if there was anything to decide."""
+    names, files = layout.vectors, shards.files
+    if not files and names == ["array"]:
+        return ()
+    source = "the array" if names == ["array"] else listed(names)
+    if len(names) > 3:
+        source = f"the {len(names):,} columns {quoted(names[0])} to {quoted(names[-1])}"
+    parts = [f"vectors from {source}"] * bool(names)
+    parts += [f"{role} from {place}" for role, place in said.items()]
+    parts += ["no labels"] * ("labels" not in said)
+    ignored = [*layout.ignored, *(file.name for file in shards.others)]
+    passed = [listed(ignored)] * bool(ignored) + sorted({t.skipped for t in tables} - {""})
+    what = shards.name
+    if files and files[0].name != shards.name:
+        span = f"{len(files):,} files, {files[0].name} to " * (len(files) > 1) + files[-1].name
+        what += f" ({span})"
+    return (f"Read {what}: {', '.join(parts)}{'; ignored ' * bool(passed)}{', '.join(passed)}.",)
+
+
+def _row_namer(tables: list[Table], sizes: list[int]) -> Callable[[int], str]:
+    starts = np.cumsum([0, *sizes])
+
+    def name(row: int) -> str:
+        at = int(starts.searchsorted(row, "right")) - 1
+        return f"{row - starts[at]}" + f" of {tables[at].name}" * (len(tables) > 1)
+
+    return name

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pcabench import __version__
 from pcabench.backends.registry import backend_names
-from pcabench.data.checks import check_finite
-from pcabench.data.load import load
+from pcabench.data.load import load_dense
 from pcabench.data.threads import cpu_count, own_threads
 from pcabench.errors import InputError, UnavailableError
 from pcabench.measure.cells import CellRunner
@@ -111,9 +110,9 @@ def run(
     else:
         if dims is not None or classes is not None:
             raise InputError("dims and classes describe synthetic data, and cannot change yours.")
-        dataset = load(data, labels, split=split, groups=groups).astype(dtype)
-        check_finite(dataset.X, dataset.name)
+        dataset = load_dense(data, labels, split=split, groups=groups, dtype=dtype)
         exam, notes = run_plan.data_exam(dataset, seed, fixed_C(C))
+        notes = dataset.notes + notes
     sizes = run_plan.sizes(sizes, exam)
     widths = run_plan.component_counts(widths, sizes[-1], exam.X.shape[1])
 

@@ -1,0 +1,51 @@
+"""What the name of a column, an array or a file says about its content."""
+
+import re
+from collections.abc import Iterable
+
+ROLES = {
+    "labels": {
+        *("label", "labels", "class", "classes", "category", "target", "targets", "y"),
+        *("sentiment", "intent", "topic", "label_id", "class_id", "class_label"),
+    },
+    "split": {"split", "splits", "partition"},
+    "groups": {"group", "groups", "group_id"},
+    "texts": {"text", "texts", "sentence", "sentences", "document", "content", "token"},
+}
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_ID = re.compile(r"(.*_)?(ids?|idx|index|uuid|key)|unnamed.*|row(_?(num|number|no))?|.*level_\d+_*")
+_SPLIT = re.compile(rf"[\W_]*(?<![a-z])({'|'.join(SPLITS)})(?![a-z])", re.IGNORECASE)
+
+
+def plain(name: str) -> str:
+    """The name without its parents, letter case or a mark of repetition: meta.UserId is user_id."""
+    last = re.sub(r"^.*[./](?=\D)| \(\d+\)$", "", name.strip())
+    return re.sub(r"[\s-]+|(?<=[a-z])(?=I[Dd]$)", "_", last).casefold()
+
+
+def role_of(name: str) -> str | None:
+    return next((role for role, names in ROLES.items() if plain(name) in names), None)
+
+
+def is_id(name: str) -> bool:
+    return bool(_ID.fullmatch(plain(name)))
+
+
+def without_split(name: str) -> tuple[str, str | None]:
+    """X_train is X and train."""
+    found = {SPLITS[word.lower()] for word in _SPLIT.findall(name)}
+    return (_SPLIT.sub("", name).strip("_-/. "), found.pop()) if len(found) == 1 else (name, None)
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return f'"{text[:40]}{"..." * (len(text) > 40)}"'
+
+
+def listed(values: Iterable[object], most: int = 6) -> str:
+    shown = [quoted(value) for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))

@@ -1,0 +1,61 @@
+"""Arrays, data frames, Arrow tables and mappings that are already in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import array_api_compat
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pcabench.data.arrays import is_sparse, to_host
+from pcabench.data.readers.file import Column, Table, arrow_columns, named
+from pcabench.data.readers.npy import array_columns
+
+
+def read_memory(given: Any) -> Table:
+    if isinstance(given, pd.DataFrame | Mapping):
+        return Table("table", named((name, column_of(values)) for name, values in given.items()))
+    if hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns"):
+        return Table("table", arrow_columns(pa.table(given)))
+    return Table("array", array_columns(column_of(given)))
+
+
+def host_array(values: Any) -> Any:
+    """A torch tensor or a GPU array as NumPy or SciPy, shared where it can be; else `values`."""
+    if array_api_compat.is_torch_array(values):
+        dense = values.detach().to_dense()
+        narrow = dense.is_floating_point() and dense.element_size() < 4
+        return (dense.float() if narrow and str(dense.dtype) != "torch.float16" else dense).numpy(
+            force=True
+        )
+    if is_sparse(values):
+        return values.get() if array_api_compat.is_cupy_array(values.data) else values
+    return to_host(values) if array_api_compat.is_cupy_array(values) else values
+
+
+def column_of(values: Any) -> Column:
+    values = host_array(values)
+    if is_sparse(values):
+        return values
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return pa.chunked_array([values]) if isinstance(values, pa.Array) else values
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        values = values.tolist()  # with None for what is masked
+    if not isinstance(values, list | tuple | range):
+        values = np.asarray(values)
+        if values.dtype != object:
+            return values
+        values = values.tolist()
+    cells = [host_array(cell) if hasattr(cell, "shape") else cell for cell in values]
+    return cells_column(cells if isinstance(values, list | tuple | range) else [values])
+
+
+def cells_column(cells: list[Any]) -> Column:
+    """Python values as one Arrow column: as text, if they have no type in common."""
+    try:
+        return pa.chunked_array([pa.array(cells, from_pandas=True)])
+    except (pa.ArrowException, OverflowError, TypeError):
+        plain = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
+        texts = [None if pd.isna(cell) is True else str(cell) for cell in plain]
+        return pa.chunked_array([texts], pa.large_string())

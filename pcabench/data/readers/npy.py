@@ -1,0 +1,72 @@
+"""NumPy's .npy, opened without a copy, and .npz, which may hold a SciPy sparse matrix."""
+
+import io
+import math
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from pcabench.data.arrays import HostArray
+from pcabench.data.readers.file import Column, File, Table, named
+from pcabench.errors import InputError
+
+_HEADER_BYTES = 1 << 16
+
+
+def read_npy(file: File) -> Table:
+    return Table(file.name, array_columns(_array(file.mapped(), file)))
+
+
+def read_npz(file: File) -> Table:
+    with zipfile.ZipFile(file.path if file.is_plain else io.BytesIO(file.read())) as archive:
+        members = (
+            (name, np.frombuffer(archive.read(name), np.uint8)) for name in archive.namelist()
+        )
+        columns = {
+            (key := name.removesuffix(".npy")): _array(data, file, key) for name, data in members
+        }
+    if {"format", "shape", "data"} <= columns.keys():
+        return Table(file.name, {"array": _sparse(file)})
+    return Table(file.name, columns)
+
+
+def array_columns(array: Column) -> dict[str, Column]:
+    fields = array.dtype.names if isinstance(array, np.ndarray) else None
+    return named((name, array[name]) for name in fields) if fields else {"array": array}
+
+
+def _array(data: HostArray, file: File, key: str | None = None) -> Column:
+    """A view of `data`. NumPy's own loader would first allocate whatever the header claims."""
+    head, npy = io.BytesIO(data[:_HEADER_BYTES].tobytes()), np.lib.format
+    first = npy.read_magic(head) == (1, 0)
+    shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
+        head
+    )
+    if dtype.hasobject:
+        array = f"np.load({file.name!r}, allow_pickle=True){f'[{key!r}]' if key else ''}"
+        return InputError(
+            f"{file.name} holds Python objects, and loading those runs code. If you trust it, "
+            f"convert it: np.save('plain.npy', np.array({array}.tolist()))"
+        )
+    held = len(data) - head.tell()
+    if not 0 <= (size := math.prod(shape) * dtype.itemsize) <= held:
+        raise file.fault(
+            f"its header announces {' x '.join(map(str, shape))} values in {size:,} bytes, but "
+            f"only {held:,} follow. It was probably cut off"
+        )
+    if held > size:
+        raise file.fault(
+            f"{held - size:,} more bytes follow its array. If several arrays were saved into "
+            "it, save each in a file of its own and give the folder"
+        )
+    return np.ndarray(shape, dtype, data, head.tell(), order="F" if fortran else "C")
+
+
+def _sparse(file: File) -> Any:
+    from scipy.sparse import load_npz
+
+    matrix = load_npz(io.BytesIO(file.read()))
+    if hasattr(matrix, "check_format"):  # SciPy trusts the indices unless it is asked
+        matrix.check_format(full_check=True)
+    return matrix

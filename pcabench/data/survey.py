@@ -1,0 +1,75 @@
+"""The short check that data passes before any fit."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.checks import check_classes, odd_rows, row_list
+from pcabench.data.dataset import Dataset
+from pcabench.data.duplicates import _exact_copies
+from pcabench.data.names import listed
+from pcabench.errors import InputError, NotFiniteError
+
+_RARE_BELOW = 5
+
+
+def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]) -> Dataset:
+    """`data` with the findings among its notes, or an error if it cannot be fitted."""
+    notes, zero = list(data.notes), np.zeros(0, bool)
+    if data.X.shape[1]:
+        faulty, zero = odd_rows(data.X)
+        if len(rows := np.flatnonzero(faulty)):
+            which = f"{len(rows):,} of its {len(faulty):,} rows, counted from 0: "
+            fault = f"{data.name} has missing values, NaN or infinity in {which}"
+            fault += f"{row_list(rows, show_row)}."
+            if not drop_nonfinite or faulty.all():
+                raise NotFiniteError(fault + " --drop-nonfinite drops them." * (not faulty.all()))
+            data = data.take(np.flatnonzero(~faulty))
+            notes.append(f"{fault} They were dropped.")
+    if data.split is not None and not (data.split == "train").any():
+        raise InputError("The split has no training rows. --split none ignores it.")
+
+    count, dims = data.X.shape
+    findings = [f"{count:,} texts and no vectors"]
+    if dims:
+        findings = [
+            f"{count:,} x {dims:,} {'sparse ' * is_sparse(data.X)}{data.X.dtype}, all finite"
+        ]
+        findings.append(_counted(int(zero.sum()), "zero row"))
+    findings.append(_counted(count - len(np.unique(_row_keys(data))), "duplicate row"))
+    warnings = []
+    if data.codes is not None and data.classes is not None:
+        check_classes(len(data.classes), count)
+        sizes = np.bincount(data.codes)
+        span = f"{sizes.min():,}" + f" to {sizes.max():,}" * bool(sizes.max() > sizes.min())
+        findings.append(f"{count:,} labels in {len(sizes):,} classes of {span} rows")
+        warnings = _class_warnings(data.classes, sizes)
+    notes += [f"Data check: {', '.join(findings)}.", *warnings]
+    return replace(data, notes=tuple(notes))
+
+
+def _row_keys(data: Dataset) -> HostArray:
+    if data.texts is not None and not data.X.shape[1]:
+        return data.texts
+    if is_sparse(data.X):
+        return data.X @ np.random.default_rng(0).standard_normal(data.X.shape[1])
+    return _exact_copies(data.X)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{f'{count:,}' if count else 'no'} {noun}{'s' * (count != 1)}"
+
+
+def _class_warnings(classes: HostArray, sizes: HostArray) -> list[str]:
+    warnings = []
+    if len(rare := classes[sizes < _RARE_BELOW]):
+        warnings.append(f"Rare classes, with fewer than {_RARE_BELOW} rows: {listed(rare)}.")
+    folded = [unicodedata.normalize("NFKC", str(name)).casefold() for name in classes]
+    spellings = Counter(folded)
+    if alike := [name for name, key in zip(classes, folded, strict=True) if spellings[key] > 1]:
+        warnings.append(f"These labels look alike but count as different classes: {listed(alike)}.")
+    return warnings
