@@ -10,7 +10,7 @@ class UnsupportedError(InputError):
 
 
 class UnavailableError(InputError):
-    """The backend cannot run on this machine."""
+    """A backend or an optional library cannot be used on this machine."""
 
 
 class NotFiniteError(InputError):

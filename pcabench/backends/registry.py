@@ -1,12 +1,11 @@
 """The backends by name: ours, and any that other packages add through an entry point."""
 
-import json
-from functools import cache
 from importlib import metadata
 from pkgutil import resolve_name
 
 from pcabench.backends.protocol import Backend
 from pcabench.errors import InputError, UnavailableError
+from pcabench.extras import install_command
 
 ENTRY_POINT_GROUP = "pcabench.backends"
 ENGINE_BACKENDS = ("numpy", "cupy")
@@ -48,15 +47,3 @@ def usable_backend(name: str) -> Backend:
         cure = f" Install it with: {install_command(backend.extra)}" if backend.extra else ""
         raise UnavailableError(f"The backend {name} cannot run here: {reason}.{cure}")
     return backend
-
-
-@cache
-def install_command(extra: str) -> str:
-    """How to add an extra, from the git URL that pcabench came from or from a checkout."""
-    try:
-        origin = json.loads(metadata.distribution("pcabench").read_text("direct_url.json") or "{}")
-    except metadata.PackageNotFoundError:
-        origin = {}
-    if "vcs_info" in origin:
-        return f'pip install "pcabench[{extra}] @ git+{origin["url"]}"'
-    return f'pip install ".[{extra}]" (in a checkout of pcabench)'

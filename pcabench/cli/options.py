@@ -79,7 +79,7 @@ def reads_data(*only: str) -> Callable[[Callable[..., None]], Callable[..., None
 
 
 def loaded(data: str | None, reading: Reading) -> Any:
-    """Load the data, and say what was read and found before any fit starts."""
+    """Load the data, and tell whoever watches what was read before any fit starts."""
     from pcabench.data.load import load
     from pcabench.report.terminal import console, say
 
@@ -88,8 +88,9 @@ def loaded(data: str | None, reading: Reading) -> Any:
             raise InputError(f"--{next(iter(reading)).replace('_', '-')} needs data to go with it.")
         return data
     dataset = load(data, **reading)
-    for note in dataset.notes:
-        say(console(stderr=True), note)
+    if (errors := console(stderr=True)).is_terminal:  # a log has them in the result
+        for note in dataset.notes:
+            say(errors, note)
     return dataset
 
 

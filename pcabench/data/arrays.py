@@ -28,6 +28,15 @@ def to_host(x: Array) -> HostArray:
     return np.from_dlpack(x, device="cpu", copy=True)
 
 
+def from_torch(x: Any) -> Any:
+    """A torch tensor as NumPy, shared where it can be. Anything else is returned as it is."""
+    if not array_api_compat.is_torch_array(x):
+        return x
+    x = x.detach().to_dense()
+    unknown_to_numpy = str(x.dtype).startswith(("torch.bfloat16", "torch.float8"))
+    return (x.float() if unknown_to_numpy else x).numpy(force=True)
+
+
 @dataclass(frozen=True)
 class Place:
     """An array namespace and a device in it."""

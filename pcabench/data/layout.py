@@ -49,24 +49,36 @@ def find_layout(
     )
     taken = set(dims)
     rest = {name: kind for name, kind in kinds.items() if name not in taken}
-    roles = dict(chosen)
+    roles = chosen | find_roles(tables, rest, sought, bool(dims))
+    return Layout(dims, roles, [name for name in rest if name not in roles.values()])
+
+
+def find_roles(
+    tables: list[Table],
+    kinds: dict[str, Kind],
+    sought: Collection[str],
+    vectors: bool,
+    cure: str = "",
+) -> dict[str, str]:
+    """The column for each sought role: by its name, or else by its values."""
+    roles: dict[str, str] = {}
     for role in (role for role in ROLES if role in sought):
-        names = [name for name in rest if role_of(name) == role and rest[name] != "empty"]
-        if role == "texts" and dims:  # beside vectors, texts are a help and never an obstacle
-            names = [n for n in names if rest[n] == "text" and not _has_gaps(tables, n)][:1]
+        names = [name for name in kinds if role_of(name) == role]
+        if role != "labels":
+            names = [name for name in names if kinds[name] != "empty"]
+        if role == "texts" and vectors:  # beside vectors, texts are a help and never an obstacle
+            names = [n for n in names if kinds[n] == "text" and not _has_gaps(tables, n)][:1]
         if len(names) > 1:
             raise InputError(
-                f"{first.name} has several columns that could be the {role}: {listed(names)}. "
-                f"Choose one with --{role}."
+                f"{tables[0].name} has several columns that could be the {role}: {listed(names)}. "
+                f"Choose one with {cure or f'--{role}'}."
             )
         if names:
             roles[role] = names[0]
-            del rest[names[0]]
-    for role, name in _unnamed_roles(tables, rest, bool(dims)).items():
-        if role in sought and role not in roles:
-            roles[role] = name
-            del rest[name]
-    return Layout(dims, roles, list(rest))
+    if set(sought) - roles.keys():
+        guessed = _unnamed_roles(tables, kinds, vectors)
+        roles = {role: name for role, name in guessed.items() if role in sought} | roles
+    return roles
 
 
 def _named_vectors(table: Table, wanted: str, free: Collection[str]) -> list[str]:

@@ -17,8 +17,8 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.layout import Layout, find_column, find_layout
 from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.names import listed, quoted
-from pcabench.data.readers import read_pieces, read_table
 from pcabench.data.readers.file import Table
+from pcabench.data.readers.formats import read_pieces, read_table
 from pcabench.data.readers.memory import column_of, read_memory
 from pcabench.data.shards import Shards, by_split, exists, find_shards, placed
 from pcabench.data.sidecar import read_sidecar
@@ -158,7 +158,7 @@ def _known(given: Any) -> Dataset | None:
 
 def _shards(given: Any, agreement: int | None) -> Shards:
     if isinstance(given, str | os.PathLike):
-        return find_shards(given)
+        return find_shards(given, agreement)
     return Shards("table" if hasattr(given, "columns") else "array", [])
 
 

@@ -13,8 +13,9 @@ import pyarrow as pa
 
 from pcabench.data.cells import kind_of
 from pcabench.data.names import listed, role_of, without_split
-from pcabench.data.readers import BINARY, TEXT, blaming
 from pcabench.data.readers.file import File, Table
+from pcabench.data.readers.formats import BINARY, TEXT, blaming
+from pcabench.data.readers.phrasebank import at_agreement
 from pcabench.errors import InputError
 
 _SPLIT_ORDER = {None: 0, "train": 0, "validation": 1, "test": 2}
@@ -35,25 +36,27 @@ def exists(given: str | os.PathLike[str]) -> bool:
     return bool(_matches(given))
 
 
-def find_shards(given: str | os.PathLike[str]) -> Shards:
+def find_shards(given: str | os.PathLike[str], agreement: int | None = None) -> Shards:
     paths = _matches(given)
     if not paths:
         raise InputError(f"{given} is not there.")
-    path, name = paths[0], Path(given).resolve().name
+    path = paths[0]
+    name, mixed = Path(os.path.abspath(given if len(paths) > 1 else path)).name, False  # noqa: PTH100
     if len(paths) > 1:
         root = os.path.commonpath([path.absolute().parent for path in paths])
-        below = [File(path, path.absolute().relative_to(root).as_posix()) for path in paths]
-        return Shards(name, _in_order([file for file in below if file.path.is_file()], name))
-    if path.is_dir():
-        inside = (inner for inner in path.rglob("*") if inner.is_file())
-        return _sorted_out([File(p, p.relative_to(path).as_posix()) for p in inside], name)
-    if not path.is_file():
+        files = [File(p, p.absolute().relative_to(root).as_posix()) for p in paths if p.is_file()]
+    elif mixed := path.is_dir():
+        files = [File(p, p.relative_to(path).as_posix()) for p in path.rglob("*") if p.is_file()]
+    elif not path.is_file():
         raise InputError(f"{given} is not a regular file. Save its content to one.")
-    file = File(path, path.name)
-    if path.suffix.lower() == ".zip":
-        with blaming(file), zipfile.ZipFile(path) as archive:
-            return _sorted_out([File(path, inner, True) for inner in archive.namelist()], name)
-    return Shards(path.name, [file])
+    elif mixed := path.suffix.lower() == ".zip":
+        with blaming(File(path, name)), zipfile.ZipFile(path) as archive:
+            files = [File(path, inner, zipped=True) for inner in archive.namelist()]
+    else:
+        files = [File(path, name)]
+    if chosen := at_agreement(files, agreement, name):
+        return Shards(name, [chosen])
+    return _sorted_out(files, name) if mixed else Shards(name, _in_order(files, name))
 
 
 def _matches(given: str | os.PathLike[str]) -> list[Path]:

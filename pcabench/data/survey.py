@@ -49,7 +49,8 @@ def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]
         findings.append(f"{count:,} labels in {len(sizes):,} classes of {span} rows")
         warnings = _class_warnings(data.classes, sizes)
     notes += [f"Data check: {', '.join(findings)}.", *warnings]
-    return replace(data, notes=tuple(notes))
+    # A file's name may hold bytes that are not text.
+    return replace(data, notes=tuple(n.encode(errors="backslashreplace").decode() for n in notes))
 
 
 def _row_keys(data: Dataset) -> HostArray:

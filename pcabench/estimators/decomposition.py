@@ -85,7 +85,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def inverse_transform(self, X: Any) -> Array:
         """The nearest points to the original rows that these scores can describe."""
         check_is_fitted(self)
-        X = X if inputs.on_gpu(X) else check_array(X, ensure_all_finite=False)
+        X = X if inputs.on_gpu(X) else check_array(inputs.host_vector(X), ensure_all_finite=False)
         if X.shape[1] != self.n_components_:
             raise InputError(
                 f"X has {X.shape[1]} columns, but there are {self.n_components_} scores."

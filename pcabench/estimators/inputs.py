@@ -8,7 +8,7 @@ from sklearn.utils.validation import validate_data
 
 from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import ENGINE_BACKENDS, get_backend, usable_backend
-from pcabench.data.arrays import HOST, Array, Place, is_sparse, to_host
+from pcabench.data.arrays import HOST, Array, Place, from_torch, is_sparse, to_host
 from pcabench.data.source import ArraySource
 from pcabench.errors import InputError, NotFiniteError
 
@@ -25,7 +25,7 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
     if not on_gpu(X):
         return validate_data(
             estimator,
-            X,
+            from_torch(X),
             reset=fitting,
             accept_sparse="csr" if sparse else False,
             dtype="numeric",
@@ -63,7 +63,7 @@ def beside(X: Array, result: Array) -> Array:
 
 
 def host_vector(values: Any) -> Any:
-    return to_host(values) if on_gpu(values) else values
+    return to_host(values) if on_gpu(values) else from_torch(values)
 
 
 def result_dtype(X: Array) -> Any:

@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from pcabench.backends.registry import backend_names, get_backend, install_command
+from pcabench.backends.registry import backend_names, get_backend
+from pcabench.extras import install_command
 from pcabench.measure.probe import probe
 from pcabench.measure.records import BackendInfo
 

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from charset_normalizer import from_bytes
 
 from pcabench.data.arrays import HostArray
@@ -72,7 +73,9 @@ class File:
         """The text, with line feeds for line ends."""
         data = self.read()
         if not data.isascii():
-            found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
+            found = from_bytes(
+                data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+            ).best()
             data = b"\0" if found is None else str(found).encode()
         if b"\0" in data:
             raise self.fault("it is neither text nor in a format that pcabench reads")
@@ -97,6 +100,13 @@ class Table:
     first_row: int = 0
 
 
+def first_lines(data: bytes) -> list[str]:
+    """Enough lines that are not blank to recognise a format by."""
+    lines = data[: 1 << 20].decode(errors="ignore").split("\n")
+    whole = lines[:-1] if len(data) > 1 << 20 else lines
+    return [line for line in whole if line.strip()][:20] or list(filter(str.strip, lines))
+
+
 def named(pairs: Iterable[tuple[object, Column]]) -> dict[str, Column]:
     """Columns under distinct names that are not empty, with records opened into their fields."""
     columns: dict[str, Column] = {}
@@ -109,6 +119,8 @@ def named(pairs: Iterable[tuple[object, Column]]) -> dict[str, Column]:
             if isinstance(column.type, pa.BaseExtensionType):
                 chunks = [chunk.storage for chunk in column.chunks]
                 column = pa.chunked_array(chunks, column.type.storage_type)
+            if _holds_one_record(column):  # as an API answers a request for one text
+                column = pc.list_flatten(column)
             if pa.types.is_struct(column.type):
                 fields = [f"{name}.{field.name}" for field in column.type]
                 columns |= named(zip(fields, column.flatten(), strict=True))
@@ -119,6 +131,11 @@ def named(pairs: Iterable[tuple[object, Column]]) -> dict[str, Column]:
                 column = column.cast(pa.large_string())
         columns[name] = column
     return columns
+
+
+def _holds_one_record(column: Column) -> bool:
+    records = pa.types.is_list(column.type) and pa.types.is_struct(column.type.value_type)
+    return records and bool((pc.list_value_length(column).to_numpy() == 1).all())
 
 
 def arrow_columns(table: Any) -> dict[str, Column]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pcabench.data.arrays import is_sparse, to_host
+from pcabench.data.arrays import from_torch, is_sparse
 from pcabench.data.readers.file import Column, Table, arrow_columns, named
 from pcabench.data.readers.npy import array_columns
 
@@ -22,16 +22,10 @@ def read_memory(given: Any) -> Table:
 
 
 def host_array(values: Any) -> Any:
-    """A torch tensor or a GPU array as NumPy or SciPy, shared where it can be; else `values`."""
-    if array_api_compat.is_torch_array(values):
-        dense = values.detach().to_dense()
-        narrow = dense.is_floating_point() and dense.element_size() < 4
-        return (dense.float() if narrow and str(dense.dtype) != "torch.float16" else dense).numpy(
-            force=True
-        )
-    if is_sparse(values):
-        return values.get() if array_api_compat.is_cupy_array(values.data) else values
-    return to_host(values) if array_api_compat.is_cupy_array(values) else values
+    """A tensor or a GPU array as NumPy or SciPy, shared where it can be; else `values`."""
+    if array_api_compat.is_cupy_array(values.data if is_sparse(values) else values):
+        return values.get()
+    return from_torch(values)
 
 
 def column_of(values: Any) -> Column:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.readers.file import Column, File, Table, named
-from pcabench.errors import InputError
+from pcabench.data.readers.pickled import refusal
 
 _HEADER_BYTES = 1 << 16
 
@@ -44,11 +44,8 @@ def _array(data: HostArray, file: File, key: str | None = None) -> Column:
         head
     )
     if dtype.hasobject:
-        array = f"np.load({file.name!r}, allow_pickle=True){f'[{key!r}]' if key else ''}"
-        return InputError(
-            f"{file.name} holds Python objects, and loading those runs code. If you trust it, "
-            f"convert it: np.save('plain.npy', np.array({array}.tolist()))"
-        )
+        array = "np.load({}, allow_pickle=True)" + (f"[{key!r}]" if key else "")
+        return refusal(file, f"np.save('plain.npy', np.array({array}.tolist()))")
     held = len(data) - head.tell()
     if not 0 <= (size := math.prod(shape) * dtype.itemsize) <= held:
         raise file.fault(

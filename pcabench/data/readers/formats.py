@@ -1,0 +1,106 @@
+"""Which reader a file needs."""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import pyarrow as pa
+
+from pcabench.data.readers.arrow import read_arrow
+from pcabench.data.readers.delimited import read_delimited
+from pcabench.data.readers.file import File, Table, first_lines
+from pcabench.data.readers.hdf5 import read_hdf5
+from pcabench.data.readers.json import JSON_START, read_json
+from pcabench.data.readers.npy import read_npy, read_npz
+from pcabench.data.readers.parquet import parquet_pieces, read_parquet
+from pcabench.data.readers.phrasebank import is_phrasebank, read_phrasebank
+from pcabench.data.readers.pickled import CONVERSIONS, refuse_pickle
+from pcabench.data.readers.safetensors import read_safetensors
+from pcabench.data.readers.vecs import BIN_TYPES, VECS_TYPES, read_bin, read_vecs
+from pcabench.data.readers.words import read_words, word_vector_width
+from pcabench.errors import InputError
+
+Reader = Callable[[File], Table]
+
+BINARY: dict[str, Reader] = {
+    ".npy": read_npy,
+    ".npz": read_npz,
+    ".safetensors": read_safetensors,
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), read_arrow),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), read_hdf5),
+    **dict.fromkeys(VECS_TYPES, read_vecs),
+    **dict.fromkeys(BIN_TYPES, read_bin),
+}
+_JSON = (".json", ".jsonl", ".ndjson")
+TEXT = (".csv", ".tsv", ".txt", ".vec", ".out", *_JSON)
+_SIGNATURES: dict[bytes, Reader] = {
+    b"\x93NUMPY": read_npy,
+    b"PAR1": read_parquet,
+    b"ARROW1": read_arrow,
+    b"\x89HDF": read_hdf5,
+    **{bytes([0x80, protocol]): refuse_pickle for protocol in range(2, 6)},
+}
+_LIBRARY_ERRORS = (
+    *(ValueError, OSError, EOFError, KeyError, OverflowError, RuntimeError),
+    *(pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+)
+
+
+def read_table(file: File, header: bool | None = None) -> Table:
+    with blaming(file):
+        if reader := reader_of(file):
+            return reader(file)
+        form = text_format(file, data := file.utf8())
+        if form == "json":
+            return read_json(file, data)
+        if form == "phrasebank":
+            return read_phrasebank(file, data)
+        return read_words(file, data) if form == "words" else read_delimited(file, data, header)
+
+
+def reader_of(file: File) -> Reader | None:
+    """The reader of a binary format, by the file's first bytes or else by its name."""
+    if not (start := file.read(8)):
+        raise InputError(f"{file.name} is empty.")
+    if file.suffix in CONVERSIONS:
+        return refuse_pickle
+    signed = (reader for signature, reader in _SIGNATURES.items() if start.startswith(signature))
+    # A bare format may begin with any bytes.
+    bare = file.suffix in (*VECS_TYPES, *BIN_TYPES, ".safetensors")
+    return BINARY[file.suffix] if bare else next(signed, BINARY.get(file.suffix))
+
+
+def text_format(file: File, data: bytes) -> Literal["json", "phrasebank", "words", "delimited"]:
+    if not (lines := first_lines(data)):
+        raise InputError(f"{file.name} is empty.")
+    tabular = file.suffix in (".csv", ".tsv")
+    if file.suffix in _JSON or (not tabular and JSON_START.match(data)):
+        return "json"
+    if is_phrasebank(lines):
+        return "phrasebank"
+    return "words" if not tabular and word_vector_width(lines) else "delimited"
+
+
+def read_pieces(file: File, header: bool | None, rows: int) -> Iterator[Table]:
+    """The table in pieces, if its format can be read that way."""
+    with blaming(file):
+        if reader_of(file) is read_parquet:
+            yield from parquet_pieces(file, rows)
+        else:
+            yield read_table(file, header)
+
+
+@contextmanager
+def blaming(file: File) -> Iterator[None]:
+    """Turn what a library raises on a damaged file into one line that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except _LIBRARY_ERRORS as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:200]
+        raise file.fault(f"it is damaged, cut off or not what its name says ({cause})") from error
