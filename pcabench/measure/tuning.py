@@ -18,6 +18,8 @@ _NEAR = 1.3
 # Errors go roughly with the square of a tolerance, and ladders have three rungs to a decade.
 _GAIN_A_RUNG = 10 ** (2 / 3)
 _LONGEST_STRIDE = 3
+# A solver that still misses is given up once it is behind, or nearly so and this far off.
+_HOPELESS_SHARE, _HOPELESS_ERROR = 0.8, 10
 _SHORT_PASS_SECONDS = 0.5
 
 OUT_OF_TIME = "out_of_time"
@@ -109,8 +111,10 @@ class _Search:
                 rung -= _stride(error)
             else:
                 known.missed, rung = rung, rung + _stride(error)
-                if seconds > self._best_seconds + _GRACE_SECONDS:
-                    return  # behind already, with more to do
+                far_off = error > _HOPELESS_ERROR and known.met == math.inf
+                share = _HOPELESS_SHARE if far_off else 1
+                if seconds > share * self._best_seconds + _GRACE_SECONDS:
+                    return
 
     def _try(self, choice: Choice, judge: bool) -> tuple[float, float] | None:
         behind, left = _BEHIND * self._best_seconds + _GRACE_SECONDS, self._seconds_left()

@@ -48,9 +48,13 @@ def test_the_winner_is_that_of_trying_everything(seed):
             name: (int(rng.integers(RUNGS)), dict(zip((1, 2), rng.lognormal(size=2), strict=True)))
             for name in "abc"
         }
-        library = Library(rng.choice([1.3, 4.6, 50]), **solvers)
+        library = Library(rng.choice([1.12, 4.6, 50]), **solvers)
         good = [Choice({"solver": s, "rung": solvers[s][0]}, n) for s in solvers for n in (1, 2)]
-        assert library.tune(tuner)[0] == min(good, key=library.seconds)
+        winner, best = library.tune(tuner)[0], min(good, key=library.seconds)
+        assert winner in good
+        # A solver that is far off with a fifth of the leader's time to go is given up.
+        slack = 1 if library.gain < 2 else 1.25
+        assert library.seconds(winner) <= slack * library.seconds(best)
 
 
 def test_a_hopeless_solver_costs_a_few_times_the_leader_at_most():
@@ -62,8 +66,9 @@ def test_a_hopeless_solver_costs_a_few_times_the_leader_at_most():
     assert both.spent - alone.spent < 10 * both.seconds(winner)
 
 
-def test_a_solver_that_is_behind_and_still_misses_is_not_tightened():
-    library = Library(good=(5, {1: 1, 2: 1}), bad=(15, {1: 1.1, 2: 1.1}))
+@pytest.mark.parametrize(("needed", "cost"), [(6, 1.1), (15, 0.9)])
+def test_a_solver_that_misses_and_cannot_catch_up_is_not_tightened(needed, cost):
+    library = Library(good=(5, {1: 1}), bad=(needed, {1: cost}))
     trials = library.tune(Tuner([1]))[1]
     assert [t.outcome for t in trials if t.options.get("solver") == "bad"] == ["missed_target"]
 
