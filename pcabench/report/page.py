@@ -16,8 +16,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from pcabench import __version__
 from pcabench.report import words
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00", "#555555")
+# The first six are Okabe and Ito's, which stay apart for colour-blind readers.
+COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00", "#555555"),
+    *("#5e3c99", "#8c1d40", "#9acd32", "#00306b", "#c9a27e", "#000000"),
+)
 _STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,

@@ -12,7 +12,7 @@ from pcabench.measure.records import Run
 from pcabench.measure.referee import TARGET
 from pcabench.measure.store import Paths, read_runs
 from pcabench.report import page, run_plots, run_text
-from pcabench.studies.summary import TIMED_PARTS, Comparison, comparisons
+from pcabench.studies.summary import TIMED_PARTS, Comparison, SpeedUp, comparisons
 
 
 def write_report(results: Paths, out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
@@ -59,13 +59,18 @@ def _section(group: Comparison) -> dict[str, Any]:
         # The widest reduction shows every stage at work.
         at_size = [point.cell for point in group.finished if point.cell.rows == rows]
         focus = max(at_size, key=lambda cell: (cell.reducer != "none", cell.components))
-        figures["components"] = run_plots.time_against_components(group, rows)
-        figures["rows"] = run_plots.time_against_rows(group, focus)
+        if len({cell.components for cell in at_size}) > 1:
+            figures["components"] = run_plots.time_against_components(group, rows)
+        if len(group.sizes) > 1:
+            figures["rows"] = run_plots.time_against_rows(group, focus)
         figures["stages"] = run_plots.stage_breakdown(group, focus)
     if engine:
         figures["engine"] = run_plots.speed_ups(group, engine)
     if gpu:
-        figures["gpu"] = run_plots.speed_ups(group, {"GPU over CPU, whole pipeline": gpu})
+        panels: dict[str, list[SpeedUp]] = {}
+        for pair in gpu:
+            panels.setdefault(f"over {pair.against.hardware}", []).append(pair)
+        figures["gpu"] = run_plots.speed_ups(group, panels)
     statuses: dict[str, Counter[str]] = {}
     for point in group.points:
         statuses.setdefault(point.series, Counter())[point.cell.status] += 1

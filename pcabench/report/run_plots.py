@@ -1,13 +1,16 @@
 """The figures of a run. A colour is a series; solid is tuned and dashed is as shipped."""
 
+import math
+import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import NullLocator, PercentFormatter
 
 from pcabench.measure.clock import STAGES, TRANSFERS
 from pcabench.measure.records import Cell
@@ -61,7 +64,9 @@ def _draw(
             axes.plot(x(cell), y(cell), marker=shape, markersize=8 if shape == "X" else 5.5, **look)
 
 
-def _legend(figure: Figure, group: Comparison, points: list[Point], *more: Line2D) -> None:
+def _legend(
+    figure: Figure, group: Comparison, points: list[Point], *more: Line2D, shapes: bool = True
+) -> None:
     shown = {point.series for point in points}
     handles: list[Any] = [
         Patch(color=c, label=name) for name, c in _colours(group).items() if name in shown
@@ -73,10 +78,12 @@ def _legend(figure: Figure, group: Comparison, points: list[Point], *more: Line2
         "missed the quality target": ("X", any(p.cell.status == "missed_target" for p in points)),
     }
     for label, (shape, present) in marks.items():
-        if present:
+        if present and shapes:
             handles.append(Line2D([], [], marker=shape, color="#555555", linestyle="", label=label))
-    columns = 2 if max(map(len, shown)) > 24 else 5
-    figure.legend(handles=[*handles, *more], loc="outside lower center", ncols=columns)
+    columns = 2 if max(map(len, shown), default=0) > 24 else 5
+    handles += more
+    figure.legend(handles=handles, loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(handles) / columns))
 
 
 def _count_axis(axes: Axes, values: list[int], label: str) -> None:
@@ -87,27 +94,21 @@ def _count_axis(axes: Axes, values: list[int], label: str) -> None:
 
 
 def quality_against_time(group: Comparison, rows: int) -> Figure:
-    figure = Figure((_WIDTH, 5.4))
+    figure = Figure((_WIDTH, 5.0))
     axes = figure.subplots()
-    points = [point for point in group.finished if point.cell.rows == rows]
+    scored = [point for point in group.finished if point.cell.accuracy or not group.labelled]
+    points = [point for point in scored if point.cell.rows == rows]
     _draw(axes, group, points, lambda cell: cell.seconds, quality)
     axes.set_xscale("log")
-    axes.margins(0.09, 0.08)
-    for problem in dict.fromkeys(point.problem for point in points):
-        cell = min((p.cell for p in points if p.problem == problem), key=lambda c: c.seconds or 0)
-        at = cell.seconds or 0, quality(cell)
-        if cell.accuracy:
-            axes.vlines(at[0], cell.accuracy.low, cell.accuracy.high, color="#999999", linewidth=1)
-        # The unreduced cell is often level with the widest reduced one, so its label goes above.
-        above = cell.reducer == "none"
-        offset = (5, 11) if above else (-8, 5)
-        axes.annotate(
-            run_text.width(cell),
-            at,
-            offset,
-            textcoords="offset points",
-            ha="left" if above else "right",
-        )
+    axes.margins(0.12, 0.1)
+    fastest = [
+        min((p.cell for p in points if p.problem == problem), key=lambda c: c.seconds or 0)
+        for problem in dict.fromkeys(point.problem for point in points)
+    ]
+    for cell in fastest:
+        if score := cell.accuracy:
+            axes.vlines(cell.seconds or 0, score.low, score.high, color="#999999", linewidth=1)
+    _name_widths(axes, fastest)
     front = [point.cell for point in group.front(rows)]
     band: dict[str, Any] = {
         "color": "#000000",
@@ -131,10 +132,29 @@ def quality_against_time(group: Comparison, rows: int) -> Figure:
     return figure
 
 
+def _name_widths(axes: Axes, cells: list[Cell]) -> None:
+    """Label each cell on its left, where no line runs, moving up to clear the labels before it."""
+    axes.autoscale_view()
+    placed: list[tuple[float, float]] = []
+    for cell in sorted(cells, key=quality):
+        at = cell.seconds or 0, quality(cell)
+        x, level = axes.transData.transform(at) * 72 / axes.figure.dpi
+        y = max([level + 5, *(other + 13 for near, other in placed if abs(near - x) < 65)])
+        placed.append((x, y))
+        axes.annotate(
+            run_text.width(cell),
+            at,
+            (-7, y - level),
+            textcoords="offset points",
+            ha="right",
+            arrowprops={"arrowstyle": "-", "color": "#999999"} if y > level + 9 else None,
+        )
+
+
 def _time_panels(
     group: Comparison, points: list[Point], x: Callable[[Cell], int], label: str
 ) -> Figure:
-    figure = Figure((_WIDTH, 3.9))
+    figure = Figure((_WIDTH, 3.5))
     parts = [None, "fit", "train"] if group.labelled else [None, "fit"]
     for axes, stage in zip(figure.subplots(1, len(parts)), parts, strict=True):
 
@@ -166,38 +186,29 @@ def time_against_rows(group: Comparison, like: Cell) -> Figure:
 
 
 def stage_breakdown(group: Comparison, like: Cell) -> Figure:
+    """Shares, since on one scale of seconds the stages of the fastest cells could not be seen."""
     points = [p for p in group.finished if p.problem == (like.rows, like.components, like.reducer)]
     points.sort(key=lambda point: -(point.cell.seconds or 0))
-    figure = Figure((_WIDTH, 1.2 + 0.34 * len(points)))
-    axes = figure.subplots()
-    ends = [0.0] * len(points)
-    for stage in STAGES:
-        widths = [point.cell.stage_seconds(stage) or 0.0 for point in points]
-        if any(widths):
-            hatch = "////" if stage in TRANSFERS else None
-            colour = _STAGE_COLOURS[stage]
+    figure = Figure((_WIDTH, 1.2 + 0.36 * len(points)))
+    axes, places = figure.subplots(), range(len(points))
+    seconds = np.array([[p.cell.stage_seconds(stage) or 0 for p in points] for stage in STAGES])
+    shares = seconds / seconds.sum(axis=0)
+    for stage, widths, ends in zip(STAGES, shares, shares.cumsum(axis=0), strict=True):
+        if widths.any():
+            hatch, colour = "////" if stage in TRANSFERS else None, _STAGE_COLOURS[stage]
             axes.barh(
-                range(len(points)),
-                widths,
-                0.7,
-                ends,
-                color=colour,
-                hatch=hatch,
-                label=stage,
-                linewidth=0,
+                places, widths, 0.7, ends - widths, color=colour, hatch=hatch, label=stage, lw=0
             )
-            ends = [end + width for end, width in zip(ends, widths, strict=True)]
-    for row, (point, end) in enumerate(zip(points, ends, strict=True)):
-        moved = sum(point.cell.stage_seconds(stage) or 0 for stage in TRANSFERS)
-        text = words.duration(point.cell.seconds) + " (missed the target)" * (
-            point.cell.status != "ok"
-        )
-        text += f", of which transfer {words.duration(moved)}" * (moved > 0.01 * end)
-        axes.annotate(text, (end, row), (4, 0), textcoords="offset points", va="center")
-    axes.set_yticks(range(len(points)), [run_text.name(point) for point in points])
-    axes.set_xlim(0, 1.3 * max(ends))
-    axes.set_xlabel("seconds")
-    axes.grid(axis="y", visible=False)
+    transfers = seconds[np.isin(STAGES, TRANSFERS)].sum(axis=0)
+    for place, point, moved in zip(places, points, transfers, strict=True):
+        total = point.cell.seconds or 0
+        text = words.duration(total) + " (missed the target)" * (point.cell.status != "ok")
+        text += f", of which transfer {words.duration(moved)}" * int(moved > 0.01 * total)
+        axes.annotate(text, (1, place), (5, 0), textcoords="offset points", va="center")
+    axes.set_yticks(places, [textwrap.fill(run_text.name(point), 42) for point in points])
+    axes.set(xlim=(0, 1), ylim=(-0.6, len(points) - 0.4), xlabel="share of the cell's time")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(visible=False)
     figure.legend(loc="outside lower center", ncols=len(STAGES))
     return figure
 
@@ -209,23 +220,23 @@ def speed_ups(group: Comparison, panels: dict[str, list[SpeedUp]]) -> Figure:
         pair.point.problem: pair.point.cell for pair in sorted(pairs, key=lambda p: p.point.problem)
     }
     place = {problem: -number for number, problem in enumerate(problems)}
-    figure, colours = Figure((_WIDTH, 1.5 + 0.26 * len(problems))), _colours(group)
+    lanes = list(dict.fromkeys(run_text.name(pair.point) for pair in pairs))
+    height = 1.1 + (0.2 + 0.07 * len(lanes)) * len(problems)
+    figure, colours = Figure((_WIDTH, height)), _colours(group)
     grid = figure.subplots(1, len(panels), sharey=True, sharex=True, squeeze=False)[0]
     for axes, (title, found) in zip(grid, panels.items(), strict=True):
         for pair in found:
-            look, y = (
-                _look(colours[pair.point.series], pair.point.cell.settings),
-                place[pair.point.problem],
-            )
+            look = _look(colours[pair.point.series], pair.point.cell.settings)
+            lane = (lanes.index(run_text.name(pair.point)) + 0.5) / len(lanes) - 0.5
+            y = place[pair.point.problem] - 0.7 * lane
             axes.hlines(y, pair.low or pair.ratio, pair.high or pair.ratio, color=look["color"])
-            axes.plot(pair.ratio, y, marker="o", **look)
+            axes.plot(pair.ratio, y, marker="o", markersize=5, **look)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_xscale("log")
-        axes.set_title(title, loc="left")
+        axes.set_title(textwrap.fill(title, 90 // len(panels)), loc="left")
     label_log_axis(grid[0].xaxis, "{:g}x".format)
     labels = [f"{cell.rows:,} rows, {run_text.width(cell)}" for cell in problems.values()]
     grid[0].set_yticks(list(place.values()), labels)
-    shown = dict.fromkeys(pair.point.series for pair in pairs)
-    handles = [Patch(color=colours[series], label=series) for series in shown]
-    figure.legend(handles=handles, loc="outside lower center", ncols=2)
+    grid[0].set_ylim(0.5 - len(problems), 0.5)
+    _legend(figure, group, [pair.point for pair in pairs], shapes=False)
     return figure

@@ -7,7 +7,14 @@ from itertools import combinations
 from pcabench.measure.records import Cell, Solve
 from pcabench.measure.tuning import OUT_OF_TIME
 from pcabench.report import words
-from pcabench.studies.summary import TIMED_PARTS, Comparison, Point, SpeedUp, differences
+from pcabench.studies.summary import (
+    LEAST_SAMPLES,
+    TIMED_PARTS,
+    Comparison,
+    Point,
+    SpeedUp,
+    differences,
+)
 
 PART_NAMES = {"pipeline": "whole pipeline", "fit": "decomposition", "train": "logistic regression"}
 # A machine whose own speed moved by more than this factor was not fit to time on.
@@ -68,21 +75,32 @@ def answer(comparison: Comparison) -> list[str]:
                 f"Most accurate: {words.score(top.cell.accuracy)} with {width(top.cell)}, "
                 f"in {words.duration(top.cell.seconds)} ({name(top)})."
             )
-    for pair in comparison.gpu_speed_ups():
-        if pair.point.problem == buy.problem:
-            lines.append(
-                f"GPU against CPU with {width(cell)}, {pair.point.cell.settings}: "
-                f"{pair.point.cell.backend} on {pair.point.hardware} runs at {speed_up(pair)} "
-                f"the speed of {pair.against.cell.backend} on {pair.against.hardware}."
-            )
-    return lines + _engine_lines(comparison, buy)
+    return lines + _gpu_lines(comparison, buy) + _engine_lines(comparison, buy)
+
+
+def _gpu_lines(comparison: Comparison, buy: Point) -> list[str]:
+    """One for each pair of devices. Defaults are compared only where nothing was tuned."""
+    found = [pair for pair in comparison.gpu_speed_ups() if pair.point.problem == buy.problem]
+    found = [pair for pair in found if pair.point.cell.settings == "tuned"] or found
+    devices: dict[str, list[str]] = {}
+    for pair in found:
+        heading = (
+            f"{pair.point.hardware} against {pair.against.hardware} "
+            f"({width(buy.cell)}, {pair.point.cell.settings})"
+        )
+        devices.setdefault(heading, []).append(
+            f"{pair.point.cell.backend} runs at {speed_up(pair)} "
+            f"the speed of {pair.against.cell.backend}"
+        )
+    return [f"{heading}: {'; '.join(clauses)}." for heading, clauses in devices.items()]
 
 
 def _engine_lines(comparison: Comparison, buy: Point) -> list[str]:
     found = [pair for part in TIMED_PARTS for pair in comparison.engine_speed_ups(part)]
     lines = [
         f"With {width(buy.cell)}, pcabench's engine ({pair.point.series}, as shipped) runs at "
-        f"{speed_up(pair)} the speed of the fastest other library ({name(pair.against)})."
+        f"{speed_up(pair)} the speed of the fastest other library "
+        f"({pair.against.cell.backend}, {pair.against.cell.settings})."
         for pair in found
         if pair.part == "pipeline" and pair.point.problem == buy.problem
     ]
@@ -128,6 +146,8 @@ def notes(comparison: Comparison) -> list[str]:
         found.append(
             "Tuning was off. Libraries as shipped can be several times slower than their best."
         )
+    if any(run.settings.repeats < LEAST_SAMPLES for run in comparison.runs):
+        found.append(f"A speed-up has no interval with fewer than {LEAST_SAMPLES} repeats.")
     cells = [point.cell for point in comparison.points]
     if hurried := sum(map(_tuned_in_haste, cells)):
         found.append(
@@ -138,7 +158,7 @@ def notes(comparison: Comparison) -> list[str]:
     if drift > _UNSTEADY:
         found.append(
             f"The machine's own speed varied by up to {words.times(drift)} between cells, as when "
-            "other work is running. The speed-up intervals are wider by that much."
+            "other work is running. Intervals on speed-ups allow for that."
         )
     return list(dict.fromkeys(found))
 

@@ -16,6 +16,8 @@ LIKE_FOR_LIKE = (("sklearn", "cuml"), ("numpy", "cupy"), ("sklearn", "sklearn-cu
 NEAR_BEST = 0.01
 """A cell this close to the best accuracy counts as equally good."""
 TIMED_PARTS = ("pipeline", "fit", "train")
+LEAST_SAMPLES = 3
+"""For an interval. Two samples say next to nothing about their spread."""
 _MAD_TO_SIGMA = 1.4826
 
 
@@ -169,7 +171,7 @@ def ratio_interval(
     after another, so the `drift` of the machine between them is added in quadrature.
     """
     ratio = median(slow) / median(fast)
-    if min(len(slow), len(fast)) < 3:  # two samples say next to nothing about their spread
+    if min(len(slow), len(fast)) < LEAST_SAMPLES:
         return ratio, None, None
     parts = [(variance(map(math.log, times)) / len(times), len(times)) for times in (slow, fast)]
     total = sum(part for part, _ in parts)

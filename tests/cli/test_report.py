@@ -21,7 +21,10 @@ def _with_results(tmp_path, monkeypatch):
 def test_files_of_two_machines_are_merged(capfd):
     ended = invoke(capfd, "report", "in", "--chart", "a.svg", "--csv", "a.csv")
     assert ended.code == 0
-    assert "cupy on Made-up GPU runs at 4.0x" in ended.out
+    assert (
+        "Made-up GPU against Made-up laptop, 2 threads (k=16, shipped): cupy runs at 4.0x"
+        in ended.out
+    )
     assert "Made-up laptop" in Path("pcabench-results/report.html").read_text()
     assert ElementTree.parse("a.svg").getroot().tag.endswith("svg")
     assert list(pd.read_csv("a.csv").seconds) == pytest.approx([4, 1])

@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
+from matplotlib.text import Text
 
 from pcabench.errors import InputError
 from pcabench.report import page, run_plots
@@ -42,7 +43,8 @@ def test_two_machines_stand_on_one_self_contained_page():
         for h in headings
     ]
     assert places == sorted(places)
-    assert "cupy on Made-up GPU runs at 4.0x" in shown.text
+    (line,) = (x for x in shown.text.split(").") if "cupy runs at 4.0x" in x)
+    assert "Made-up GPU against Made-up laptop, 2 threads (k=64, tuned): cuml runs at 10.0x" in line
 
 
 def test_different_data_gets_separate_sections_and_no_shared_chart():
@@ -93,10 +95,20 @@ def test_the_main_chart_draws_each_cell_and_the_front():
     assert front.get_xydata()[:-1].round(6).tolist() == [[1, 0.7], [2, 0.8]]
 
 
+def test_labels_of_cells_that_lie_together_do_not_overlap():
+    cells = [cell("numpy", 1 + n / 50, 0.8, k=k) for n, k in enumerate((64, 100, None))]
+    with page.style():
+        group = comparisons([run(cell("numpy", 0.1, 0.5), *cells)])[0]
+        figure = run_plots.quality_against_time(group, 1000)
+        figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(label) for label in figure.axes[0].texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
+
+
 def test_the_stage_bars_add_up_and_set_transfers_apart():
     measured = cell("cupy", 2.0)
     with page.style():
         (axes,) = run_plots.stage_breakdown(comparisons([run(measured)])[0], measured).axes
-    assert sum(bar.get_width() for bar in axes.patches) == pytest.approx(2.0)
-    assert sum(bar.get_width() for bar in axes.patches if bar.get_hatch()) == pytest.approx(0.3)
+    assert sum(bar.get_width() for bar in axes.patches) == pytest.approx(1.0)
+    assert sum(bar.get_width() for bar in axes.patches if bar.get_hatch()) == pytest.approx(0.15)
     assert axes.texts[0].get_text() == "2 s, of which transfer 300 ms"

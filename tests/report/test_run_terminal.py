@@ -50,6 +50,7 @@ def test_what_weakens_a_result_is_said():
     hurried = replace(good.classifier, trials=(Trial({}, 1, "out_of_time", None),))
     weakened = {
         "interrupted": replace(run(good), complete=False),
+        "no interval": run(good, repeats=2),
         "Tuning was off": run(good, tune=False),
         "cut tuning short in 1 of": run(replace(good, classifier=hurried)),
         "varied by up to 2.0x": run(good, cell("numpy", 1.0), cell("faiss", 1.0, pace=0.02)),
