@@ -50,10 +50,12 @@ def read_run(path: Path) -> Run:
         raise kind(f"{path} is not valid JSON: {error}.") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ForeignFileError(f"{path} is not a result of `pcabench run`.")
-    if document.get("format_version") != FORMAT_VERSION:
+    version = document.get("format_version")
+    if version != FORMAT_VERSION:
+        later = isinstance(version, int) and version > FORMAT_VERSION
         raise InputError(
-            f"{path} has format version {document.get('format_version')!r}, and this pcabench "
-            f"reads version {FORMAT_VERSION}. Upgrade pcabench."
+            f"{path} has format version {version!r}, and this pcabench reads version "
+            f"{FORMAT_VERSION}. {'Upgrade pcabench' if later else 'The file is damaged'}."
         )
     try:
         return _checked(from_json(Run, document))

@@ -70,6 +70,7 @@ def edited(tmp_path, change):
     ("change", "message"),
     [
         (lambda d: d.update(format_version=2), "version 2.*Upgrade"),
+        (lambda d: d.update(format_version="1"), "damaged"),
         (lambda d: d.update(format="other"), "not a result"),
         (lambda d: d.pop("machine"), "machine is missing"),
         (lambda d: d["cells"][0].update(status="fine"), r"cells\[0\].status cannot be 'fine'"),
