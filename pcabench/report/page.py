@@ -75,4 +75,5 @@ def render(template: str, **values: Any) -> str:
     for write in (words.duration, words.size, words.share, words.interval, words.times):
         environment.filters[write.__name__] = write
     environment.filters["thousands"] = "{:,}".format
-    return environment.get_template(template).render(version=__version__, **values)
+    html = environment.get_template(template).render(version=__version__, **values)
+    return html.encode(errors="backslashreplace").decode()  # a file's name need not be Unicode

@@ -65,7 +65,7 @@ def identity(data: Dataset) -> DataIdentity:
     if data.recipe and "rows" not in data.recipe:
         stream = Dataset(data.X[:1], recipe=data.recipe)
         return replace(found, fingerprint=stream.identity().fingerprint)
-    # A file's name need not be valid Unicode, and a page must be.
+    # A file's name need not be valid Unicode, and a chart or a CSV must be.
     return replace(found, name=found.name.encode(errors="backslashreplace").decode())
 
 

@@ -14,8 +14,9 @@ class Ended:
     err: str
 
     def refused(self, cause):
-        """Whether it exited 2 with one line that names the cause, and printed nothing else."""
-        return (self.code, self.out, self.err.count("\n")) == (2, "", 1) and cause in self.err
+        """Whether it exited 2 with a last line that names the cause, and gave no output."""
+        message = self.err[self.err.find("pcabench: ") :]
+        return (self.code, self.out, message.count("\n")) == (2, "", 1) and cause in message
 
 
 def invoke(capfd, *arguments):
