@@ -90,7 +90,8 @@ def test_tuning_passes_over_a_solver_that_fails_and_cannot_mend_a_wrong_answer()
     cells = pcabench.run(backends="troubled", components=counts, **SMALL).record.cells
     tuned = [cell for cell in cells if cell.settings == "tuned"]
     assert [cell.status for cell in tuned] == ["missed_target", "missed_target", "ok"]
-    assert tuned[2].decomposition.trials[0].outcome == "dropped"
+    trials = tuned[2].decomposition.trials
+    assert {trial.outcome for trial in trials if trial.options == {"tol": 1e-3}} == {"dropped"}
 
 
 @pytest.mark.usefixtures("installed")
