@@ -15,6 +15,10 @@ _HOMES = {
     "synthetic": "data.synthetic",
     "list_backends": "studies.backends",
     "run": "studies.run",
+    "sweep": "studies.sweep",
+    "transform": "studies.transform",
+    "load_model": "estimators.stored",
+    "sweep_html": "report.sweep_page",
     "read_results": "measure.table",
     "write_report": "report.run_page",
 }

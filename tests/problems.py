@@ -12,7 +12,7 @@ def vectors(rows, dims, *, decay=0.7, mean=3.0, dtype=np.float32, seed=0):
     """Correlated columns with a decaying spectrum, away from the origin."""
     rng = np.random.default_rng(seed)
     rotation = np.linalg.qr(rng.standard_normal((dims, dims)))[0]
-    latent = rng.standard_normal((rows, dims)) * np.arange(1, dims + 1) ** -decay
+    latent = rng.standard_normal((rows, dims)) * np.arange(1.0, dims + 1) ** -decay
     return (latent @ rotation + mean * rng.standard_normal(dims)).astype(dtype)
 
 

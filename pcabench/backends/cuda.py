@@ -22,17 +22,20 @@ class CudaBackend(Backend):
             return f"no usable NVIDIA GPU ({str(error).strip().splitlines()[0]})"
         return None if found else "no NVIDIA GPU is visible"
 
+    def card(self) -> str:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
+
     def load(self) -> dict[str, str]:
         import cupy
 
-        runtime = cupy.cuda.runtime
-        card = runtime.getDeviceProperties(cupy.cuda.Device().id)
         self.wait()  # creates the context, which belongs to start-up
         return {
-            "gpu": card["name"].decode(),
-            "gpu_memory": str(card["totalGlobalMem"]),
-            "cuda_runtime": str(runtime.runtimeGetVersion()),
-            "cuda_driver": str(runtime.driverGetVersion()),
+            "gpu": self.card(),
+            "gpu_memory": str(cupy.cuda.Device().mem_info[1]),
+            "cuda_runtime": str(cupy.cuda.runtime.runtimeGetVersion()),
+            "cuda_driver": str(cupy.cuda.runtime.driverGetVersion()),
         }
 
     @property

@@ -68,6 +68,10 @@ class Backend(Protocol):
         """Import the library and set up a process that is ours alone. Returns what to record."""
         return {}
 
+    def card(self) -> str | None:
+        """The name of the GPU that it computes on."""
+        return None
+
     @property
     def place(self) -> Place:
         return HOST

@@ -1,7 +1,10 @@
 """Write files so that a reader never sees half of one, and nothing is replaced unasked."""
 
+import csv
+import io
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -23,6 +26,11 @@ def unused(path: Path) -> Path:
     return next(candidate for candidate in numbered if not candidate.exists())
 
 
+def name_stem(name: str) -> str:
+    """A data set's name, fit to be part of a folder's."""
+    return re.sub(r"[^\w.-]+", "-", Path(name).stem).strip("-.")[:60]
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once it is complete."""
@@ -40,3 +48,14 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+FORMULA = re.compile(r"^(?=[=+\-@\t\r])(?![+-]\d+(?:\.\d*)?\Z)")
+"""Matches where a spreadsheet would begin to run text, unless it is only a signed number."""
+
+
+def csv_line(values: Iterable[object]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    line = io.StringIO()
+    csv.writer(line).writerow(FORMULA.sub("'", str(value)) for value in values)
+    return line.getvalue().removesuffix("\r\n") + "\n"

@@ -42,7 +42,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if not fitted.converged:
             message = f"The solver stopped before reaching a variance shortfall of {tol:g}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self._adopt(fitted, X.shape[0], inputs.result_dtype(X), backend.name)
+        return self.adopt(fitted, X.shape[0], inputs.result_dtype(X), backend.name)
 
     def _request(self, X: Array) -> tuple[int, float | None]:
         """How many components to fit, and the share of variance to cut them to."""
@@ -59,7 +59,8 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             f"n_components must be a count, a fraction between 0 and 1, or None, not {asked!r}."
         )
 
-    def _adopt(self, fitted: Decomposition, rows: int, dtype: Any, backend: str) -> Self:
+    def adopt(self, fitted: Decomposition, rows: int, dtype: Any, backend: str) -> Self:
+        """Become the fitted estimator of a decomposition that was made elsewhere."""
         self.components_ = fitted.axes.astype(dtype)
         self.explained_variance_ = fitted.variances.astype(dtype)
         self.explained_variance_ratio_ = (fitted.variances / (fitted.total_variance or 1)).astype(
@@ -147,8 +148,8 @@ class PCA(_Projection):
         self.tol = tol
         self.backend = backend
 
-    def _adopt(self, fitted: Decomposition, rows: int, dtype: Any, backend: str) -> Self:
-        super()._adopt(fitted, rows, dtype, backend)
+    def adopt(self, fitted: Decomposition, rows: int, dtype: Any, backend: str) -> Self:
+        super().adopt(fitted, rows, dtype, backend)
         self.mean_ = np.asarray(fitted.mean, dtype)
         left_out = min(rows, self.n_features_in_) - self.n_components_
         rest = max(fitted.total_variance - float(fitted.variances.sum()), 0.0)

@@ -100,7 +100,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        return self._adopt(model, classes, inputs.result_dtype(X), backend.name)
+        return self.adopt(model, classes, inputs.result_dtype(X), backend.name)
 
     def _row_weights(
         self, y: HostArray, classes: HostArray, codes: HostArray, sample_weight: Any
@@ -119,7 +119,8 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             raise InputError("The weights must be finite, not negative, and not all zero.")
         return weights
 
-    def _adopt(self, model: LinearModel, classes: HostArray, dtype: Any, backend: str) -> Self:
+    def adopt(self, model: LinearModel, classes: HostArray, dtype: Any, backend: str) -> Self:
+        """Become the fitted estimator of a model that was trained elsewhere."""
         self.classes_ = classes
         self.coef_, self.intercept_ = model.coef.astype(dtype), model.intercept.astype(dtype)
         self.n_features_in_ = model.coef.shape[1]

@@ -24,33 +24,55 @@ class Verdicts:
     """Summed over the rows whose class it was trained on."""
 
 
+def class_positions(codes: HostArray) -> tuple[HostArray, HostArray]:
+    """The classes that occur, and each row's place among them."""
+    present, labels = np.unique(codes, return_inverse=True)
+    if len(present) < 2:
+        raise InputError("The training rows all have the same label.")
+    return present, labels
+
+
 class Fold:
     """Components nest, so the rows are projected once and each k is a slice."""
 
     def __init__(
         self, data: Dataset, training: HostArray, held_out: HostArray, backend: Backend
     ) -> None:
-        self._backend, self.held_out = backend, held_out
+        self._backend, self.training, self.held_out = backend, training, held_out
         X = backend.upload(data.X[training])
         # Centring leaves n rows with n - 1 directions, and those few describe them completely.
         width = min(len(training) - 1, X.shape[1])
-        options = backend.accurate(Problem("pca", len(training), X.shape[1], width))
-        self.fitted = backend.fit_pca(X, width, options)
+        self._options = backend.accurate(Problem("pca", len(training), X.shape[1], width))
+        self.fitted = backend.fit_pca(X, width, self._options)
         if self.fitted.rank == 0:
             raise InputError("The training vectors are all the same.")
-        self.scores: Array = backend.project(X, self.fitted, options)
-        self.held_scores: Array = self.scores[:0, :]
-        if len(held_out):
-            self.held_scores = backend.project(
-                backend.upload(data.X[held_out]), self.fitted, options
-            )
         self._models: dict[tuple[int, float], LinearModel] = {}
         if data.codes is not None:
-            self.present, self.labels = np.unique(data.codes[training], return_inverse=True)
-            if len(self.present) < 2:
-                raise InputError("The training rows all have the same label.")
+            self.present, self.labels = class_positions(data.codes[training])
             self._placed_labels = backend.place.put(self.labels)
             self._truth = data.codes[held_out]
+            self.scores: Array = backend.project(X, self.fitted, self._options)
+        if len(held_out):
+            held = data.X[held_out]
+            self._held_scores = self.project(held)
+            self.squared_errors = self._squared_errors(held)
+
+    @property
+    def converged(self) -> bool:
+        return self.fitted.converged and all(model.converged for model in self._models.values())
+
+    def project(self, X: HostArray) -> Array:
+        return self._backend.project(self._backend.upload(X), self.fitted, self._options)
+
+    def _squared_errors(self, held: HostArray) -> HostArray:
+        """Of the held-out rows' reconstruction from 0, 1, 2, ... components."""
+        scores = to_host(self._held_scores)
+        along = np.einsum("ij,ij->j", scores, scores, dtype=np.float64)
+        unspanned = 0.0
+        if len(along) < held.shape[1]:
+            unspanned = np.sum(np.square(held - self.fitted.mean, dtype=np.float64)) - along.sum()
+        # Adding up what is left out cancels no digits, as subtracting what is kept would.
+        return np.cumsum([max(unspanned, 0.0), *along[::-1]])[::-1]
 
     def model(self, k: int, C: float) -> LinearModel:
         """Trained on the first `k` scores, less any that hold only rounding error."""
@@ -76,7 +98,7 @@ class Fold:
         return affine(ArraySource(scores[:, : model.coef.shape[1]]), model.coef, model.intercept)
 
     def verdicts(self, k: int, C: float) -> Verdicts:
-        logits = to_host(self._logits(self.held_scores, self.model(k, C)))
+        logits = to_host(self._logits(self._held_scores, self.model(k, C)))
         if logits.shape[1] == 1:
             logits = np.hstack([np.zeros_like(logits), logits])
         best = logits.argmax(axis=1)
@@ -86,9 +108,11 @@ class Fold:
         known = self.present[own] == self._truth
         return Verdicts(self.present[best], float(losses[known].sum(dtype=np.float64)))
 
+    def predict(self, scores: Array, k: int, C: float) -> HostArray:
+        return self.present[to_host(class_codes(self._logits(scores, self.model(k, C))))]
+
     def training_accuracy(self, k: int, C: float) -> float:
-        said = to_host(class_codes(self._logits(self.scores, self.model(k, C))))
-        return float(np.mean(said == self.labels))
+        return float(np.mean(self.predict(self.scores, k, C) == self.present[self.labels]))
 
     def informative_axes(self) -> HostArray:
         """Which axes, each by itself, separate the training classes far beyond chance."""

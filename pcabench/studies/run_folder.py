@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pcabench.data.files import refuse_existing
+from pcabench.data.files import name_stem, refuse_existing
 from pcabench.errors import InputError
 from pcabench.measure.records import Run
 from pcabench.measure.store import RESULT_NAME, read_run
@@ -35,7 +34,7 @@ def _conditions(run: Run) -> dict[str, Any]:
 def folder_under(parent: Path, fresh: Run) -> Path:
     """A folder named for the run: that of an unfinished one like it, or else a new one."""
     digest = hashlib.sha256(repr(_conditions(fresh)).encode()).hexdigest()[:6]
-    stem = re.sub(r"[^\w.-]+", "-", Path(fresh.data.name).stem).strip("-.")[:60]
+    stem = name_stem(fresh.data.name)
     folders = (parent / f"{stem}-{digest}{f'-{n}' * (n > 1)}" for n in count(1))
     return next(
         folder

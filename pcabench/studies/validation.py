@@ -40,8 +40,11 @@ class Validation:
         self._threaded = backend.name == "numpy"
         self.folds = self.each(lambda rows: Fold(data, *rows, backend), splits.folds)
         self.rows = np.concatenate([fold.held_out for fold in self.folds])
-        self.width = min(len(fold.fitted.axes) for fold in self.folds)
         self.rank = min(fold.fitted.rank for fold in self.folds)
+        self._dims = data.X.shape[1]
+        complete = all(len(fold.fitted.axes) == self._dims for fold in self.folds)
+        self.width = self._dims if complete else self.rank
+        """The count that stands for all components of each fold."""
         if data.codes is not None:
             self.truth, self.classes = data.codes[self.rows], int(data.codes.max()) + 1
             self.metric: Metric = metric or _default_metric(self.truth)
@@ -50,10 +53,19 @@ class Validation:
         """Small folds gain more from a thread each than from sharing threads."""
         return list(ordered_map(function, items) if self._threaded else map(function, items))
 
+    def _columns(self, k: int) -> int:
+        return self._dims if k >= self.width else k
+
+    def squared_errors(self) -> HostArray:
+        """Over all validation rows, with 0 to `width` components."""
+        return np.sum([fold.squared_errors[: self.width + 1] for fold in self.folds], axis=0)
+
+    def training_accuracy(self, k: int, C: float) -> float:
+        shares = self.each(lambda fold: fold.training_accuracy(self._columns(k), C), self.folds)
+        return float(np.mean(shares))
+
     def score(self, k: int, C: float) -> Scored:
-        # The narrowest fold's width stands for the full width of each.
-        columns = max(len(f.fitted.axes) for f in self.folds) if k >= self.width else k
-        verdicts = self.each(lambda fold: fold.verdicts(columns, C), self.folds)
+        verdicts = self.each(lambda fold: fold.verdicts(self._columns(k), C), self.folds)
         said = np.concatenate([verdict.predictions for verdict in verdicts])
         return Scored(
             k,

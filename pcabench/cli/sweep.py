@@ -1,0 +1,72 @@
+"""`pcabench sweep`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from pcabench.cli import options
+
+_NAMES = {"Model": "model.npz", "Figures": "sweep.json", "Report": "report.html"}
+
+
+@options.reads_data()
+def sweep(
+    data: Annotated[str, Argument(help=options.DATA_HELP)],
+    reading: options.Reading,
+    components: options.Components = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
+    ] = None,
+    C: options.Penalty = "auto",
+    tolerance: Annotated[float, Option(help="The loss allowed; 0.01 is one point.")] = 0.01,
+    metric: Annotated[
+        str, Option(metavar="auto|accuracy|macro_f1", help="auto takes macro_f1 if imbalanced.")
+    ] = "auto",
+    recall: Annotated[float, Option(help="Without labels, the recall@10 to keep.")] = 0.9,
+    backend: Annotated[str, Option(metavar="NAME", help="Who fits.")] = "auto",
+    seed: options.Seed = 0,
+    csv: options.Csv = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find how many components are needed, and save that model."""
+    from pcabench.data.files import name_stem, refuse_existing, unused, write_text
+    from pcabench.measure.table import write_csv
+    from pcabench.report.sweep_page import sweep_html
+    from pcabench.report.sweep_terminal import print_sweep
+    from pcabench.report.terminal import console, say
+    from pcabench.studies.sweep import sweep as study
+
+    settings: dict[str, Any] = {
+        "components": options.whole_numbers(components, "--components"),
+        "C": options.penalty(C),
+        "tolerance": tolerance,
+        "metric": metric,
+        "recall": recall,
+        "backend": backend,
+        "seed": seed,
+    }
+    planned = [out / name for name in _NAMES.values()] if out else []
+    refuse_existing(csv, *planned, overwrite=overwrite)
+    dataset = options.loaded(data, reading)
+    with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
+        found = study(dataset, **settings, progress=status.update)
+        status.update("Timing one fit for each k")
+        document, page = found.document(), sweep_html(found)
+
+    folder = out or unused(options.RESULTS_FOLDER / f"sweep-{name_stem(dataset.name)}")
+    paths = {title: folder / name for title, name in _NAMES.items()}
+    found.save(paths["Model"], overwrite=overwrite)
+    write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
+    write_text(paths["Report"], page)
+    if csv is not None:
+        write_csv(found.table, csv)
+    if as_json:
+        options.print_json({**document, "files": {t.lower(): str(p) for t, p in paths.items()}})
+    else:
+        print_sweep(console(), found, said=dataset.notes)
+    for title, path in paths.items():
+        say(console(stderr=as_json), f"{title}: {path}")

@@ -1,0 +1,151 @@
+"""A sweep's findings as sentences and table rows, for both the terminal and the page."""
+
+from pcabench.report import words
+from pcabench.studies.sweep_records import Row, Sweep, TestScores, Timings
+
+METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "recall": "recall@10"}
+
+
+def _points(share: float) -> str:
+    text = f"{100 * share:.1f}".removesuffix(".0") if abs(share) >= 0.001 else f"{100 * share:.1g}"
+    return f"{text} point{'s' * (text != '1')}"
+
+
+def _goal(found: Sweep) -> str:
+    if found.metric == "recall":
+        return f"keeps {1 - found.tolerance:.3g} of each row's ten nearest neighbours by cosine"
+    return f"stays within {_points(found.tolerance)} of full width in {METRICS[found.metric]}"
+
+
+def headline(found: Sweep) -> str:
+    if found.learnable is False:
+        return "Undecided: no classifier does clearly better than chance, at any width."
+    if found.verdict == "undecided":
+        return f"Undecided: {found.validation_rows:,} validation rows are too few to tell."
+    if found.verdict == "keep":
+        return f"Keep all {found.dims:,} dimensions: do not reduce."
+    return f"Reduce to {found.k:,} of {found.dims:,} dimensions."
+
+
+def reasons(found: Sweep) -> list[str]:
+    """What the verdict rests on."""
+    if found.learnable is False:
+        return ["Check that the labels are in the order of the vectors, or bring more rows."]
+    chosen, full = found.row(found.k), found.table[-1]
+    value = getattr(chosen, found.metric)
+    if found.k < found.dims:
+        against = f" against {getattr(full, found.metric):.3f}" * (found.metric != "recall")
+        lines = [f"From k={found.k} on, the estimate {_goal(found)} ({value:.3f}{against})."]
+        if found.k_safe < found.dims:
+            lines.append(f"With 95% confidence that holds from k_safe={found.k_safe} on.")
+        else:
+            lines.append(
+                f"No count is proven with 95% confidence, so k_safe is the full width: k={found.k} "
+                f"could lose up to {_points(chosen.loss_bound)}."
+            )
+    elif tried := [row for row in found.table if row.loss > found.tolerance]:
+        lines = [
+            f"No smaller count {_goal(found)}: k={tried[-1].k}, with "
+            f"{words.share(tried[-1].variance)} of the variance, loses {_points(tried[-1].loss)}."
+        ]
+    else:
+        lines = ["No smaller count was tried."]
+    if found.better_k is not None:
+        gain = _points(-found.row(found.better_k).loss)
+        lines.append(f"k={found.better_k} beats full width by {gain}, which is beyond noise.")
+    return lines
+
+
+def savings(found: Sweep, timings: Timings) -> list[str]:
+    if found.k == found.dims or timings.reduce_seconds is None or found.learnable is False:
+        return []
+    small, large = found.row(found.k).bytes, found.vector_bytes
+    gain = f"{words.times(large / small)} smaller" if small < large else "no saving"
+    lines = [
+        f"Memory: {small:,} bytes a vector instead of {large:,} ({gain}), or "
+        f"{words.size(small * found.rows)} instead of {words.size(large * found.rows)} in all."
+    ]
+    once = f"The projection takes {words.duration(timings.reduce_seconds)} to fit and apply."
+    if not timings.train_seconds:
+        return [*lines, once]
+    fast, slow = (timings.train_seconds[found.row(k).k] for k in (found.k, found.dims))
+    gain = f"{words.times(slow / fast)} as fast" if fast < slow else "no saving"
+    return [
+        *lines,
+        f"Training: {words.duration(fast)} instead of {words.duration(slow)} ({gain}). {once}",
+    ]
+
+
+def on_test_rows(found: Sweep) -> list[str]:
+    if (test := found.test) is None:
+        return ["There are no test rows, so nothing checks the choice."] * (found.k < found.dims)
+    if test.chosen.recall is not None:
+        return [f"On {test.rows:,} test rows, recall@10 is {words.interval(test.chosen.recall)}."]
+    parts = [
+        f"{words.score(scores.accuracy)} and {words.score(scores.macro_f1)} ({name})"
+        for name, scores in test_models(found).items()
+    ]
+    return [f"Accuracy and macro-F1 on {test.rows:,} test rows: {', '.join(parts)}."]
+
+
+def test_models(found: Sweep) -> dict[str, TestScores]:
+    """The classifiers that were scored on the test rows, by name."""
+    test = found.test
+    if test is None or test.full is None or test.majority is None:
+        return {}
+    chosen = {f"k={found.k}": test.chosen} if found.k < found.dims else {}
+    return {**chosen, "full width": test.full, "majority class": test.majority}
+
+
+def spectrum(found: Sweep) -> list[str]:
+    shape = found.spectrum
+    needed = ", ".join(f"{percent}% with {k}" for percent, k in shape.needed.items())
+    lines = [f"Variance kept: {needed} components."]
+    if shape.elbow is None:
+        lines.append("The eigenvalues fall too evenly for PCA to help: there is no elbow.")
+    else:
+        lines.append(f"The elbow of the eigenvalues is at k={shape.elbow}.")
+    if lengths := found.text_lengths:
+        lines.append(
+            f"The texts have {lengths.mean:.1f} words on average (deviation "
+            f"{lengths.deviation:.1f}, maximum {lengths.maximum:,}), which a folk rule takes as k."
+        )
+    return lines
+
+
+def problem(found: Sweep) -> str:
+    name = "Synthetic data" if found.synthetic else found.data
+    held = f"{found.folds}-fold cross-validation" if found.folds > 1 else "one validation set"
+    text = f"{name}: {found.rows:,} x {found.dims:,}"
+    scored = f"{held} of {found.validation_rows:,} rows; backend {found.backend}"
+    if found.classes is None:
+        return f"{text}, no labels; {scored}; neighbours among {found.searched_rows:,} rows."
+    how = "C is chosen for each k" if found.C_chosen else f"C={found.table[0].C:g}"
+    return f"{text}, {found.classes} classes; {scored}; {how}."
+
+
+def table(found: Sweep, timings: Timings) -> tuple[list[str], list[tuple[Row, list[str]]]]:
+    """The header, and each row with its figures as text."""
+    scores = {"recall": "recall@10"}
+    if found.classes is not None:
+        scores = {"train_accuracy": "train", "accuracy": "valid", "macro_f1": "F1"}
+    header = ["k", "variance", "RMSE", "bytes", *scores.values(), "loss", "bound"]
+    rows = []
+    for row in found.table:
+        cells = [str(row.k), words.share(row.variance), f"{row.rmse:#.3g}" if row.rmse else "0"]
+        cells += [f"{row.bytes:,}", *(f"{getattr(row, name):.3f}" for name in scores)]
+        cells += [f"{100 * loss:z.1f}" for loss in (row.loss, row.loss_bound)]
+        if row.C is not None:
+            cells += [f"{row.C:.3g}", words.duration(timings.train_seconds[row.k])]
+        rows.append((row, cells))
+    return header + ["C", "fit"] * (found.classes is not None), rows
+
+
+def legend(found: Sweep) -> str:
+    which = "Scores are on validation rows"
+    if found.classes is not None:
+        which = "Train and valid are accuracies; the other scores are on validation rows"
+    return (
+        f"{which}. Loss is in points of {METRICS[found.metric]} against full width, and bound is "
+        "its one-sided 95% limit."
+    )

@@ -1,0 +1,66 @@
+"""Cosine recall@10: how many of a row's nearest neighbours it keeps after reduction.
+
+Centring changes cosines, whatever the width, so the rows are reduced by truncated SVD.
+"""
+
+import numpy as np
+
+from pcabench.data.arrays import HostArray
+from pcabench.data.source import ArraySource, Block
+from pcabench.engine.project import project
+from pcabench.engine.records import Decomposition
+
+NEIGHBOURS = 10
+MOST_QUERIES = 2_000
+MOST_SEARCHED = 50_000
+_CELLS_A_BLOCK = 2**22
+# Beyond this ratio of squared mean to variance, all cosines agree in float32's digits.
+_FAR_MEAN = 100
+
+
+def sampled(rows: HostArray, most: int, rng: np.random.Generator) -> HostArray:
+    return rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+
+
+class NeighbourSearch:
+    """Held-out rows look for their neighbours among each other and among `others`."""
+
+    def __init__(
+        self, X: HostArray, queries: HostArray, others: HostArray, svd: Decomposition
+    ) -> None:
+        self.queries, self.searched = queries, len(queries) + len(others)
+        self._count = min(NEIGHBOURS, self.searched - 1)
+        both = X[np.concatenate([queries, others])]
+        some = both[:: -(-self.searched // 256)]
+        square = np.mean(np.square(some, dtype=np.float64)) * X.shape[1]
+        resolved = 1e-20 < square < min(_FAR_MEAN * svd.total_variance, 1e20)
+        dtype = np.float32 if resolved else np.float64
+        both = both.astype(dtype, copy=False)
+        self._scores = project(ArraySource(both), svd)
+        self._original = _unit(both)
+        # A row as near as the tenth counts too, so copies and ties cannot lower the recall.
+        self._nearest = self._cosines(self._search(self._original)).min(axis=1, keepdims=True)
+        self._nearest -= 8 * np.finfo(dtype).eps
+
+    def recalls(self, k: int) -> HostArray:
+        """For each query, the share of the rows found with `k` components that are right."""
+        found = self._search(_unit(self._scores[:, :k]))
+        return np.mean(self._cosines(found) >= self._nearest, axis=1)
+
+    def _search(self, vectors: HostArray) -> HostArray:
+        def nearest(block: Block) -> HostArray:
+            distances = -block.X @ vectors.T
+            np.fill_diagonal(distances[:, block.start :], np.inf)  # no row is its own neighbour
+            return np.argpartition(distances, self._count - 1, axis=1)[:, : self._count].copy()
+
+        rows = min(256, max(16, _CELLS_A_BLOCK // len(vectors)))
+        return np.concatenate(list(ArraySource(vectors[: len(self.queries)]).map(nearest, rows)))
+
+    def _cosines(self, found: HostArray) -> HostArray:
+        rows = self._original
+        return np.stack([np.vecdot(rows[: len(found)], rows[near]) for near in found.T], axis=1)
+
+
+def _unit(vectors: HostArray) -> HostArray:
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    return vectors / np.where(lengths > 0, lengths, 1)

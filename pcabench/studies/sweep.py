@@ -1,0 +1,257 @@
+"""How many components are needed, from one decomposition a fold."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from pcabench.backends.protocol import Backend
+from pcabench.backends.registry import usable_backend
+from pcabench.data.arrays import HostArray
+from pcabench.data.dataset import Dataset
+from pcabench.data.load import load_dense
+from pcabench.data.splits import make_splits
+from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.errors import InputError
+from pcabench.estimators.stored import StoredModel, score_dtype
+from pcabench.studies import sweep_rule
+from pcabench.studies.folds import Fold
+from pcabench.studies.penalty import fixed_C
+from pcabench.studies.run_plan import component_counts, counts
+from pcabench.studies.spectrum import describe_spectrum
+from pcabench.studies.sweep_evidence import ByClassifier, ByNeighbours
+from pcabench.studies.sweep_records import Row, Sweep, TextLengths, Timings
+from pcabench.studies.sweep_timing import measure_timings
+from pcabench.studies.validation import Metric, Validation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT, FORMAT_VERSION = "pcabench-sweep", 1
+
+
+class SweepResult:
+    """The verdict, its evidence in `table` and `record`, and the chosen `model`."""
+
+    def __init__(self, record: Sweep, stored: StoredModel, time: Callable[[], Timings]) -> None:
+        self.record, self._stored, self._time = record, stored, time
+        self.k, self.k_safe, self.verdict = record.k, record.k_safe, record.verdict
+
+    def __repr__(self) -> str:
+        return f"SweepResult(verdict={self.verdict!r}, k={self.k}, k_safe={self.k_safe})"
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """Validation scores, a row per k."""
+        import pandas as pd
+
+        table = pd.DataFrame([asdict(row) for row in self.record.table])
+        return table.astype({name: float for name in table if name not in ("k", "bytes")})
+
+    @cached_property
+    def timings(self) -> Timings:
+        """Measured when first asked for, since that takes a fit from nothing for each k."""
+        return self._time()
+
+    @cached_property
+    def model(self) -> Any:
+        """The chosen projection and classifier, as `load_model` would return them."""
+        return self._stored.estimator()
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write `model` as a .npz file."""
+        self._stored.save(path, overwrite=overwrite)
+
+    def document(self) -> dict[str, Any]:
+        """All of it, fit for JSON."""
+        found = {**asdict(self.record), "timings": asdict(self.timings)}
+        return {"format": FORMAT, "format_version": FORMAT_VERSION, **found}
+
+
+def sweep(
+    X: Any,
+    y: Any = None,
+    *,
+    components: Iterable[int] | int | None = None,
+    C: float | Literal["auto"] = "auto",
+    split: Any = None,
+    groups: Any = None,
+    texts: Any = None,
+    backend: str = "auto",
+    tolerance: float = 0.01,
+    metric: Metric | Literal["auto"] = "auto",
+    recall: float = 0.9,
+    seed: int = 0,
+    progress: Callable[[str], None] | None = None,
+) -> SweepResult:
+    """Find the fewest components that lose at most `tolerance` against full width.
+
+    `X` is anything that `load` takes. Without labels, the components must instead keep
+    `recall` of each row's ten nearest neighbours. Given `components`, only those counts and
+    full width are tried.
+    """
+    asked = None if components is None else counts(components, "components", 1)
+    penalty, say = fixed_C(C), progress or (lambda _: None)
+    _check_options(tolerance, metric, recall, seed)
+    on_gpu = hasattr(X, "__cuda_array_interface__")
+    fitter = usable_backend(("cupy" if on_gpu else "numpy") if backend == "auto" else backend)
+    data = load_dense(X, y, split=split, groups=groups, texts=texts)
+    rows, dims = data.X.shape
+    if asked is not None:
+        component_counts(asked, rows, dims)
+    if data.codes is not None and "logistic" not in fitter.tasks:
+        raise fitter.lacks("logistic")
+
+    say("Decomposing")
+    splits = make_splits(data, seed)
+    validation = Validation(data, splits, fitter, None if metric == "auto" else metric)
+    evidence: ByClassifier | ByNeighbours
+    if data.codes is None:
+        evidence, allowed = ByNeighbours(data, validation, splits.units, seed), 1 - recall
+    else:
+        evidence, allowed = ByClassifier(data, validation, splits.units, penalty), tolerance
+    grid, notes = _grid(asked, validation, data)
+
+    def score(k: int) -> sweep_rule.Score:
+        say(f"Scoring k={k}")
+        return evidence.score(k)
+
+    # With few rows, a classifier on all their components is the full-width classifier, but
+    # their neighbours are not the original ones.
+    full = dims if data.codes is None else validation.width
+    scores = {k: score(k) for k in grid}
+    decision = sweep_rule.search(
+        scores, score, evidence.reference(), evidence.pairing, allowed, full, refine=asked is None
+    )
+    k, k_safe = (dims if count == full else count for count in (decision.k, decision.k_safe))
+    learnable, errors = evidence.learnable(), validation.squared_errors()
+    table = _table(decision, evidence, errors, data, len(validation.rows))
+
+    say("Fitting the chosen model")
+    final = validation.folds[0]
+    if not splits.own_validation:
+        final = Fold(data, splits.development, splits.development[:0], fitter)
+    fitted, model, test = evidence.finish(final, k, splits.test)
+    if not (final.converged and all(fold.converged for fold in validation.folds)):
+        notes.append("A solver stopped short of its tolerance, so a score may be slightly off.")
+    best = min(decision.losses, key=lambda count: decision.losses[count].value)
+    gain = decision.losses[best]
+    record = Sweep(
+        verdict="undecided" if learnable is False else decision.verdict,
+        k=k,
+        k_safe=k_safe,
+        metric=evidence.metric,
+        tolerance=round(float(allowed), 12),
+        better_k=best if gain.value < 0 and gain.is_real() else None,
+        learnable=learnable,
+        table=table,
+        test=test,
+        spectrum=describe_spectrum(final.fitted, errors),
+        text_lengths=None if data.texts is None else _text_lengths(data.texts),
+        data=data.name,
+        synthetic=bool(data.recipe),
+        rows=rows,
+        dims=dims,
+        vector_bytes=dims * data.X.itemsize,
+        classes=None if data.classes is None else len(data.classes),
+        training_rows=len(final.training),
+        validation_rows=len(validation.rows),
+        searched_rows=evidence.searched,
+        folds=len(validation.folds),
+        C_chosen=data.codes is not None and penalty is None,
+        backend=fitter.name,
+        seed=int(seed),
+        notes=(*data.notes, *splits.notes, *notes),
+    )
+    stored = _stored(data, final, fitted, model, record, fitter)
+    return SweepResult(
+        record, stored, partial(measure_timings, data, final.training, fitter, record)
+    )
+
+
+def _check_options(tolerance: float, metric: str, recall: float, seed: int) -> None:
+    if not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
+        raise InputError(f"tolerance is a share, such as 0.01 for one point, not {tolerance!r}.")
+    if not (isinstance(recall, Real) and 0 < recall <= 1):
+        raise InputError(f"recall is a share above 0, such as 0.9, not {recall!r}.")
+    if metric not in ("auto", "accuracy", "macro_f1"):
+        raise InputError(f"metric must be auto, accuracy or macro_f1, not {metric!r}.")
+    counts(seed, "seeds", 0)
+
+
+def _grid(
+    asked: tuple[int, ...] | None, validation: Validation, data: Dataset
+) -> tuple[list[int], list[str]]:
+    rank, width, dims = validation.rank, validation.width, data.X.shape[1]
+    useful = min(rank + (data.codes is None), width)  # neighbours need the mean's direction too
+    grid = sweep_rule.default_grid(useful, width) if asked is None else asked
+    kept = sorted({k for k in grid if k <= useful} | {width})
+    notes = []
+    if width < dims:
+        notes.append(f"The grid stops at {width}, the rank of the training rows.")
+    elif rank < dims:
+        notes.append(f"The numerical rank is {rank}: further components hold only rounding error.")
+    if left_out := [str(k) for k in asked or () if k not in kept]:
+        notes.append(f"Left out, as beyond the rank: k={', '.join(left_out)}.")
+    return kept, notes
+
+
+def _table(
+    decision: sweep_rule.Decision,
+    evidence: ByClassifier | ByNeighbours,
+    errors: HostArray,
+    data: Dataset,
+    held_out: int,
+) -> tuple[Row, ...]:
+    dims, itemsize = data.X.shape[1], score_dtype(data.X.dtype).itemsize
+    return tuple(
+        Row(
+            k=k,
+            variance=float(1 - errors[k] / errors[0]) if errors[0] else 1.0,
+            rmse=math.sqrt(errors[k] / (held_out * dims)),
+            bytes=k * (data.X.itemsize if k == dims else itemsize),
+            loss=loss.value,
+            loss_bound=loss.bound,
+            **evidence.columns(k),
+        )
+        for k, loss in decision.losses.items()
+    )
+
+
+def _text_lengths(texts: HostArray) -> TextLengths:
+    words = np.array([len(str(text).split()) for text in texts])
+    return TextLengths(float(words.mean()), float(words.std()), int(words.max()))
+
+
+def _stored(
+    data: Dataset,
+    final: Fold,
+    fitted: Decomposition,
+    model: LinearModel | None,
+    record: Sweep,
+    backend: Backend,
+) -> StoredModel:
+    """At full width the projection is left out, and the classifier reads the vectors."""
+    reduces = record.k < record.dims
+    classes = None if data.classes is None else data.classes[final.present]
+    if model is not None and fitted.mean is not None and not reduces:
+        coef = model.coef.astype(np.float64) @ fitted.axes[: model.coef.shape[1]]
+        model = replace(model, coef=coef, intercept=model.intercept - coef @ fitted.mean)
+    elif model is not None:  # components beyond the rank were not trained on
+        model = replace(
+            model, coef=np.pad(model.coef, [(0, 0), (0, record.k - model.coef.shape[1])])
+        )
+    return StoredModel(
+        dims=record.dims,
+        rows=record.training_rows,
+        backend=backend.name,
+        projection=fitted.head(record.k) if reduces else None,
+        classifier=model,
+        classes=classes,
+        C=record.row(record.k).C,
+    )

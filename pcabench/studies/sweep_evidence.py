@@ -1,0 +1,181 @@
+"""The two kinds of evidence that a sweep can rest on: a classifier, or nearest neighbours."""
+
+from typing import Any, Final
+
+import numpy as np
+
+from pcabench.data.arrays import HostArray
+from pcabench.data.dataset import Dataset
+from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.engine.uncentre import uncentred
+from pcabench.measure.referee import predictions
+from pcabench.measure.referee.predictions import Z_95, Estimate
+from pcabench.studies.folds import Fold
+from pcabench.studies.neighbours import MOST_QUERIES, MOST_SEARCHED, NeighbourSearch, sampled
+from pcabench.studies.penalty import PenaltySearch
+from pcabench.studies.sweep_records import ClassScores, Test, TestScores
+from pcabench.studies.sweep_rule import Pairing, Score
+from pcabench.studies.validation import Scored, Validation
+
+# The best of many classifiers is compared with chance, so it must win by a wide margin.
+_BEYOND_CHANCE = 3.3
+
+
+class ByClassifier:
+    """Logistic regression on the first k scores, against the same on all of them."""
+
+    searched = None
+
+    def __init__(
+        self, data: Dataset, validation: Validation, units: HostArray, C: float | None
+    ) -> None:
+        self._data, self._validation, self._C = data, validation, C
+        self._units = units[validation.rows]
+        self._search = PenaltySearch(validation) if C is None else None
+        self._scored: dict[int, Scored] = {}
+        self._scores: dict[int, Score] = {}
+        self.metric, truth = validation.metric, validation.truth
+        sizes = np.bincount(truth)
+        steps = 1 / (sizes[truth] * np.count_nonzero(sizes))
+        step = np.sqrt(np.mean(steps**2)) if self.metric == "macro_f1" else 1 / len(truth)
+        self.pairing = Pairing(self._units, float(step))
+
+    def score(self, k: int) -> Score:
+        if k not in self._scores:
+            validation = self._validation
+            found = self._search.best(k) if self._search else validation.score(k, self._C or 1)
+            self._scored[k] = found
+            influence = accuracy_influence if self.metric == "accuracy" else f1_influence
+            self._scores[k] = Score(
+                validation.value(found), influence(validation.truth, found.predictions)
+            )
+        return self._scores[k]
+
+    def reference(self) -> Score:
+        return self.score(self._validation.width)
+
+    def C(self, k: int) -> float:
+        return self._scored[min(k, self._validation.width)].C
+
+    def columns(self, k: int) -> dict[str, Any]:
+        found = self._scored[k]
+        return {
+            "accuracy": found.accuracy,
+            "macro_f1": found.macro_f1,
+            "train_accuracy": self._validation.training_accuracy(k, found.C),
+            "C": found.C,
+        }
+
+    def learnable(self) -> bool:
+        """Cohen's kappa of the best classifier, tested against zero."""
+        truth, classes = self._validation.truth, self._validation.classes
+        best = max(self._scored.values(), key=self._validation.value)
+        true, said = (np.bincount(x, minlength=classes) / len(x) for x in (truth, best.predictions))
+        chance = true @ said
+        spread = abs(float(chance + chance**2 - (true * said) @ (true + said)))
+        # Rows of one group may well be independent, so only copies of an answer are merged.
+        count = len(np.unique(self._units * classes + truth))
+        return bool(best.accuracy - chance > _BEYOND_CHANCE * np.sqrt(spread / count) + 1e-12)
+
+    def finish(
+        self, final: Fold, k: int, test: HostArray
+    ) -> tuple[Decomposition, LinearModel, Test | None]:
+        """The models on the final training rows, and their one look at the test rows."""
+        dims, codes = self._data.X.shape[1], self._data.codes
+        assert codes is not None
+        model = final.model(k, self.C(k))
+        if not len(test):
+            return final.fitted, model, None
+        scores = final.project(self._data.X[test])
+        said = {n: final.predict(scores, n, self.C(n)) for n in (k, dims)}
+        said[0] = np.full(len(test), final.present[np.bincount(final.labels).argmax()])
+        scored = {n: self._test_scores(n, codes[test], answers) for n, answers in said.items()}
+        return final.fitted, model, Test(len(test), scored[k], scored[dims], scored[0])
+
+    def _test_scores(self, k: int, truth: HostArray, said: HostArray) -> TestScores:
+        names = self._data.classes
+        assert names is not None
+        counts = zip(names, *predictions.class_counts(truth, said, len(names)), strict=True)
+        classes = tuple(
+            ClassScores(
+                str(name),
+                int(belong),
+                float(right / given) if given else None,
+                float(right / belong),
+                float(2 * right / (belong + given)),
+            )
+            for name, right, belong, given in counts
+            if belong
+        )
+        macro_f1 = predictions.macro_f1(truth, said, len(names))
+        return TestScores(k, predictions.accuracy(truth, said), macro_f1, classes)
+
+
+def accuracy_influence(truth: HostArray, said: HostArray) -> HostArray:
+    right = truth == said
+    return (right - right.mean()) / len(right)
+
+
+def f1_influence(truth: HostArray, said: HostArray) -> HostArray:
+    """A row enters the F1 of the class that it has and of the class that it was given."""
+    right, belong, given = predictions.class_counts(truth, said, max(truth.max(), said.max()) + 1)
+    weight = (belong > 0) / np.maximum(belong + given, 1)
+    pull = 2 * right * weight**2
+    return (2 * (truth == said) * weight[truth] - pull[truth] - pull[said]) / np.sum(belong > 0)
+
+
+class ByNeighbours:
+    """Cosine recall@10 with the first k singular vectors, against the original vectors."""
+
+    metric: Final = "recall"
+
+    def __init__(self, data: Dataset, validation: Validation, units: HostArray, seed: int) -> None:
+        self._data, self._rng = data, np.random.default_rng(seed)
+        share = MOST_QUERIES // len(validation.folds)
+        self._searches = [
+            self._search(fold, fold.held_out, share, uncentred(fold.fitted, len(fold.training)))
+            for fold in validation.folds
+        ]
+        self._recalls: dict[int, float] = {}
+        queries = np.concatenate([search.queries for search in self._searches])
+        self._exact = Score(1.0, np.zeros(len(queries)))
+        self.pairing = Pairing(units[queries], 1 / len(queries))
+        self.searched = self._searches[0].searched
+
+    def _search(
+        self, fold: Fold, held_out: HostArray, count: int, svd: Decomposition
+    ) -> NeighbourSearch:
+        """Training rows alone would flatter the recall, since the axes were fitted to them."""
+        queries = sampled(held_out, count, self._rng)
+        others = np.concatenate([fold.training, np.setdiff1d(held_out, queries, True)])
+        others = sampled(others, MOST_SEARCHED - len(queries), self._rng)
+        return NeighbourSearch(self._data.X, queries, others, svd)
+
+    def score(self, k: int) -> Score:
+        if k == self._data.X.shape[1]:  # nothing is reduced
+            self._recalls[k] = 1.0
+            return self._exact
+        recalls = np.concatenate([search.recalls(k) for search in self._searches])
+        self._recalls[k] = float(recalls.mean())
+        return Score(self._recalls[k], (recalls - recalls.mean()) / len(recalls))
+
+    def reference(self) -> Score:
+        return self._exact
+
+    def columns(self, k: int) -> dict[str, Any]:
+        return {"recall": self._recalls[k]}
+
+    def learnable(self) -> None:
+        return None
+
+    def finish(
+        self, final: Fold, k: int, test: HostArray
+    ) -> tuple[Decomposition, None, Test | None]:
+        svd = uncentred(final.fitted, len(final.training))
+        if not len(test) or k == self._data.X.shape[1]:
+            return svd, None, None
+        search = self._search(final, test, MOST_QUERIES, svd.head(k))
+        recalls = search.recalls(k)
+        mean, half = float(recalls.mean()), float(Z_95 * recalls.std() / np.sqrt(len(recalls)))
+        recall = Estimate(mean, max(mean - half, 0.0), min(mean + half, 1.0))
+        return svd, None, Test(len(recalls), TestScores(k, recall=recall))

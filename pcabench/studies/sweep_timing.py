@@ -1,0 +1,51 @@
+"""What one fit costs. A sweep shares work between fits, so these are timed apart from it."""
+
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+from pcabench.backends.protocol import Backend, Problem, Task, Training
+from pcabench.data.arrays import Array, HostArray
+from pcabench.data.dataset import Dataset
+from pcabench.measure.clock import Clock, settle
+from pcabench.measure.machine import describe_machine
+from pcabench.studies.folds import class_positions
+from pcabench.studies.sweep_records import Sweep, Timings
+
+# A fit is repeated, up to this many times, while the samples so far took less than this.
+_SAMPLES, _SECONDS = 5, 0.15
+
+
+def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Sweep) -> Timings:
+    X, dims = backend.upload(data.X[rows]), found.dims
+
+    def reduce(task: Task, k: int) -> Array:
+        options = backend.accurate(Problem(task, len(rows), dims, k))
+        fit = backend.fit_pca if task == "pca" else backend.fit_svd
+        return backend.project(X, fit(X, k, options), options)
+
+    task: Task = "svd" if data.codes is None and "svd" in backend.tasks else "pca"
+    reducing = _seconds(backend, partial(reduce, task, found.k)) if found.k < dims else None
+    seconds = {}
+    if data.codes is not None:
+        present, labels = class_positions(data.codes[rows])
+        placed, reduced = backend.place.put(labels), [row.k for row in found.table[:-1]]
+        scores = reduce("pca", reduced[-1]) if reduced else X
+        for row in found.table:
+            own = backend.place.xp.asarray(scores[:, : row.k], copy=True) if row.k in reduced else X
+            options = backend.accurate(Problem("logistic", *own.shape, len(present)))
+            training = Training(placed, len(present), row.C or 1.0)
+            seconds[row.k] = _seconds(
+                backend, partial(backend.fit_logistic, own, training, options)
+            )
+    return Timings(len(rows), backend.card() or describe_machine().cpu, seconds, reducing)
+
+
+def _seconds(backend: Backend, work: Callable[[], object]) -> float:
+    clock, samples = Clock(backend.wait), [0.0]
+    settle()
+    while len(samples) <= _SAMPLES and sum(samples) < _SECONDS:
+        with clock.stage("work"):
+            work()
+        samples.append(clock.seconds["work"])
+    return median(samples[1:])

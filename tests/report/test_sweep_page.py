@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from pcabench import sweep, sweep_html
+from pcabench.report import sweep_text
+from tests.problems import labels_for, vectors
+from tests.studies.test_sweep import overfitted, planted
+
+NOISE = np.random.default_rng(0).standard_normal((800, 20))
+FEW = vectors(60, 30)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "phrases"),
+    [
+        ((NOISE, NOISE[:, 0] > 0), {}, ["Keep all 20", "too evenly for PCA to help"]),
+        ((NOISE, np.arange(800) % 2), {}, ["better than chance"]),
+        ((FEW, labels_for(FEW, 2, sharpness=9)), {}, ["too few to tell"]),
+        (overfitted(), {"C": 100.0}, ["beats full width", "Training: "]),
+        ((NOISE[:, :1], NOISE[:, 0] > 0), {}, ["No smaller count was tried"]),
+        (planted(900, 12), {"split": ["train"] * 900}, ["no test rows"]),
+        ((vectors(500, 30, decay=2),), {"texts": list(map(str, range(500)))}, ["folk rule"]),
+    ],
+)
+def test_each_kind_of_outcome_is_put_into_words(arguments, options, phrases):
+    found = sweep(*arguments, **options)
+    page = sweep_html(found)
+    assert sweep_text.headline(found.record) in page
+    assert [phrase for phrase in phrases if phrase not in page] == []
