@@ -36,6 +36,9 @@ def run(
     threads: Annotated[int | None, Option(help="Most CPU threads. [default: all]")] = None,
     device: Annotated[int | None, Option(help="Number of the GPU to use.")] = None,
     repeats: Annotated[int, Option(help="Timed passes a cell.")] = 5,
+    processes: Annotated[
+        int, Option(help="Time each cell again in this many processes; compare needs 5.")
+    ] = 0,
     timeout: Annotated[float, Option(help="Seconds a cell may take, tuning included.")] = 600,
     tune: Annotated[bool, Option(help="Also measure each backend at its best settings.")] = True,
     baseline: Annotated[bool, Option(help="Also measure without reduction.")] = True,
@@ -73,6 +76,7 @@ def run(
         "threads": threads,
         "device": device,
         "repeats": repeats,
+        "processes": processes,
         "timeout": timeout,
         "tune": tune,
         "baseline": baseline,

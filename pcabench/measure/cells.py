@@ -8,14 +8,14 @@ from typing import Self, cast
 import numpy as np
 
 from pcabench.backends.protocol import Problem, Task
-from pcabench.backends.registry import get_backend
 from pcabench.data.arrays import HostArray
 from pcabench.errors import UnsupportedError
+from pcabench.measure.installation import HERE, Installation
 from pcabench.measure.judge import CHUNK_BYTES, Exam, Judge, Verdict
 from pcabench.measure.records import Cell, RunSettings, Solve, Status, Trial
 from pcabench.measure.referee import TARGET
 from pcabench.measure.tuning import Tuner, best_together, thread_counts
-from pcabench.measure.worker import Worker, WorkerFailure, worker_environment
+from pcabench.measure.worker import Worker, WorkerFailure
 from pcabench.measure.workload import Answer, Choice, Job
 
 _SETUP_SECONDS = 600
@@ -24,9 +24,13 @@ _TUNING_SHARE = 0.25
 
 
 class CellRunner:
-    def __init__(self, name: str, exam: Exam, judge: Judge, settings: RunSettings) -> None:
-        self._backend, self._exam, self._judge = get_backend(name), exam, judge
-        self._name, self._settings = name, settings
+    def __init__(
+        self, name: str, exam: Exam, judge: Judge, settings: RunSettings, where: Installation = HERE
+    ) -> None:
+        self._backend, self._exam, self._judge = where.backend(name), exam, judge
+        self._name, self._settings, self._where = name, settings, where
+        self.versions: dict[str, str] = {}
+        self.facts: dict[str, str] = {}
         on_cpu = self._backend.device == "cpu"
         counts = thread_counts(settings.threads) if on_cpu else [settings.threads]
         self._tuners = {task: Tuner(counts) for task in ("pca", "svd", "logistic")}
@@ -46,6 +50,10 @@ class CellRunner:
 
     def measure(self, cell: Cell) -> Cell:
         """Fill in a blank cell. Whatever the backend does, it comes back with a status."""
+        return self.attempt(cell, self._measure)
+
+    def attempt(self, cell: Cell, work: Callable[[Cell, Job, Worker], Cell]) -> Cell:
+        """Do `work` with a worker that is ready for this cell. A failure becomes its status."""
         try:
             job = self._job(cell)
             worker = self._worker or self._start(job)
@@ -54,7 +62,7 @@ class CellRunner:
                 self._rows_sent = job.rows
             worker.allow(self._settings.timeout)
             worker.call("begin", job)
-            return self._measure(cell, job, worker)
+            return work(cell, job, worker)
         except UnsupportedError as error:
             return replace(cell, status="unsupported", detail=str(error))
         except WorkerFailure as failure:
@@ -74,9 +82,8 @@ class CellRunner:
 
     def _start(self, job: Job) -> Worker:
         exam, settings = self._exam, self._settings
-        environment = worker_environment(self._backend.environment, settings.threads, settings.gpu)
-        worker = self._worker = Worker(self._name, environment)
-        self._startup = worker.call("start")[2]
+        worker = self._worker = self._where.worker(self._name, settings.threads, settings.gpu)
+        self.versions, self.facts, self._startup = worker.call("start")
         labels = None if job.labels is None else np.arange(400, dtype=np.int32) % 3
         toy = replace(job, rows=400, components=4, labels=labels, C=1.0)
         worker.allow(max(settings.timeout, 60 * (self._backend.device == "gpu")))

@@ -51,6 +51,16 @@ class Solve:
 
 
 @dataclass(frozen=True)
+class Process:
+    """A cell timed again in a process of its own."""
+
+    samples: dict[str, tuple[float, ...]]
+    host_peak_bytes: int | None
+    device_peak_bytes: int | None
+    pace: float
+
+
+@dataclass(frozen=True)
 class Cell:
     backend: str
     settings: Settings
@@ -73,6 +83,8 @@ class Cell:
     macro_f1: Estimate | None = None
     pace: float | None = None
     """Seconds for one fixed task, timed between the samples. It shows how the machine drifted."""
+    processes: tuple[Process, ...] = ()
+    """What `compare` judges: `samples` come from one process, which hides most of the noise."""
 
     @property
     def key(self) -> tuple[str, str, int, str, int]:
@@ -92,12 +104,14 @@ class Cell:
     @property
     def on_device_seconds(self) -> float | None:
         stages = [times for stage, times in self.samples.items() if stage not in TRANSFERS]
-        return median(map(sum, zip(*stages, strict=True))) if self.totals else None
+        known = self.totals and "upload" in self.samples  # asv does not time transfers apart
+        return median(map(sum, zip(*stages, strict=True))) if known else None
 
     @property
     def cold_seconds(self) -> float | None:
         """Loading the library, its one-off costs, and the first call of this cell."""
-        return (self.startup_seconds or 0) + sum(self.first_call.values()) if self.totals else None
+        known = self.totals and self.first_call
+        return (self.startup_seconds or 0) + sum(self.first_call.values()) if known else None
 
     def stage_seconds(self, stage: str) -> float | None:
         return median(self.samples[stage]) if self.samples.get(stage) else None
@@ -133,6 +147,7 @@ class RunSettings:
     timeout: float
     tune: bool
     baseline: bool
+    processes: int = 0
 
 
 @dataclass(frozen=True)

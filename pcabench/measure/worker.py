@@ -48,13 +48,15 @@ def worker_environment(
 class Worker:
     """A fresh interpreter, so the caller's script needs no `__main__` guard."""
 
-    def __init__(self, backend: str, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, backend: str, environment: Mapping[str, str], python: str = sys.executable
+    ) -> None:
         self._connection, theirs = Pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
                 [
-                    sys.executable,
+                    python,
                     "-P",
                     "-m",
                     "pcabench.measure.serve",

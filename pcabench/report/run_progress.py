@@ -14,14 +14,13 @@ from pcabench.studies.run import Progress
 def showing_progress(out: Console) -> Iterator[Callable[[Progress], None]]:
     def show(progress: Progress) -> None:
         cell, (minutes, seconds) = progress.cell, divmod(round(progress.seconds_left), 60)
-        outcome = words.duration(cell.seconds) if cell.status == "ok" else cell.status
+        what = "all cells timed in a further process"
+        if cell is not None:
+            outcome = words.duration(cell.seconds) if cell.status == "ok" else cell.status
+            what = f"{cell.backend}, {cell.settings}, {cell.rows:,} rows, "
+            what += f"{run_text.width(cell)}: {outcome}"
         left = f"; about {minutes}:{seconds:02} left" if progress.done < progress.total else ""
-        say(
-            out,
-            f"[{progress.done}/{progress.total}] {cell.backend}, {cell.settings}, "
-            f"{cell.rows:,} rows, {run_text.width(cell)}: {outcome}{left}",
-            "dim",
-        )
+        say(out, f"[{progress.done}/{progress.total}] {what}{left}", "dim")
         status.update("Measuring")
 
     # The spinner redraws rarely, so that it takes nothing from the cells being timed.

@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,14 +13,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pcabench import __version__
 from pcabench.backends.registry import backend_names
+from pcabench.data.dataset import Dataset
 from pcabench.data.load import load_dense
 from pcabench.data.threads import cpu_count, own_threads
 from pcabench.errors import InputError, UnavailableError
 from pcabench.measure.cells import CellRunner
+from pcabench.measure.installation import HERE
 from pcabench.measure.judge import Exam, Judge
 from pcabench.measure.machine import describe_machine
 from pcabench.measure.probe import probe
 from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
+from pcabench.measure.rounds import Rounds
 from pcabench.measure.store import RESULT_NAME, save_run
 from pcabench.studies import run_plan
 from pcabench.studies.backends import how_to_install
@@ -33,9 +37,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Progress:
-    """Sent after each cell."""
+    """Sent after each cell, and then, without one, after each of the further processes."""
 
-    cell: Cell
+    cell: Cell | None
     done: int
     total: int
     seconds_left: float
@@ -75,6 +79,7 @@ def run(
     threads: int | None = None,
     device: int | None = None,
     repeats: int = 5,
+    processes: int = 0,
     timeout: float = 600.0,
     tune: bool = True,
     baseline: bool = True,
@@ -89,12 +94,66 @@ def run(
     `dtype`. Cells are saved as they end in the folder `out`, or in a folder named for the run
     inside `under`. With neither, nothing is written.
     """
-    _check_numbers(seed, threads, device, repeats, timeout)
+    check_numbers(seed, threads, device, repeats, timeout, processes)
+    names = chosen_backends(backends, backend_names())
+    dataset, exam, sizes, widths, notes = pose(
+        data, labels, split, groups, rows, components, reducer, C, dims, classes, dtype, seed
+    )
+
+    found = probe(names or backend_names(), device)
+    _need_one(found, device)
+    with own_threads() as allowed:
+        settings = RunSettings(
+            backends=tuple(names or (info.name for info in found if info.state != "missing")),
+            rows=sizes,
+            components=widths,
+            reducer=reducer,
+            C=exam.C,
+            C_chosen=exam.C is not None and C == "auto",
+            test_rows=len(exam.test),
+            seed=int(seed),
+            threads=min(int(threads or allowed), cpu_count()),
+            gpu=device,
+            repeats=int(repeats),
+            timeout=float(timeout),
+            tune=bool(tune),
+            baseline=bool(baseline) and exam.codes is not None,
+            processes=int(processes),
+        )
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    fresh = Run(
+        __version__, created, settings, run_plan.identity(dataset), describe_machine(), found, notes
+    )
+
+    folder = Path(out) if out is not None else None
+    if folder is None and under is not None:
+        folder = folder_under(Path(under), fresh)
+    if folder is None:
+        return RunResult(_measure(fresh, exam, None, progress), None, 0)
+    with claimed(folder, fresh, overwrite) as begun:
+        path = folder / RESULT_NAME
+        return RunResult(_measure(begun, exam, path, progress), path, len(begun.cells))
+
+
+def pose(
+    data: Any,
+    labels: Any,
+    split: Any,
+    groups: Any,
+    rows: Iterable[int] | int | None,
+    components: Iterable[int] | int | None,
+    reducer: str,
+    C: float | Literal["auto"],
+    dims: int | None,
+    classes: int | None,
+    dtype: str | None,
+    seed: int,
+) -> tuple[Dataset, Exam, tuple[int, ...], tuple[int, ...], tuple[str, ...]]:
+    """The data, the problem, the sizes, the component counts, and notes on the split."""
     if reducer not in ("pca", "svd"):
         raise InputError(f"The reducer must be pca or svd, not {reducer!r}.")
     sizes = None if rows is None else run_plan.counts(rows, "rows", 2)
     widths = None if components is None else run_plan.counts(components, "components", 1)
-    names = _names(backends)
 
     notes: tuple[str, ...] = ()
     if data is None or (isinstance(data, str) and data == "synthetic"):
@@ -115,49 +174,18 @@ def run(
         notes = dataset.notes + notes
     sizes = run_plan.sizes(sizes, exam)
     widths = run_plan.component_counts(widths, sizes[-1], exam.X.shape[1])
-
-    found = probe(names or backend_names(), device)
-    _need_one(found, device)
-    with own_threads() as allowed:
-        settings = RunSettings(
-            backends=tuple(names or (info.name for info in found if info.state != "missing")),
-            rows=sizes,
-            components=widths,
-            reducer=reducer,
-            C=exam.C,
-            C_chosen=exam.C is not None and C == "auto",
-            test_rows=len(exam.test),
-            seed=int(seed),
-            threads=min(int(threads or allowed), cpu_count()),
-            gpu=device,
-            repeats=int(repeats),
-            timeout=float(timeout),
-            tune=bool(tune),
-            baseline=bool(baseline) and exam.codes is not None,
-        )
-    created = datetime.now(UTC).isoformat(timespec="seconds")
-    fresh = Run(
-        __version__, created, settings, run_plan.identity(dataset), describe_machine(), found, notes
-    )
-
-    folder = Path(out) if out is not None else None
-    if folder is None and under is not None:
-        folder = folder_under(Path(under), fresh)
-    if folder is None:
-        return RunResult(_measure(fresh, exam, None, progress), None, 0)
-    with claimed(folder, fresh, overwrite) as begun:
-        path = folder / RESULT_NAME
-        return RunResult(_measure(begun, exam, path, progress), path, len(begun.cells))
+    return dataset, exam, sizes, widths, notes
 
 
-def _check_numbers(
-    seed: int, threads: int | None, device: int | None, repeats: int, timeout: float
+def check_numbers(
+    seed: int, threads: int | None, device: int | None, repeats: int, timeout: float, processes: int
 ) -> None:
     limits = {
         "seed": (seed, 0),
         "threads": (threads, 1),
         "device": (device, 0),
         "repeats": (repeats, 1),
+        "processes": (processes, 0),
     }
     for name, (value, least) in limits.items():
         if value is not None and not (isinstance(value, Integral) and value >= least):
@@ -166,11 +194,11 @@ def _check_numbers(
         raise InputError(f"timeout must be a number of seconds above 0, not {timeout}.")
 
 
-def _names(backends: Iterable[str] | str | None) -> list[str]:
+def chosen_backends(backends: Iterable[str] | str | None, known: list[str]) -> list[str]:
     if backends is None:
         return []
     given = backends.split(",") if isinstance(backends, str) else backends
-    names, known = list(dict.fromkeys(name.strip() for name in given)), backend_names()
+    names = list(dict.fromkeys(name.strip() for name in given))
     for name in names or [""]:
         if name not in known:
             raise InputError(f"There is no backend {name!r}. Choose from {', '.join(known)}.")
@@ -200,11 +228,12 @@ def _measure(
     todo = [cell for cell in planned if cell.key not in stored]
     infos = {info.name: info for info in record.backends}
     judge, forecast = Judge(exam), Forecast(todo)
+    rounds = record.settings.processes
 
     def keep(cell: Cell) -> None:
         nonlocal record
         record = replace(record, cells=(*record.cells, cell))
-        record = replace(record, complete=len(record.cells) == len(planned))
+        record = replace(record, complete=len(record.cells) == len(planned) and not rounds)
         if path is not None:
             save_run(record, path)
         if progress is not None:
@@ -225,4 +254,13 @@ def _measure(
                         detail=infos[name].reason,
                     )
                 )
+    again = Rounds(exam, judge, record.settings, [HERE])
+    for number in range(1, 1 if record.complete else rounds + 1):
+        began = time.monotonic()
+        [cells_now] = again.top_up([record.cells], number)
+        record = replace(record, cells=cells_now, complete=number == rounds)
+        if path is not None:
+            save_run(record, path)
+        if progress is not None:
+            progress(Progress(None, number, rounds, (rounds - number) * (time.monotonic() - began)))
     return record
