@@ -19,6 +19,7 @@ _HOMES = {
     "transform": "studies.transform",
     "load_model": "estimators.stored",
     "sweep_html": "report.sweep_page",
+    "compare": "studies.compare",
     "read_results": "measure.table",
     "write_report": "report.run_page",
 }

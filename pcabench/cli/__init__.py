@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pcabench import __version__
-from pcabench.cli import backends, report, run, sweep, transform
+from pcabench.cli import backends, compare, report, run, sweep, transform
 from pcabench.errors import InputError
 
 app = typer.Typer(
@@ -16,7 +16,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run.run, sweep.sweep, transform.transform, report.report, backends.backends):
+for command in (
+    run.run,
+    sweep.sweep,
+    transform.transform,
+    report.report,
+    compare.compare,
+    backends.backends,
+):
     app.command()(command)
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from pcabench.data.files import write_text
 from pcabench.errors import InputError
+from pcabench.measure.asv_runs import asv_runs
 from pcabench.measure.records import Run
 from pcabench.measure.typed_json import from_json
 
@@ -72,16 +73,26 @@ def _checked(run: Run) -> Run:
             raise ValueError(f"cells[{number}] has a backend or a size that cannot be")
         if len(counts) > 1 or min(times) < 0 or (cell.status == "ok" and not cell.seconds):
             raise ValueError(f"cells[{number}] has times that cannot be")
+        for process in cell.processes:
+            counts = set(map(len, process.samples.values()))
+            if (
+                process.samples.keys() != cell.samples.keys()
+                or len(counts) != 1
+                or 0 in counts
+                or process.pace <= 0
+            ):
+                raise ValueError(f"cells[{number}] has a process that cannot be")
     return run
 
 
 def read_runs(paths: Paths) -> list[Run]:
-    """The runs in these files and anywhere under these folders, each of them once."""
+    """The runs in these files and anywhere under these folders, each once. asv's count too."""
     runs: list[Run] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not path.exists():
             raise InputError(f"{path} is not there.")
-        found = _runs_under(path) if path.is_dir() else [read_run(path)]
+        found = asv_runs(path)
+        found = found + runs_under(path) if path.is_dir() else found or [read_run(path)]
         if not found:
             raise InputError(f"{path} holds no result of `pcabench run`.")
         for run in found:
@@ -92,7 +103,7 @@ def read_runs(paths: Paths) -> list[Run]:
     return runs
 
 
-def _runs_under(folder: Path) -> list[Run]:
+def runs_under(folder: Path) -> list[Run]:
     runs = []
     for path in sorted(filter(Path.is_file, folder.rglob("*.json"))):
         try:

@@ -63,7 +63,8 @@ def _section(group: Comparison) -> dict[str, Any]:
             figures["components"] = run_plots.time_against_components(group, rows)
         if len(group.sizes) > 1:
             figures["rows"] = run_plots.time_against_rows(group, focus)
-        figures["stages"] = run_plots.stage_breakdown(group, focus)
+        if focus.samples.keys() & set(STAGES):  # asv times the pipeline as a whole
+            figures["stages"] = run_plots.stage_breakdown(group, focus)
     if engine:
         figures["engine"] = run_plots.speed_ups(group, engine)
     if gpu:
