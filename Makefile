@@ -5,7 +5,7 @@ GPU_EXTRA ?= cuda13
 
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint gpu
+.PHONY: demo test lint gpu bench
 
 demo: $(VENV)/.has-test
 	$(BIN)/pcabench run --backends numpy,sklearn --rows 2000,8000 --components 16,64,256 --repeats 3
@@ -26,6 +26,17 @@ gpu:
 	else \
 	    $(MAKE) $(VENV)/.has-test $(VENV)/.has-$(GPU_EXTRA) && $(BIN)/python -m bench.scripts.gpu; \
 	fi
+
+# asv's suite and its site. Each backend in BACKENDS=a,b gets its extra installed, and must run.
+comma := ,
+named = $(filter $(1),$(subst $(comma), ,$(BACKENDS)))
+cuda = $(if $(findstring 12,$(GPU_EXTRA)),12,13)
+gpu_extras = $(if $(call named,cupy sklearn-cupy),cuda$(cuda)) $(if $(call named,cuml),cuml-cu$(cuda))
+bench_extras = bench $(gpu_extras) $(if $(call named,faiss sklearnex),peers)
+bench:
+	$(if $(strip $(gpu_extras)),@nvidia-smi -L || { echo "BACKENDS needs an NVIDIA GPU."; exit 1; })
+	$(MAKE) $(addprefix $(VENV)/.has-,$(bench_extras))
+	$(BIN)/python -m bench.scripts.suite --backends "$(BACKENDS)"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
