@@ -8,10 +8,10 @@ from rich.console import Console
 from pcabench.report import words
 from pcabench.report.terminal import say, table
 from pcabench.studies.compare import Ruling
-from pcabench.studies.compare_rules import MEMORY, Check
+from pcabench.studies.compare_rules import MEMORY, Check, Verdict
 
 _HEADER = ("cell", "metric", "base", "head", "change", "90% interval", "verdict")
-_ORDER = ("worse", "undecided", "better", "not judged", "same")
+_ORDER: tuple[Verdict, ...] = ("worse", "undecided", "better", "not judged", "same")
 _STYLES = {"pass": "bold green", "worse": "bold red", "undecided": "bold yellow"}
 # GitHub refuses a comment of more than 65,536 characters.
 _MOST_MARKDOWN_ROWS = 120
@@ -20,7 +20,7 @@ _MOST_MARKDOWN_ROWS = 120
 def headline(ruling: Ruling) -> str:
     counts = Counter(check.verdict for check in ruling.checks)
     opening = {"pass": "Nothing got worse", "worse": "Worse", "undecided": "Cannot tell"}
-    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _ORDER if verdict in counts)  # type: ignore[index]
+    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _ORDER if counts[verdict])
     return f"{opening[ruling.verdict]} ({tally})."
 
 
@@ -59,7 +59,7 @@ def _row(check: Check) -> list[str]:
 def _notable(check: Check) -> bool:
     """Where a whole cell cannot be judged, its total says so for every stage."""
     if check.verdict == "undecided" and not check.noisy and check.kind in ("seconds", "bytes"):
-        return check.metric in ("total", "fit")
+        return check.metric == "total"
     return check.verdict in ("worse", "undecided", "better")
 
 
@@ -77,13 +77,16 @@ def _details(ruling: Ruling) -> list[str]:
 def print_ruling(out: Console, ruling: Ruling, *, everything: bool = False) -> None:
     for line in _context(ruling):
         say(out, line)
+    # A cell's first time is its total, or the one stage that asv timed.
+    leading = {check.cell: check for check in ruling.checks[::-1] if check.kind == "seconds"}
     shown = [
         check
         for check in ruling.checks
         if everything
         or _notable(check)
         or check.verdict == "not judged"
-        or check.metric in ("total", "accuracy")
+        or check.metric == "accuracy"
+        or check is leading.get(check.cell)
     ]
     table(out, _HEADER, map(_row, shown), left=(0, 1, 6))
     for line in _details(ruling):

@@ -90,8 +90,6 @@ def compare(
     else:
         if unused := [*work, *["out"] * (out is not None)]:
             raise InputError(f"{unused[0]} applies to measuring, and these results are stored.")
-        if Path(base).samefile(head):
-            raise InputError("Base and head are the same result, so there is nothing to compare.")
         sides = [read_side(Path(name)) for name in given]
         checks = rules.judge(sides[0], sides[1])
     _need_something(checks, *sides)
@@ -107,7 +105,7 @@ def _need_something(checks: list[Check], base: Side, head: Side) -> None:
         reason = next((check.reason for check in checks if check.reason), "")
         raise InputError(f"There is nothing to compare. {reason or 'No cell is in both results.'}")
     if all(check.verdict == "not judged" for check in checks):
-        example = f"{checks[0].cell}: {checks[0].base}"
+        example = f"{checks[0].cell}: {checks[0].base}" if checks else "all were skipped"
         raise InputError(f"There is nothing to compare, since no cell ran in base ({example}).")
     if all(
         c.verdict == "not judged" or (c.metric, c.verdict) == ("status", "same") for c in checks

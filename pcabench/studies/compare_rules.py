@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Literal, TypeAlias
 
-from pcabench.studies.compare_readings import FAILED, Reading, Side
+from pcabench.studies.compare_readings import FAILED, Figures, Reading, Side
 from pcabench.studies.compare_stats import LEAST_PROCESSES, Change, level, paired, unpaired
 
 Verdict: TypeAlias = Literal["worse", "undecided", "better", "same", "not judged"]
@@ -101,6 +101,8 @@ class Rules:
         before, now = (reading.standing if reading else FAILED for reading in (old, new))
         verdict: Verdict = "worse" if now < before else "better" if now > before else "same"
         was, is_now = (reading.status if reading else "absent" for reading in (old, new))
+        if {was, is_now} <= {"skipped", "absent"}:  # asv lists its whole grid on every machine
+            return []
         status = Check(name, "status", "status", verdict, was, is_now)
         if old is None or new is None or FAILED in (before, now):
             return [status if verdict == "worse" else replace(status, verdict="not judged")]
@@ -110,18 +112,19 @@ class Rules:
 
         checks = [status]
         unlike = old.hardware != new.hardware
-        for kind, figures, others in (
+        kinds: list[tuple[Kind, Figures, Figures]] = [
             ("seconds", old.seconds, new.seconds),
             ("bytes", old.memory, new.memory),
             ("score", old.quality, new.quality),
-        ):
+        ]
+        for kind, figures, others in kinds:
             for metric, values in figures.items():
                 if metric not in others:
                     checks.append(Check(name, metric, "status", "worse", "measured", "absent"))
                 elif kind == "score":
                     checks.append(_quality(name, metric, median(values), median(others[metric])))
                 else:
-                    blank = Check(name, metric, kind, "undecided")  # type: ignore[arg-type]
+                    blank = Check(name, metric, kind, "undecided")
                     check = self._cost(blank, values, others[metric], old, new, cure)
                     if unlike:
                         reason = f"Base ran on {old.hardware}, and head on {new.hardware}."

@@ -61,7 +61,6 @@ def test_a_backends_last_words_stay_text(capfd, tmp_path, base):
     [
         (["nowhere.json"], "neither a file, a folder nor a git revision"),
         ([""], "neither a file"),
-        (["base.json"], "the same result"),
         (["empty"], "holds no result"),
         (["notes.txt"], "not valid JSON"),
         (["checkout"], "base.json is taken for stored results"),

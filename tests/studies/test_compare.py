@@ -227,7 +227,9 @@ def test_asvs_folders_must_hold_one_result_of_the_same_benchmarks(tmp_path):
     cells = [(1.0, 0.2), "skipped"]
     for name in "ab":
         asv(tmp_path / name, name, cells)
-    assert compare(tmp_path / "a", tmp_path / "b").verdict == "pass"
+    assert {check.verdict for check in compare(tmp_path / "a", tmp_path / "b").checks} == {"same"}
+    with pytest.raises(InputError, match="all were skipped"):
+        compare(*(asv(tmp_path / "idle", name, ["skipped"] * 2) for name in "ab"))
     changed = asv(tmp_path / "b", "c", cells, version="another")
     with pytest.raises(InputError, match="2 commits"):
         compare(tmp_path / "a", tmp_path / "b")
