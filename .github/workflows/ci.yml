@@ -47,7 +47,9 @@ jobs:
           cache: pip
       - run: python -m pip install .
       - name: Compare with the base
-        run: pcabench compare HEAD^1 HEAD --markdown --out gate | tee -a "$GITHUB_STEP_SUMMARY"
+        run: >-
+          pcabench compare HEAD^1 HEAD --baseline --markdown --out gate
+          | tee -a "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

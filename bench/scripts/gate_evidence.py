@@ -23,7 +23,7 @@ import pcabench
 from pcabench.data.files import write_text
 from pcabench.measure.machine import describe_machine
 
-GATE = ["--backends", "numpy", "--components", "64,256", "--no-baseline", "--repeats", "2"]
+GATE = ["--backends", "numpy", "--components", "64,256"]
 ASV_WORK = r"(PCA.time_fit|Pipeline.time_total|Pipeline.track_test_error)\('numpy', 8000,"
 FAULTY_CELL = "numpy, 8,000 rows, pca 64"
 

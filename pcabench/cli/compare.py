@@ -40,12 +40,12 @@ def compare(
     dtype: Annotated[str | None, Option(help="float16, float32 or float64.")] = None,
     seed: Annotated[int | None, Option(help="Seed of the data and the split. [default: 0]")] = None,
     baseline: Annotated[
-        bool | None, Option(help="Also measure without reduction. [default: yes]")
+        bool | None, Option(help="Also measure without reduction. [default: no]")
     ] = None,
     threads: Annotated[int | None, Option(help="CPU threads. [default: 1]")] = None,
     device: Annotated[int | None, Option(help="Number of the GPU to use.")] = None,
     processes: Annotated[int | None, Option(help="Processes a side. [default: 5]")] = None,
-    repeats: Annotated[int | None, Option(help="Timed passes a process. [default: 3]")] = None,
+    repeats: Annotated[int | None, Option(help="Timed passes a process. [default: 2]")] = None,
     timeout: Annotated[float | None, Option(help="Seconds a pass may take. [default: 120]")] = None,
     budget: Annotated[
         float | None, Option(help="Seconds after which doubt is left undecided. [default: 180]")

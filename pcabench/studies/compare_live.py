@@ -41,10 +41,10 @@ class Work:
     seed: int = 0
     threads: int = 1
     device: int | None = None
-    repeats: int = 3
+    repeats: int = 2
     processes: int = LEAST_PROCESSES
     timeout: float = 120.0
-    baseline: bool = True
+    baseline: bool = False
     budget: float = 180.0
     """Suspects get one more set of processes in any case, and further sets within these seconds."""
 

@@ -17,6 +17,7 @@ FALSE_ALARM_RISK = 0.025
 _MISS_RISK = 0.05
 # A machine whose pace moved further than this is no longer the same machine.
 _MOST_DRIFT = 1.25
+_NO_FAULT = ("absent", "skipped", "unsupported")
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Rules:
         before, now = (reading.standing if reading else FAILED for reading in (old, new))
         verdict: Verdict = "worse" if now < before else "better" if now > before else "same"
         was, is_now = (reading.status if reading else "absent" for reading in (old, new))
-        if {was, is_now} <= {"skipped", "absent"}:  # asv lists its whole grid on every machine
+        if before == now == FAILED and was.startswith(_NO_FAULT) and is_now.startswith(_NO_FAULT):
             return []
         status = Check(name, "status", "status", verdict, was, is_now)
         if old is None or new is None or FAILED in (before, now):

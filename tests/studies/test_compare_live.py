@@ -18,7 +18,6 @@ SMALL = {
     "dims": 8,
     "components": 2,
     "repeats": 1,
-    "baseline": False,
 }
 CLOCK = """
 import os, pathlib, types
