@@ -171,6 +171,13 @@ def count(scratch: Path) -> dict:
             "asv continuous": Counter(("pass", "worse", "error")[t["exit"]] for _, t in asv),
             "median live seconds": median(seconds(live) or [0]),
             "median asv seconds": median(seconds(asv) or [0]),
+            "live trials with an alarm on the time or memory of another cell": sum(
+                any(
+                    check["verdict"] == "worse" and check["cell"] != FAULTY_CELL and check["ratio"]
+                    for check in ruling["checks"]
+                )
+                for ruling in rulings
+            ),
             "live seconds": seconds(live),
             "planted figure, base and head": [
                 [check["base"], check["head"]]

@@ -71,7 +71,7 @@ def read_asv(path: Path) -> list[AsvResult]:
 
 def _result(document: dict[str, Any], index: dict[str, Any]) -> AsvResult:
     if document["version"] != _FORMAT_VERSION:
-        raise ValueError(f"its format is {document['version']}, and not {_FORMAT_VERSION}")
+        raise ValueError(f"its format is {document['version']!r}, and not {_FORMAT_VERSION}")
     cells: dict[tuple[str, ...], AsvCell] = {}
     paces: tuple[float, ...] = ()
     for name, row in document["results"].items():
@@ -89,7 +89,7 @@ def _result(document: dict[str, Any], index: dict[str, Any]) -> AsvResult:
                 None if value is None or math.isnan(value) else _by_process(value, samples, about)
             )
             if name == PACE:
-                paces = tuple(map(min, found or ()))
+                paces = tuple(filter(None, map(min, found or ())))
                 continue
             shown = [text.strip("'") for text in values]
             parameters = dict(zip(about["param_names"], shown, strict=True))

@@ -80,6 +80,8 @@ def compare(
     if live:
         files = [] if out is None else [Path(out) / "base.json", Path(out) / "head.json"]
         refuse_existing(*files, overwrite=overwrite)
+        if out is not None:  # a folder that cannot be made should not cost the measurements
+            Path(out).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
             places = list(map(compare_sides.installation, given, (Path(one), Path(other))))
             comparison = LiveComparison(places, Work(**work), progress or (lambda _: None))

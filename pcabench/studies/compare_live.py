@@ -145,6 +145,9 @@ def _plan(places: Sequence[OtherInstallation], work: Work) -> tuple[Run, Exam]:
     known = list(dict.fromkeys(name for place in places for name in place.backend_names))
     present = [name for name in known if not all(place.why_missing(name) for place in places)]
     names = chosen_backends(work.backends, known) or present
+    devices = {p.backend(name).device for p in places for name in names if not p.why_missing(name)}
+    if work.device is not None and "gpu" not in devices:
+        raise InputError("device chooses a GPU, and neither side has a backend that runs on one.")
     rows, components = work.rows, work.components
     if work.data is None:
         rows = _SYNTHETIC_ROWS if rows is None else rows

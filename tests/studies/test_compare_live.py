@@ -141,6 +141,8 @@ def test_sides_that_cannot_be_measured_are_refused(tmp_path):
         compare("HEAD", tmp_path / "bare")
     with pytest.raises(InputError, match="processes must be at least 5"):
         compare("HEAD", ".", processes=2)
+    with pytest.raises(InputError, match="device chooses a GPU"):
+        compare("HEAD", ".", **SMALL, device=0)
     append("pcabench/backends/engine.py", "NumpyBackend.modules = ('gone',)\n")
     with pytest.raises(InputError, match="numpy runs on neither side: gone is not installed"):
         compare(".", ".", **SMALL)
