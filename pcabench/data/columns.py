@@ -1,6 +1,7 @@
 """One value for each row: labels, split names, groups and texts."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,9 @@ def role_values(tables: list[Table], name: str, role: str) -> HostArray:
         distinct, missing = _narrow_numbers(found), codes < 0
     else:
         distinct = np.array([_text(value) for value in found], object)
+        if role != "texts":  # other ways to write the same accent or space
+            same = (unicodedata.normalize("NFC", text).replace("\xa0", " ") for text in distinct)
+            distinct = np.array(list(same), object)
         missing = np.append(distinct == "", True)[codes]
     if missing.any():
         raise fault(missing, f"the {role.removesuffix('s')} is missing")

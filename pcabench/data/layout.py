@@ -166,7 +166,10 @@ def _without_edges(tables: list[Table], names: list[str], kinds: dict[str, Kind]
     def is_dimension(name: str) -> bool:
         if kinds[name] != "numbers":
             return False
-        values = _numbers(tables, name)
+        try:
+            values = _numbers(tables, name)
+        except InputError:  # labels that only begin as numbers, or a dimension with a bad cell
+            return _values(tables, name).duplicated().mean() < 0.5
         count = len(np.unique(values))
         if count == 1 or len(values) < 4 or not _is_whole(values):
             return True
@@ -183,7 +186,7 @@ def _unnamed_roles(tables: list[Table], rest: dict[str, Kind], vectors: bool) ->
     repeating, varied = [], []
     for name, kind in rest.items():
         if kind in ("text", "numbers") and not is_id(name) and not role_of(name):
-            values = pd.Series(np.concatenate([raw_values(table, name) for table in tables]))
+            values = _values(tables, name)
             if 1 < values.nunique() <= len(values) / 2:
                 repeating.append(name)
             elif kind == "text" and values.nunique() > 1:
@@ -201,17 +204,22 @@ def _unnamed_roles(tables: list[Table], rest: dict[str, Kind], vectors: bool) ->
 
 
 def _holds_splits(tables: list[Table], name: str) -> bool:
-    values = {value for table in tables for value in pd.unique(raw_values(table, name))}
-    return all(str(value).strip().lower() in SPLITS for value in values)
+    return all(str(value).strip().lower() in SPLITS for value in _values(tables, name).unique())
 
 
 def _has_gaps(tables: list[Table], name: str) -> bool:
-    columns = (pd.Series(raw_values(table, name), dtype=object) for table in tables)
-    return any((column.isna() | (column == "")).any() for column in columns)
+    values = _values(tables, name)
+    return bool(values.isna().any() or (values.astype(str).str.strip() == "").any())
+
+
+def _values(tables: list[Table], name: str) -> pd.Series:
+    parts = [raw_values(table, name).astype(object) for table in tables if name in table.columns]
+    return pd.Series(np.concatenate(parts), dtype=object)
 
 
 def _numbers(tables: list[Table], name: str) -> HostArray:
-    values = np.concatenate([blocks_of(table, [name])[0].ravel() for table in tables])
+    parts = [blocks_of(table, [name])[0] for table in tables if name in table.columns]
+    values = np.concatenate(parts).ravel()
     return values[np.isfinite(values)].astype(np.float64)
 
 

@@ -42,7 +42,7 @@ def read_delimited(file: File, data: bytes, header: bool | None) -> Table:
         delimiter, head = _sniffed(file, data)
         width = _usual_width(head)[0]
         check_width(width if width > MOST_DIMS + 100 else 0, file.name)
-        titles = next((i for i, record in enumerate(head) if not _is_title(record, width)), 0)
+        titles = next((i for i, r in enumerate(head) if not _is_title(r, width, delimiter)), 0)
         rows = head[titles:]
         for record in rows[:2]:
             if any(map(_OPEN_LIST.fullmatch, record.cells)):
@@ -154,9 +154,9 @@ def _has_numbers(record: _Record) -> bool:
     )
 
 
-def _is_title(record: _Record, width: int) -> bool:
+def _is_title(record: _Record, width: int, delimiter: str) -> bool:
     cells, filled = record.cells, record.filled
-    if cells[0].startswith("#") and len(cells) != width:
+    if cells[0].startswith("#") and (len(cells) != width or delimiter == " "):
         return True
     if _has_numbers(record) or width == 1 or sum(bool(role_of(cell)) for cell in filled[:20]):
         return False
@@ -182,13 +182,16 @@ def _has_header(rows: list[_Record], file: File) -> bool:
 
     # pandas numbers the columns of a bare matrix: 0,1,2,...
     numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
-    counting = ([str(n + start) for n in range(len(numbers))] for start in (0, 1))
-    if not numbers or numbers not in counting:
+    values = [float(cell.replace(",", ".").replace("\u2212", "-")) for cell in numbers]
+    if not numbers or values not in (list(range(at, at + len(values))) for at in (0, 1)):
         return False
     if len(numbers) == 1:
         return not first[0] or any(kinds[i] != "numbers" for i in numeric if first[i] in numbers)
-    whole = all(re.fullmatch(r"-?\d*", cell) for i in numeric for cell in below[i])
-    if whole and len(numbers) < 10 and first[0] and len(numbers) == len(first):
+    body = [cell for i in numeric for cell in below[i]]
+    if not all(map(str.isdigit, numbers)) and len(numbers) < 3:
+        return False
+    unlike = all(map(str.isdigit, numbers)) and not all(re.fullmatch(r"-?\d*", c) for c in body)
+    if len(numbers) < 10 and first[0] and len(numbers) == len(first) and not unlike:
         raise InputError(
             f"The first row of {file.name}, {','.join(first)}, may be a header or data. "
             "Say which with --header or --no-header."

@@ -20,7 +20,7 @@ def read_phrasebank(file: File, data: bytes) -> Table:
     rows = []
     for number, line in enumerate(data.decode().split("\n"), 1):
         if match := _LINE.fullmatch(line):
-            rows.append(match.groups())
+            rows.append((match[1], match[2].lower()))
         elif line.strip():
             raise file.fault(f"line {number:,} does not end in @positive, @negative or @neutral")
     texts, labels = (pa.chunked_array([column]) for column in zip(*rows, strict=True))
