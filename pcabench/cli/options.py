@@ -94,6 +94,14 @@ def loaded(data: str | None, reading: Reading) -> Any:
     return dataset
 
 
+def said(dataset: Any) -> tuple[str, ...]:
+    """The notes that `loaded` put on the same screen that the result goes to."""
+    from pcabench.report.terminal import console
+
+    one_screen = console().is_terminal and console(stderr=True).is_terminal
+    return getattr(dataset, "notes", ()) if one_screen else ()
+
+
 def whole_numbers(text: str | None, option: str) -> list[int] | None:
     """A list such as 500,20k,1M or 1e6."""
     if text is None:

@@ -67,6 +67,6 @@ def sweep(
     if as_json:
         options.print_json({**document, "files": {t.lower(): str(p) for t, p in paths.items()}})
     else:
-        print_sweep(console(), found, said=dataset.notes)
+        print_sweep(console(), found, said=options.said(dataset))
     for title, path in paths.items():
         say(console(stderr=as_json), f"{title}: {path}")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.limits import MOST_CELL_BYTES, check_width
-from pcabench.data.names import quoted
+from pcabench.data.names import listed, quoted
 from pcabench.data.readers.file import Column, Table
 from pcabench.data.threads import ordered_map
 from pcabench.errors import InputError
@@ -26,9 +26,9 @@ _LIST = re.compile(
     re.IGNORECASE,
 )
 _DECORATION = rf"{_WRAPPER}|,\s*(?:dtype|device|grad_fn|requires_grad|shape)=[^\]]*$|\)"
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "none", "null", "<na>"])
+_MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "none", "null", "<na>"])
 _SAMPLE = 25
-_TEXT_BYTES_AT_ONCE = 1 << 22
+_BYTES_AT_ONCE = 1 << 22
 
 
 def is_list(dtype: Any) -> bool:
@@ -90,18 +90,19 @@ def blocks_of(table: Table, names: list[str]) -> list[Any]:
         return [_matrix(column, table.name)]
     if not (is_text(column) or is_list(column.type)):
         raise InputError(f"{table.name}: column {quoted(names[0])} holds no numbers.")
+    return _lists(table, names[0])
 
-    step = len(column)
-    if is_text(column):
-        check_cells(table, names[0])
-        step = len(column) * _TEXT_BYTES_AT_ONCE // max(column.nbytes, 1)
-    chunks = [
-        c[at : at + max(step, 1)] for c in column.chunks for at in range(0, len(c), step or 1)
-    ]
+
+def _lists(table: Table, name: str) -> list[HostArray]:
+    column = table.columns[name]
+    check_cells(table, name)
+    step = 1 + len(column) * _BYTES_AT_ONCE // max(column.nbytes, 1)
+    step = step if is_text(column) else len(column)
+    chunks = [chunk[at : at + step] for chunk in column.chunks for at in range(0, len(chunk), step)]
     starts = np.cumsum([0, *map(len, chunks)])
 
     def fault_from(start: int) -> Callable[[int, str], InputError]:
-        return lambda row, cause: cell_fault(table, start + row, names[0], cause)
+        return lambda row, cause: cell_fault(table, start + row, name, cause)
 
     parsed = list(
         ordered_map(lambda i: _flat(chunks[i], fault_from(starts[i])), range(len(chunks)))
@@ -189,16 +190,13 @@ def _split(cells: Any, fault: Callable[[int, str], InputError]) -> Any:
     if pc.any(pc.match_substring_regex(cells, r"\(")).as_py():
         cells = pc.replace_substring_regex(cells, _DECORATION, "")
     cells = pc.ascii_trim(cells, "[](){}, \t\r\n")
-    blank = pc.is_in(pc.ascii_lower(pc.utf8_slice_codeunits(cells, 0, 5)), pa.array(_BLANK_LISTS))
+    blank = pc.is_in(pc.ascii_lower(pc.utf8_slice_codeunits(cells, 0, 5)), _MISSING)
     cells = pc.if_else(blank, None, cells) if pc.any(blank).as_py() else cells
     first = next((cell.as_py() for cell in cells if cell.is_valid), "")
     if ";" in first or "," in first:
         decimal_commas = ", " in first and re.search(r"\d,\d", first) and "." not in first
         return pc.split_pattern(cells, ";" if ";" in first else ", " if decimal_commas else ",")
     return pc.ascii_split_whitespace(cells)
-
-
-_BLANK_LISTS = [*_MISSING.to_pylist(), "nan"]
 
 
 def numbers(values: Any, fault: Callable[[int, str], InputError]) -> HostArray:
@@ -244,7 +242,7 @@ def _side_by_side(table: Table, names: list[str]) -> HostArray:
         if not isinstance(column, pa.ChunkedArray) and kind_of(column) != "numbers":
             raise InputError(f"{table.name}: {quoted(name)} does not hold one number a row.")
         if len(column) != len(columns[0]):
-            raise InputError(f"{table.name}: {listed_pair(names[0], name)} differ in length.")
+            raise InputError(f"{table.name}: {listed([names[0], name])} differ in length.")
     rows = len(columns[0])
 
     def parse(first: int, last: int) -> HostArray:
@@ -261,10 +259,6 @@ def _side_by_side(table: Table, names: list[str]) -> HostArray:
     if all(is_text(column) and column.type == columns[0].type for column in columns):
         return np.ascontiguousarray(parse(0, len(names)).T)
     return np.ascontiguousarray(np.concatenate([parse(i, i + 1) for i in range(len(names))]).T)
-
-
-def listed_pair(first: str, second: str) -> str:
-    return f"{quoted(first)} and {quoted(second)}"
 
 
 def fits_float32(block: HostArray) -> bool:

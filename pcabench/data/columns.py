@@ -31,6 +31,8 @@ def raw_values(table: Table, name: str) -> HostArray:
             if len(odd := np.flatnonzero(lengths != 1)):
                 raise cell_fault(table, odd[0], name, f"it has {lengths[odd[0]]} values, not one")
             column = pc.list_flatten(column)
+        if pa.types.is_nested(column.type):
+            raise InputError(f"{table.name}: {quoted(name)} must be one value a row.")
         return column.to_numpy()
     if is_sparse(column) or not column.shape or column.shape[1:] not in ((), (1,)):
         raise InputError(

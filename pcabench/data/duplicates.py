@@ -17,7 +17,7 @@ _SAME = 1e-4
 def units(data: Dataset) -> HostArray:
     """A number for each row, shared by copies of a vector or a text and within a group."""
     rows = len(data.X)
-    leaders = [_exact_copies(data.X), _near_copies(data.X)]
+    leaders = [exact_copies(data.X), _near_copies(data.X)]
     leaders += [_first_alike(column) for column in (data.groups, data.texts) if column is not None]
     ends = np.tile(np.arange(rows), len(leaders)), np.concatenate(leaders)
     links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(rows, rows))
@@ -34,7 +34,7 @@ def _hashes(values: HostArray) -> HostArray:
     return words @ np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
 
 
-def _exact_copies(X: HostArray) -> HostArray:
+def exact_copies(X: HostArray) -> HostArray:
     """Hash a few columns of every row, then all columns of the rows that collide."""
     leader = _first_alike(_hashes(X[:, :: -(-X.shape[1] // _PROBES)]))
     suspects = np.flatnonzero(np.bincount(leader, minlength=len(X))[leader] > 1)

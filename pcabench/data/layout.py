@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.cells import Kind, blocks_of, kind_of
@@ -86,13 +87,13 @@ def _named_vectors(table: Table, wanted: str, free: Collection[str]) -> list[str
     names, found = list(table.columns), []
     for part in [wanted] if find_column(table, wanted) else wanted.split(","):
         ends = [find_column(table, end) for end in part.split(":")]
-        if name := find_column(table, part):
-            matches = [name]
-        elif len(ends) == 2 and ends[0] and ends[1]:
+        if len(ends) == 2 and ends[0] and ends[1]:
             matches = names[names.index(ends[0]) : names.index(ends[1]) + 1]
         else:
             matches = [n for n in names if fnmatchcase(n.casefold(), part.strip().casefold())]
-            matches = [n for n in matches if not (role_of(n) or is_id(n))]
+        matches = [n for n in matches if not (role_of(n) or is_id(n))]
+        if name := find_column(table, part):
+            matches = [name]
         if not (matches := [name for name in matches if name in free]):
             raise InputError(
                 f"{table.name} has no column {quoted(part)} to take vectors from. "
@@ -105,9 +106,13 @@ def _named_vectors(table: Table, wanted: str, free: Collection[str]) -> list[str
 def _found_vectors(tables: list[Table], kinds: dict[str, Kind]) -> list[str]:
     first = tables[0]
     if list(first.columns) == ["array"]:
-        if getattr(first.columns["array"], "ndim", 2) == 1 or kinds.get("array") == "empty":
-            shape = (len(first.columns["array"]),)
-            raise InputError(f"{first.name} must hold one vector a row, but its shape is {shape}.")
+        column = first.columns["array"]
+        if isinstance(column, pa.ChunkedArray) and "vectors" not in kinds.get("array", ""):
+            raise InputError(f"{first.name} must hold one vector of numbers a row.")
+        if getattr(column, "ndim", 2) == 1:
+            raise InputError(
+                f"{first.name} must hold one vector a row, but its shape is {column.shape}."
+            )
         return ["array"]
     free = {name: kind for name, kind in kinds.items() if not (role_of(name) or is_id(name))}
     # Lists of whole numbers beside lists of fractions are token ids, masks or neighbours.

@@ -20,7 +20,7 @@ from pcabench.data.names import listed, quoted
 from pcabench.data.readers.file import Table
 from pcabench.data.readers.formats import read_pieces, read_table
 from pcabench.data.readers.memory import column_of, read_memory
-from pcabench.data.shards import Shards, by_split, exists, find_shards, placed
+from pcabench.data.shards import Shards, by_split, exists, find_shards, gap_notes, placed
 from pcabench.data.sidecar import read_sidecar
 from pcabench.data.survey import surveyed
 from pcabench.data.synthetic import synthetic
@@ -90,7 +90,7 @@ def load(
         data = replace(known, recipe={} if given else known.recipe, notes=(), **fields)
     else:
         reading = _reading(shards, tables, layout, {r: s for r, s in said.items() if s})
-        data = Dataset(X, name=shards.name, notes=reading, **fields)
+        data = Dataset(X, name=shards.name, notes=(*reading, *gap_notes(shards.files)), **fields)
     return surveyed(data, drop_nonfinite, _row_namer(tables, sizes))
 
 

@@ -6,13 +6,14 @@ import re
 import zipfile
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from pcabench.data.cells import kind_of
-from pcabench.data.names import listed, role_of, without_split
+from pcabench.data.names import listed, quoted, role_of, without_split
 from pcabench.data.readers.file import File, Table
 from pcabench.data.readers.formats import BINARY, TEXT, blaming
 from pcabench.data.readers.phrasebank import at_agreement
@@ -109,6 +110,20 @@ def _in_order(files: list[File], name: str) -> list[File]:
     return sorted(files, key=key)
 
 
+def gap_notes(files: list[File]) -> list[str]:
+    """Whether shards that are numbered in steps of one, or "of" a total, are all there."""
+    series = defaultdict(list)
+    for file in files:
+        if match := re.match(r"(\D*)([0-9]+)(?:-of-([0-9]+))?", file.name):
+            series[match[1], int(match[3] or 0)].append(int(match[2]))
+    notes = []
+    for (start, total), numbers in series.items():
+        steps = {after - before for before, after in pairwise(sorted(numbers))}
+        if len(numbers) < total or (min(steps, default=0) == 1 and max(steps) > 1):
+            notes.append(f"Some shards named {quoted(start + '...')} seem to be missing.")
+    return notes if len(files) > 1 else []
+
+
 def placed(table: Table, file: File) -> Table:
     """A shard with what its path says: a split, and columns such as label=cat/."""
     pairs = re.findall(r"([^/=]+)=([^/]*)/", file.name)
@@ -124,10 +139,10 @@ def by_split(table: Table) -> list[Table]:
     parts: dict[str | None, dict[str, object]] = defaultdict(dict)
     for name, column in table.columns.items():
         rest, split = without_split(name)
-        if not isinstance(column, pa.ChunkedArray):
-            parts[split][rest or "vectors"] = column
-    loose = parts.pop(None, {})
-    if len(parts) < 2 or any(kind_of(column) == "vectors" for column in loose.values()):
+        parts[split][rest or "vectors"] = column
+    loose = [kind_of(column) for column in parts.pop(None, {}).values()] if len(parts) > 1 else []
+    held = (any("vectors" in kind_of(column) for column in part.values()) for part in parts.values())
+    if len(parts) < 2 or "vectors" in loose or not all(held):
         return [table]
     return [
         replace(table, name=f"{table.name} ({split})", columns=parts[split], split=split)

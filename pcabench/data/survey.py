@@ -10,7 +10,7 @@ import numpy as np
 from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.checks import check_classes, odd_rows, row_list
 from pcabench.data.dataset import Dataset
-from pcabench.data.duplicates import _exact_copies
+from pcabench.data.duplicates import exact_copies
 from pcabench.data.names import listed
 from pcabench.errors import InputError, NotFiniteError
 
@@ -40,7 +40,7 @@ def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]
             f"{count:,} x {dims:,} {'sparse ' * is_sparse(data.X)}{data.X.dtype}, all finite"
         ]
         findings.append(_counted(int(zero.sum()), "zero row"))
-    findings.append(_counted(count - len(np.unique(_row_keys(data))), "duplicate row"))
+    findings.append(_counted(_duplicates(data), "duplicate row"))
     warnings = []
     if data.codes is not None and data.classes is not None:
         check_classes(len(data.classes), count)
@@ -53,12 +53,13 @@ def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]
     return replace(data, notes=tuple(n.encode(errors="backslashreplace").decode() for n in notes))
 
 
-def _row_keys(data: Dataset) -> HostArray:
-    if data.texts is not None and not data.X.shape[1]:
-        return data.texts
+def _duplicates(data: Dataset) -> int:
+    rows, dims = data.X.shape
     if is_sparse(data.X):
-        return data.X @ np.random.default_rng(0).standard_normal(data.X.shape[1])
-    return _exact_copies(data.X)
+        return rows - len(np.unique(data.X @ np.random.default_rng(0).standard_normal(dims)))
+    if not dims and data.texts is not None:
+        return rows - len(set(data.texts))
+    return int((exact_copies(data.X) != np.arange(rows)).sum())
 
 
 def _counted(count: int, noun: str) -> str:

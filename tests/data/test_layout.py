@@ -84,10 +84,15 @@ def test_vectors_by_range_list_and_pattern_never_include_the_labels():
 
 def test_metadata_is_not_taken_for_labels_unless_nothing_else_could_be():
     frame = listed(X, Y).rename(columns={"label": "animal"})
-    assert pcabench.load(frame.assign(model="minilm", stars=CODES)).y.tolist() == Y.tolist()
+    assert pcabench.load(frame.assign(model="minilm", score=X[:, 0])).y.tolist() == Y.tolist()
     unsure = pcabench.load(frame.assign(source=Y[::-1]))
     assert unsure.y is None
     assert 'no labels; ignored "animal", "source"' in unsure.notes[0]
+
+
+def test_columns_that_only_mention_a_split_do_not_make_one():
+    data = pcabench.load(wide(X, Y).assign(train_loss=0.5, test_loss=0.25))
+    assert (data.X.shape, data.split) == ((40, 5), None)
 
 
 def test_none_switches_a_role_off():

@@ -44,12 +44,13 @@ def test_different_sets_in_one_folder_are_not_joined(tmp_path):
     assert 'not shards of one set: "bert.npy", "minilm.npy"' in refusal(tmp_path)
 
 
-@pytest.mark.parametrize("names", [("bert-384", "bert-768"), ("e5_v1", "e5_v3"), ("p-0", "p-2")])
-def test_a_gap_in_the_numbers_of_a_folder_is_refused(names, tmp_path):
-    for name in names:
-        np.save(tmp_path / f"{name}.npy", X)
-    assert "a shard is missing" in refusal(tmp_path)
-    assert len(pcabench.load(tmp_path / "*.npy").X) == 72
+def test_a_missing_shard_is_pointed_out(shards, tmp_path):
+    assert "missing" not in "".join(pcabench.load(shards).notes)
+    (shards / "emb_4.npy").unlink()
+    assert 'named "emb_..." seem to be missing' in pcabench.load(shards / "emb_*").notes[1]
+    for number in range(2):
+        np.save(tmp_path / f"part-{number}-of-3.npy", X)
+    assert "seem to be missing" in pcabench.load(tmp_path / "part-*").notes[1]
 
 
 def test_names_give_the_split(tmp_path):

@@ -22,6 +22,7 @@ from pcabench.errors import InputError
 _DELIMITERS = "\t;|,"
 _HEAD_RECORDS, _HEAD_BYTES = 50, 1 << 20
 _BLOCK_BYTES = 4 * MOST_CELL_BYTES
+_NAME = re.compile(r"[\w#.()/-]*( [\w#.()/-]+){0,2}")
 _OPEN_LIST = re.compile(r"\s*\[+\s*(np\.\w+\()?-?\d[\d.e+)-]*\s*")
 
 
@@ -41,7 +42,8 @@ def read_delimited(file: File, data: bytes, header: bool | None) -> Table:
     try:
         delimiter, head = _sniffed(file, data)
         width = _usual_width(head)[0]
-        check_width(width if width > MOST_DIMS + 100 else 0, file.name)
+        if width > 1.01 * MOST_DIMS:  # whatever else is among the columns
+            check_width(width, file.name)
         titles = next((i for i, r in enumerate(head) if not _is_title(r, width, delimiter)), 0)
         rows = head[titles:]
         for record in rows[:2]:
@@ -63,22 +65,20 @@ def read_delimited(file: File, data: bytes, header: bool | None) -> Table:
         csv.field_size_limit(before)
     skipped = f"{titles} line{'s' * (titles > 1)} above the table" if titles else ""
     table = Table(file.name, named(zip(names or range(width), columns, strict=True)), True, skipped)
-    return without_rows(table, [""] * len(columns), names)
+    return _without_rows(table, [""] * len(columns), names)
 
 
-def without_rows(table: Table, *unwanted: list[str]) -> Table:
+def _without_rows(table: Table, *unwanted: list[str]) -> Table:
     """Drop rows that equal one of these: blank ones, and the header where files were joined."""
     columns = table.columns
     for cells in filter(None, unwanted):
         rows = np.arange(len(next(iter(columns.values()))))
         keep = np.ones(len(rows), bool)
-        for number, (column, cell) in enumerate(zip(columns.values(), cells, strict=True)):
+        for column, cell in zip(columns.values(), cells, strict=True):
             if not len(rows):
                 break
             rows = rows[pc.binary_length(column).to_numpy()[rows] <= len(cell.encode()) + 8]
-            found = pc.utf8_trim_whitespace(
-                column.take(rows) if number or len(rows) else column[:0]
-            )
+            found = pc.utf8_trim_whitespace(column.take(rows) if len(rows) else column[:0])
             rows = rows[pc.equal(found, cell.strip()).to_numpy()]
         if len(rows):
             keep[rows] = False
@@ -174,16 +174,15 @@ def _has_header(rows: list[_Record], file: File) -> bool:
     if any(role_of(first[i]) or is_id(first[i]) for i in words):
         return True
     if not numeric:
-        return len(words) == len(list(filter(None, first))) and all(
-            len(c.split()) < 4 for c in first
-        )
+        short = all(map(_NAME.fullmatch, first))
+        return short and len(words) == len(list(filter(None, first)))
     if 2 * len(set(words) & set(numeric)) >= len(numeric):
         return True
 
     # pandas numbers the columns of a bare matrix: 0,1,2,...
     numbers = [cell for cell in first if NUMBER.fullmatch(cell)]
     values = [float(cell.replace(",", ".").replace("\u2212", "-")) for cell in numbers]
-    if not numbers or values not in (list(range(at, at + len(values))) for at in (0, 1)):
+    if not numbers or values[0] not in (0, 1) or (np.diff(values) != 1).any():
         return False
     if len(numbers) == 1:
         return not first[0] or any(kinds[i] != "numbers" for i in numeric if first[i] in numbers)

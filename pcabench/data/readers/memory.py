@@ -38,11 +38,10 @@ def column_of(values: Any) -> Column:
         values = values.tolist()  # with None for what is masked
     if not isinstance(values, list | tuple | range):
         values = np.asarray(values)
-        if values.dtype != object:
+        if values.dtype != object or not values.ndim:
             return values
         values = values.tolist()
-    cells = [host_array(cell) if hasattr(cell, "shape") else cell for cell in values]
-    return cells_column(cells if isinstance(values, list | tuple | range) else [values])
+    return cells_column([host_array(cell) if hasattr(cell, "shape") else cell for cell in values])
 
 
 def cells_column(cells: list[Any]) -> Column:

@@ -41,7 +41,7 @@ def test_containers(given):
     ("given", "cause"),
     [
         ([[1.5, 2.5], [1.5], [0.5, 1.0]], "row 1 (counted from 0)"),
-        ([1.5, 2.5], "shape is (2,)"),
+        ([1.5, 2.5], "one vector of numbers a row"),
         ([], "has no rows"),
         (None, "one vector a row"),
         (3.5, "one vector a row"),

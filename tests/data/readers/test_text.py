@@ -77,7 +77,8 @@ SENTENCES = [
     "Pöyry said sales rose 5 % , to EUR 1,2 mn .",
     'Write to ir@example.com ; `` we are "pleased" , it said .',
     "The plant in Jyväskylä will close .",
-] * 2
+    *(f"Profit was EUR {n} mn ." for n in range(3)),
+]
 SENTIMENTS = ["positive", "neutral", "negative"] * 2
 
 
