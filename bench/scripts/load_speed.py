@@ -3,7 +3,7 @@
     python -m bench.scripts.load_speed FOLDER [--only npy,parquet] [--out results/load_speed.json]
 
 The files, about 5 GB, are written to FOLDER once. Each sample is taken in a fresh process,
-after its imports, with the file in the page cache. The readers take turns.
+after its imports and a tiny read, with the file in the page cache. The readers take turns.
 """
 
 import argparse
@@ -104,6 +104,7 @@ def prepared(folder, case, rows):
 def sample(reader, path, tiny):
     """Seconds, and the most bytes added to the process. Mapped pages of a .npy are not counted."""
     READERS[reader](tiny)
+    load(np.eye(4096, 2))  # starts the threads, as the tiny file does for Arrow
 
     def timed():
         start = time.perf_counter()

@@ -1,5 +1,6 @@
 """`pcabench run`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -102,6 +103,7 @@ def run(
     if as_json:
         options.print_json(run_document(record))
     else:
-        print_runs(console(), [record])
+        unsaid = tuple(note for note in record.notes if note not in options.said(dataset))
+        print_runs(console(), [replace(record, notes=unsaid)])
     for name, path in (("Results", result.path), ("Report", page)):
         say(console(stderr=as_json), f"{name}: {path}")

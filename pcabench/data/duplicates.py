@@ -36,8 +36,10 @@ def _hashes(values: HostArray) -> HostArray:
 
 def exact_copies(X: HostArray) -> HostArray:
     """Hash a few columns of every row, then all columns of the rows that collide."""
-    leader = _first_alike(_hashes(X[:, :: -(-X.shape[1] // _PROBES)]))
-    suspects = np.flatnonzero(np.bincount(leader, minlength=len(X))[leader] > 1)
+    few = ArraySource(X[:, :: -(-X.shape[1] // _PROBES)]).map(lambda block: _hashes(block.X), 8192)
+    keys, leader = np.concatenate(list(few)), np.arange(len(X))
+    ordered = np.sort(keys)
+    suspects = np.flatnonzero(np.isin(keys, ordered[1:][ordered[1:] == ordered[:-1]]))
     if len(suspects):
         whole = ArraySource(X).select(suspects).map(lambda block: _hashes(block.X), 1024)
         leader[suspects] = suspects[_first_alike(np.concatenate(list(whole)))]

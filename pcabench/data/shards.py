@@ -141,7 +141,9 @@ def by_split(table: Table) -> list[Table]:
         rest, split = without_split(name)
         parts[split][rest or "vectors"] = column
     loose = [kind_of(column) for column in parts.pop(None, {}).values()] if len(parts) > 1 else []
-    held = (any("vectors" in kind_of(column) for column in part.values()) for part in parts.values())
+    held = (
+        any("vectors" in kind_of(column) for column in part.values()) for part in parts.values()
+    )
     if len(parts) < 2 or "vectors" in loose or not all(held):
         return [table]
     return [
