@@ -1,20 +1,17 @@
 """The sweep against scikit-learn's best recipe: one PCA a fold, sliced for each k.
 
-    python -m bench.scripts.sweep_speed FOLDER    # the folder with phrasebank/ and banking77/
-
 The recipe solves the same problems: the same folds, counts and values of C. Its solver,
-tolerance, thread count and warm starting are tuned off the clock, to the fastest that keeps
-every fit of the first fold within the referee's target.
+tolerance and thread count are tuned off the clock, to the fastest that keeps every fit
+of the first fold within the referee's target.
 """
 
+import argparse
 import json
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -62,13 +59,13 @@ class Recipe:
 def recorded(sweep: Callable[[], object]) -> list[Work]:
     """The problems that a sweep solves."""
     fits: dict[Fold, set[tuple[int, float]]] = {}
-    train = Fold.model
+    train = Fold._train
 
-    def model(fold: Fold, k: int, C: float) -> LinearModel:
-        fits.setdefault(fold, set()).add((min(k, len(fold.fitted.axes)), C))
-        return train(fold, k, C)
+    def model(fold: Fold, k: int, C: float, start: LinearModel | None) -> LinearModel:
+        fits.setdefault(fold, set()).add((k, C))
+        return train(fold, k, C, start)
 
-    with patch.object(Fold, "model", model):
+    with patch.object(Fold, "_train", model):
         sweep()
     found = [Work(fold.training, fold.held_out, sorted(own)) for fold, own in fits.items()]
     return sorted(found, key=lambda work: (-len(work.fits), work.held_out[:1].tolist()))
@@ -108,7 +105,7 @@ def by_recipe(recipe: Recipe, data: Dataset, works: list[Work]) -> None:
             pass
 
 
-def tuned(data: Dataset, work: Work) -> Recipe:
+def tuned(data: Dataset, work: Work, warm: bool) -> Recipe:
     """Each solver takes its loosest passing tolerance, and is dropped once it is behind."""
     y, features = data.codes[work.training], {}
 
@@ -130,7 +127,7 @@ def tuned(data: Dataset, work: Work) -> Recipe:
         return spent
 
     times: dict[Recipe, float] = {}
-    for solver, warm in product(["newton-cg", "lbfgs"], [True, False]):
+    for solver in ("newton-cg", "lbfgs"):
         for tol in tolerances(1e-2, 1e-8):
             recipe = Recipe(solver, tol, 1, warm)
             if (spent := trial(recipe, min(times.values(), default=np.inf), True)) is not None:
@@ -141,10 +138,12 @@ def tuned(data: Dataset, work: Work) -> Recipe:
     return threaded if trial(threaded, times[best], False) < times[best] else best
 
 
-def race(name: str, data: Dataset, repeats: int, **options: object) -> dict[str, object]:
+def race(
+    name: str, data: Dataset, repeats: int, warm: bool, **options: object
+) -> dict[str, object]:
     ours = partial(pcabench.sweep, data.X, data.codes, **options)
     works = recorded(ours)
-    recipe = tuned(data, works[0])
+    recipe = tuned(data, works[0], warm)
     pairs = [
         (seconds(ours), seconds(partial(by_recipe, recipe, data, works))) for _ in range(repeats)
     ]
@@ -154,7 +153,7 @@ def race(name: str, data: Dataset, repeats: int, **options: object) -> dict[str,
     return {**found, "settings": asdict(recipe), "cpu": describe_machine().cpu}
 
 
-def main(folder: Path, only: list[str]) -> None:
+def main(folder: Path, only: list[str], warm: bool) -> None:
     warnings.simplefilter("ignore")
     bert = pcabench.load(folder / "phrasebank/bert.npy", folder / "phrasebank/labels.txt")
     bert = replace(bert, X=np.array(bert.X))
@@ -169,8 +168,12 @@ def main(folder: Path, only: list[str]) -> None:
     }
     for name in only or races:
         data, repeats, options = races[name]
-        print(json.dumps(race(name, data, repeats, **options)), flush=True)
+        print(json.dumps(race(name, data, repeats, warm, **options)), flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path, help="the folder with phrasebank/ and banking77/")
+    parser.add_argument("only", nargs="*", help="the races to run")
+    parser.add_argument("--warm", action="store_true", help="start each k from the one before")
+    main(**vars(parser.parse_args()))

@@ -90,12 +90,12 @@ class Source(ABC):
             pass
         return out
 
-    def collect(self) -> "ArraySource":
-        """One pass: the dense rows, with their labels and weights, held in memory."""
+    def whole(self) -> Block:
+        """All dense rows, with their labels and weights, in memory. It may take a pass."""
         blocks = list(self.map(_itself))
         parts = ([getattr(b, name) for b in blocks] for name in ("X", "labels", "weights"))
         X, labels, weights = (None if p[0] is None else self.place.xp.concat(p) for p in parts)
-        return ArraySource(X, labels, weights)
+        return Block(X, 0, labels, weights)
 
     def resident(self) -> Array:
         """The rows as the array that they already are, for methods that need all at once."""
@@ -164,8 +164,11 @@ class ArraySource(Source):
         count += count > 1 and count % 2
         return [slice(total * i // count, total * (i + 1) // count) for i in range(count)]
 
+    def whole(self) -> Block:
+        return self._whole if self._rows is None else self._whole.take(self._rows, 0)
+
     def resident(self) -> Array:
-        return self._whole.X if self._rows is None else self._whole.take(self._rows, 0).X
+        return self.whole().X
 
     def select(self, rows: HostArray) -> "ArraySource":
         whole = self._whole

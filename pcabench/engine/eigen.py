@@ -45,20 +45,39 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
     """
     xp, size = place.xp, matrix.shape[0]
     budget = _COMPLETE_COST * size // block_width(k)
-    with own_threads() if size <= ONE_THREAD_SIZE and k < size else nullcontext():
+    with own_threads() if size <= ONE_THREAD_SIZE else nullcontext():
         if size >= 512 and budget >= 50 and tol > 0:
             found = subspace_iteration(lambda V: matrix @ V, size, k, tol, place, budget // 2)
             if found.converged:
                 return found
-        if dtype == xp.float32 and size >= 256 and 4 * k <= 3 * size and tol >= 1e-7:
-            values, vectors = eigh_float32(matrix, xp)
-            if float(values[-k]) > _FLOAT32_RANGE * float(values[-1]):
-                vectors = xp.astype(vectors[:, -k:], xp.float64)
-                vectors /= xp.linalg.vector_norm(vectors, axis=0)
-                values = xp.sum(vectors * (matrix @ vectors), axis=0)  # right to twice the digits
-                return Eigenpairs(xp.flip(values), xp.flip(vectors, axis=1), "eigh")
-    values, vectors = xp.linalg.eigh(matrix)
+        if dtype == xp.float32 and size >= 256 and tol >= 1e-7:
+            values, vectors = _mostly_in_float32(matrix, k, xp)
+        else:
+            values, vectors = xp.linalg.eigh(matrix)
     return Eigenpairs(xp.flip(values)[:k], xp.flip(vectors, axis=1)[:, :k], "eigh")
+
+
+def _mostly_in_float32(matrix: Array, k: int, xp: Any) -> tuple[Array, Array]:
+    """At least the `k` largest eigenpairs, ascending, in about half the time of float64.
+
+    float32 finds the space of the weakest vectors but not their order within it, so those are
+    solved again among themselves.
+    """
+    scale = float(xp.max(xp.linalg.diagonal(matrix))) or 1.0
+    rounded = xp.astype(matrix / scale, xp.float32)
+    values, vectors = eigh_float32(rounded, xp)
+    weak = int(xp.count_nonzero(values <= _FLOAT32_RANGE * values[-1]))
+    first = max(weak, matrix.shape[0] - k)
+    strong = vectors[:, first:]
+    # Rayleigh quotients are right to twice the digits of their vectors.
+    lengths = xp.sum(strong * strong, axis=0, dtype=xp.float64)
+    values = xp.sum(strong * (rounded @ strong), axis=0, dtype=xp.float64) * (scale / lengths)
+    strong = xp.astype(strong, xp.float64) / xp.sqrt(lengths)
+    if strong.shape[1] == k:
+        return values, strong
+    rest = xp.astype(vectors[:, :weak], xp.float64)
+    least, rotation = xp.linalg.eigh(rest.T @ matrix @ rest)
+    return xp.concat([least, values]), xp.concat([rest @ rotation, strong], axis=1)
 
 
 def subspace_iteration(

@@ -95,10 +95,28 @@ def scatter(
 
 def eigh_float32(matrix: Array, xp: Any) -> tuple[Array, Array]:
     """All eigenpairs, ascending, in about half the time of float64."""
-    rounded = xp.astype(matrix, xp.float32)
+    rounded = xp.astype(matrix, xp.float32, copy=False)
     if isinstance(rounded, np.ndarray):  # NumPy would compute in float64 all the same
-        return scipy.linalg.eigh(rounded.T, overwrite_a=True, check_finite=False, driver="evd")
+        return scipy.linalg.eigh(rounded.T, check_finite=False, driver="evd")
     return xp.linalg.eigh(rounded)
+
+
+def inverses(stack: Array, xp: Any) -> Array:
+    """Of a stack of positive definite matrices, which may be overwritten."""
+    if not isinstance(stack, np.ndarray):
+        return xp.linalg.inv(stack)
+    factor, invert = scipy.linalg.get_lapack_funcs(["potrf", "trtri"], [stack])
+    for matrix in stack:  # NumPy's own takes four times as long
+        if factor(matrix.T, overwrite_a=True)[1] or invert(matrix.T, overwrite_c=True)[1]:
+            matrix[...] = np.eye(len(matrix))
+    return stack.mT @ stack
+
+
+def largest(table: Array, count: int, xp: Any) -> Array:
+    """The positions of each row's `count` largest values, in any order."""
+    if _writes_in_place(table):
+        return table.argpartition(table.shape[1] - count, axis=1)[:, -count:]
+    return xp.argsort(table, axis=1)[:, -count:]
 
 
 def product_into(out: Array, X: Array, matrix: Array) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pcabench.backends.protocol import Backend, Problem, Training
-from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.data.arrays import Array, HostArray, to_host
 from pcabench.data.dataset import Dataset
 from pcabench.data.source import ArraySource
@@ -78,21 +77,22 @@ class Fold:
         """Trained on the first `k` scores, less any that hold only rounding error."""
         k = min(k, self.fitted.rank)
         if (k, C) not in self._models:
-            backend, classes = self._backend, len(self.present)
-            variances = self.fitted.variances[:k]
-            training = Training(
-                self._placed_labels, classes, C, None, self._nearest(k, C), variances
-            )
-            options = backend.accurate(Problem("logistic", len(self.labels), k, classes))
-            self._models[k, C] = backend.fit_logistic(self.scores[:, :k], training, options)
+            usable = [key for key in self._models if key[0] <= k and key[1] <= C]
+            nearest = min(usable, key=lambda key: (k / key[0] * C / key[1], key), default=None)
+            self._models[k, C] = self._train(k, C, self._models[nearest] if nearest else None)
         return self._models[k, C]
 
-    def _nearest(self, k: int, C: float) -> LinearModel | None:
-        """The trained model that makes the best start."""
-        usable = [key for key in self._models if key[0] <= k and key[1] <= C]
-        if not usable or self._backend.name not in ENGINE_BACKENDS:
-            return None
-        return self._models[min(usable, key=lambda key: k / key[0] * C / key[1])]
+    def train_in_turn(self, counts: list[int], C: float) -> None:
+        """Start each of these ascending counts from the one before, whatever other threads do."""
+        model = None
+        for k in dict.fromkeys(min(k, self.fitted.rank) for k in counts):
+            model = self._models[k, C] = self._train(k, C, model)
+
+    def _train(self, k: int, C: float, start: LinearModel | None) -> LinearModel:
+        backend, classes = self._backend, len(self.present)
+        training = Training(self._placed_labels, classes, C, None, start, self.fitted.variances[:k])
+        options = backend.accurate(Problem("logistic", len(self.labels), k, classes))
+        return backend.fit_logistic(self.scores[:, :k], training, options)
 
     def _logits(self, scores: Array, model: LinearModel) -> Array:
         return affine(ArraySource(scores[:, : model.coef.shape[1]]), model.coef, model.intercept)

@@ -45,6 +45,9 @@ class PenaltySearch:
     def candidate(self, step: int) -> float:
         return float(f"{self._unit * 10.0**step:.4g}")
 
+    def first_candidates(self) -> list[float]:
+        return [self.candidate(step) for step in _FIRST_STEPS]
+
     def best(self, k: int) -> Scored:
         """The highest validation score; of equals, the lowest log loss."""
         validation = self._validation

@@ -124,6 +124,9 @@ def sweep(
     # With few rows, a classifier on all their components is the full-width classifier, but
     # their neighbours are not the original ones.
     full = dims if data.codes is None else validation.width
+    if isinstance(evidence, ByClassifier):
+        say(f"Training classifiers for {len(grid)} component counts")
+        evidence.prepare(grid)
     scores = {k: score(k) for k in grid}
     decision = sweep_rule.search(
         scores, score, evidence.reference(), evidence.pairing, allowed, full, refine=asked is None

@@ -40,6 +40,10 @@ class ByClassifier:
         step = np.sqrt(np.mean(steps**2)) if self.metric == "macro_f1" else 1 / len(truth)
         self.pairing = Pairing(self._units, float(step))
 
+    def prepare(self, grid: list[int]) -> None:
+        penalties = self._search.first_candidates() if self._search else [self._C or 1]
+        self._validation.train(grid, penalties)
+
     def score(self, k: int) -> Score:
         if k not in self._scores:
             validation = self._validation

@@ -33,7 +33,7 @@ def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Swe
         scores = reduce("pca", reduced[-1]) if reduced else X
         for row in found.table:
             own = backend.place.xp.asarray(scores[:, : row.k], copy=True) if row.k in reduced else X
-            options = backend.accurate(Problem("logistic", *own.shape, len(present)))
+            options = backend.accurate(Problem("logistic", len(rows), own.shape[1], len(present)))
             training = Training(placed, len(present), row.C or 1.0)
             seconds[row.k] = _seconds(
                 backend, partial(backend.fit_logistic, own, training, options)

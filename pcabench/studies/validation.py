@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from pcabench.backends.protocol import Backend
 from pcabench.data.arrays import HostArray
 from pcabench.data.dataset import Dataset
-from pcabench.data.splits import Splits
+from pcabench.data.splits import CROSS_VALIDATE_BELOW, Splits
 from pcabench.data.threads import ordered_map
 from pcabench.measure.referee.predictions import macro_f1_value
 from pcabench.studies.folds import Fold
@@ -55,6 +56,15 @@ class Validation:
 
     def _columns(self, k: int) -> int:
         return self._dims if k >= self.width else k
+
+    def train(self, counts: list[int], penalties: list[float]) -> None:
+        """Train all these models now, so that no thread waits for another after each of them."""
+        counts = sorted(map(self._columns, counts))
+        chains = list(product(reversed(penalties), self.folds))
+        # Each fit on one large fold keeps all threads busy by itself.
+        alone = len(self.folds[0].training) > CROSS_VALIDATE_BELOW * 0.8
+        for some in [[chain] for chain in chains] if alone else [chains]:
+            self.each(lambda chain: chain[1].train_in_turn(counts, chain[0]), some)
 
     def squared_errors(self) -> HostArray:
         """Over all validation rows, with 0 to `width` components."""

@@ -135,6 +135,18 @@ def test_tall_data_sorted_by_class_takes_few_iterations(place, classes, weighted
     assert model.iterations <= 4
 
 
+@pytest.mark.parametrize("dims", [20, 160])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_small_classes_take_few_iterations(place, dims, dtype):
+    rng = np.random.default_rng(0)
+    y = np.arange(900) % 30
+    X = (vectors(30, dims, mean=0.3)[y] + 0.5 * vectors(900, dims, mean=0, seed=1)).astype(dtype)
+    weights = rng.uniform(0.5, 2, 900)
+    model = fit(place, X, y, 30.0, weights)
+    assert_optimal(model, X, y, 30.0, weights)
+    assert model.iterations <= 45
+
+
 def test_an_unfinished_fit_says_so(place):
     X = vectors(500, 20)
     model = fit(place, X, labels_for(X, 3), most_iterations=1)

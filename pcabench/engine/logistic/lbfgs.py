@@ -3,6 +3,7 @@
 import math
 
 from pcabench.data.arrays import Array, Place
+from pcabench.engine.logistic.class_blocks import ClassBlocks, would_help
 from pcabench.engine.logistic.objective import Objective
 from pcabench.engine.logistic.preconditioner import Geometry, Preconditioner
 from pcabench.engine.logistic.search import Outcome, line_search
@@ -11,6 +12,8 @@ from pcabench.errors import NotFiniteError
 _MEMORY = 12
 # Curvature is measured again once the objective has fallen by this share, and now and then.
 _REFRESH = 0.1
+# Each class's own block costs several passes, so it is kept until the fall is this large.
+_REBUILD = 0.25
 
 
 class _History:
@@ -49,7 +52,7 @@ class _History:
         along = inverse @ (steps @ flat)
         rest = precondition(xp.reshape(flat - along @ changes, gradient.shape))
         change, bend = self._latest
-        rest = xp.reshape(rest, (-1,)) * (bend / precondition.energy(change))
+        rest = xp.reshape(rest, (-1,)) * (bend / xp.sum(change * precondition(change)))
         rest += ((self._bends[:used] * along - changes @ rest) @ inverse) @ steps
         return xp.reshape(-rest, gradient.shape)
 
@@ -66,11 +69,17 @@ def minimise(
     if not math.isfinite(here.value + float(xp.sum(here.gradient))):
         raise NotFiniteError
     history = _History(start.shape[0] * start.shape[1], place)
-    values = [here.value]
+    values, blocks, built_at, built_in = [here.value], None, math.inf, 0
     while True:
         iteration = iterations.start + len(values) - 1
         if here.curvature is not None:
-            precondition = Preconditioner(geometry, here.curvature, objective.penalty, place)
+            # The longer the blocks have been in use, the less of a fall calls for new ones.
+            fall = _REBUILD if iteration < built_in + 8 else _REBUILD / 10
+            if here.value < (1 - fall) * built_at and would_help(objective, here.curvature):
+                blocks = ClassBlocks(objective, parameters, geometry.variances, geometry.basis)
+                built_at, built_in = here.value, iteration
+            penalty = objective.penalty
+            precondition = Preconditioner(geometry, here.curvature, penalty, place, blocks)
             refreshed_at = here.value
         direction = history.newton_step(here.gradient, precondition)
         slope = float(xp.sum(direction * here.gradient))

@@ -69,6 +69,21 @@ class Objective:
         precise.frame = replace(self.frame, dtype=float64)
         return precise
 
+    def bends(self, parameters: Array) -> tuple[Array, Array]:
+        """All rows, and classes x rows of what each adds to the curvature: p (1 - p)."""
+        xp, dtype = self.frame.place.xp, self.frame.dtype
+        whole = self.source.whole()
+        X, own = self.frame.enter(whole.X), xp.astype(parameters, dtype)
+        p = own[:, :-1] @ X.T
+        p += own[:, -1:]
+        p -= xp.max(p, axis=0)
+        exp_in_place(p, xp)
+        p /= xp.sum(p, axis=0)
+        p += 1e-12
+        p *= xp.abs(1.0 - p)
+        p *= (1.0 if whole.weights is None else xp.astype(whole.weights, dtype)) / self.total_weight
+        return X, p
+
     def __call__(self, parameters: Array, with_curvature: bool) -> Evaluation:
         xp = self.frame.place.xp
         relative = xp.astype(parameters[1:, :] - parameters[:1, :], self.frame.dtype)

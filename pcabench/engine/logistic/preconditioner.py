@@ -6,6 +6,7 @@ inverted exactly. It changes the path to the optimum, never the optimum.
 """
 
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -88,8 +89,15 @@ def _kron(left: Array, right: Array, place: Place) -> Array:
 
 class Preconditioner:
     def __init__(
-        self, geometry: Geometry, curvature: Curvature, penalty: float, place: Place
+        self,
+        geometry: Geometry,
+        curvature: Curvature,
+        penalty: float,
+        place: Place,
+        blocks: Callable[[Array], Array] | None = None,
     ) -> None:
+        """`blocks` takes the place of the model for the coefficients, but not the intercepts."""
+        self._blocks = blocks
         xp = self._xp = place.xp
         classes = curvature.overlap.shape[0]
         eye = place.eye(classes)
@@ -104,7 +112,7 @@ class Preconditioner:
         self._by_column = xp.astype(by_column > 0, xp.float64) / (by_column + 1e-300)
         self._by_intercept = 1 / strengths
         self._correction = None
-        if (along := curvature.along) is not None:
+        if (along := curvature.along) is not None and blocks is None:
             # Each step moves one class along one logit, and all classes back by the mean.
             moves, coef = eye - 1 / classes, along[:, :-1]
             ridge = _kron(moves[:, :, None], (penalty * coef @ coef.T)[None, :, :], place)
@@ -128,27 +136,18 @@ class Preconditioner:
         xp = self._xp
         return xp.astype(combine_rows(xp.astype(rows, basis.dtype), basis), xp.float64)
 
-    def _into_modes(self, gradient: Array) -> tuple[Array, Array]:
+    def __call__(self, gradient: Array) -> Array:
+        xp = self._xp
         columns = gradient[:, :-1] - gradient[:, -1:] * self._centres
         if self._basis is not None:
             columns = self._rotated(columns, self._basis)
-        return self._modes.T @ columns, self._modes.T @ gradient[:, -1:]
-
-    def energy(self, gradient: Array) -> Array:
-        """The inner product of `gradient` with `self(gradient)`, at half the cost."""
-        columns, intercept = self._into_modes(gradient)
-        total = self._xp.sum(columns * columns * self._by_column)
-        if self._correction is not None:
-            total += self._xp.sum(gradient * self._correction(gradient))
-        return total + self._xp.sum(intercept * intercept * self._by_intercept)
-
-    def __call__(self, gradient: Array) -> Array:
-        xp = self._xp
-        columns, intercept = self._into_modes(gradient)
-        columns = self._modes @ (columns * self._by_column)
+        if self._blocks is None:
+            columns = self._modes @ ((self._modes.T @ columns) * self._by_column)
+        else:
+            columns = self._blocks(columns)
         if self._basis is not None:
             columns = self._rotated(columns, self._basis.T)
-        intercept = self._modes @ (intercept * self._by_intercept)
+        intercept = self._modes @ ((self._modes.T @ gradient[:, -1:]) * self._by_intercept)
         intercept -= xp.sum(columns * self._centres, axis=1, keepdims=True)
         step = xp.concat([columns, intercept], axis=1)
         if self._correction is not None:

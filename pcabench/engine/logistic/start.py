@@ -8,6 +8,7 @@ the problem within that span, on a sample, finds out at once.
 from functools import partial
 
 from pcabench.data.arrays import Array
+from pcabench.data.source import ArraySource
 from pcabench.engine.logistic.newton import minimise_exactly
 from pcabench.engine.logistic.objective import Objective, class_weights
 from pcabench.engine.logistic.preconditioner import Geometry, Preconditioner
@@ -35,7 +36,8 @@ def informed_start(objective: Objective, geometry: Geometry, start: Array) -> Ar
     # On orthonormal directions the penalty keeps its form.
     span = xp.linalg.qr(step[1:, :-1].T)[0]
     sample = source.sample(count).derive(partial(_onto, frame, span), classes - 1, xp.float64)
-    sample = sample.collect()
+    held = sample.whole()
+    sample = ArraySource(held.X, held.labels, held.weights)
     weight = float(class_weights(sample, classes).sum())
     if not weight:
         return start
