@@ -7,8 +7,14 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, to_host
 from pcabench.data.source import ArraySource, Block, Source
-from pcabench.data.threads import own_threads
-from pcabench.engine.eigen import Eigenpairs, leading_eigenpairs, orthonormal, subspace_iteration
+from pcabench.data.threads import ordered_map, own_threads
+from pcabench.engine.eigen import (
+    Eigenpairs,
+    Operator,
+    leading_eigenpairs,
+    orthonormal,
+    subspace_iteration,
+)
 from pcabench.engine.moments import Frame, choose_frame, moments
 from pcabench.engine.records import Decomposition, with_standard_signs
 from pcabench.errors import InputError, UnsupportedError
@@ -16,6 +22,8 @@ from pcabench.errors import InputError, UnsupportedError
 DEFAULT_SHORTFALL = 1e-6
 # Up to this width a covariance is cheap enough to serve any number of rows.
 _ALWAYS_COVARIANCE = 128
+# SciPy's sparse product runs on one thread, and is quickest while its operand fits the cache.
+_SPARSE_COLUMNS = 32
 
 
 @dataclass(frozen=True)
@@ -118,10 +126,26 @@ def _by_products(source: Source, frame: Frame, k: int, centre: bool, tol: float)
     found = moments(source, frame, diagonal=True)
     X = frame.enter(source.resident())
     outer, inner = (X, X.T.tocsr()) if rows < width else (X.T.tocsr(), X)
-    pairs = subspace_iteration(lambda V: outer @ (inner @ V), min(rows, width), k, tol, place)
+    xp, length = place.xp, float(place.xp.linalg.vector_norm(X.data)) or 1.0
+    rough_outer, rough_inner = ((M / length).astype(xp.float32) for M in (outer, inner))
+    operator = Operator(
+        size=min(rows, width),
+        times=partial(_sparse_times, outer, inner, place.is_host),
+        roughly_times=partial(_sparse_times, rough_outer, rough_inner, False),
+        scale=length**2,
+        columns=_SPARSE_COLUMNS if place.is_host else None,
+    )
+    pairs = subspace_iteration(operator, k, tol, place)
     vectors = orthonormal(inner @ pairs.vectors, place) if rows < width else pairs.vectors
     pairs = replace(pairs, values=pairs.values / rows, vectors=vectors)
     return _Solved(pairs, found.mean, found.covariance, "sparse")
+
+
+def _sparse_times(outer: Array, inner: Array, threaded: bool, V: Array) -> Array:
+    if not threaded:
+        return outer @ (inner @ V)
+    parts = np.array_split(V, -(-V.shape[1] // _SPARSE_COLUMNS), axis=1)
+    return np.hstack(list(ordered_map(lambda part: outer @ (inner @ part), parts)))
 
 
 def _record(solved: _Solved, source: Source, frame: Frame, centre: bool) -> Decomposition:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pcabench.data.arrays import Array, Place
-from pcabench.data.threads import own_threads
+from pcabench.data.threads import ordered_map, own_threads
 from pcabench.engine.kernels import eigh_float32
 
 # A complete eigensolver costs about as much as this many products with a square matrix.
@@ -33,6 +33,19 @@ class Eigenpairs:
     converged: bool = True
 
 
+@dataclass(frozen=True)
+class Operator:
+    """A matrix, known by its products with blocks of columns."""
+
+    size: int
+    times: Callable[[Array], Array]
+    roughly_times: Callable[[Array], Array]
+    """The same in float32, divided by `scale`, which keeps it within that type's range."""
+    scale: float
+    columns: int | None = None
+    """How many columns to give each thread, if the product has no threads of its own."""
+
+
 def block_width(k: int) -> int:
     """Vectors to iterate on: the spare ones open a gap below the k that are wanted."""
     return k + max(16, k // 3)
@@ -47,7 +60,10 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
     budget = _COMPLETE_COST * size // block_width(k)
     with own_threads() if size <= ONE_THREAD_SIZE else nullcontext():
         if size >= 512 and budget >= 50 and tol > 0:
-            found = subspace_iteration(lambda V: matrix @ V, size, k, tol, place, budget // 2)
+            scale = float(xp.linalg.trace(matrix)) or 1.0
+            rough = xp.astype(matrix / scale, xp.float32)
+            operator = Operator(size, matrix.__matmul__, rough.__matmul__, scale)
+            found = subspace_iteration(operator, k, tol, place, budget // 2)
             if found.converged:
                 return found
         if dtype == xp.float32 and size >= 256 and tol >= 1e-7:
@@ -81,21 +97,16 @@ def _mostly_in_float32(matrix: Array, k: int, xp: Any) -> tuple[Array, Array]:
 
 
 def subspace_iteration(
-    multiply: Callable[[Array], Array],
-    size: int,
-    k: int,
-    tol: float,
-    place: Place,
-    most_products: int = _MOST_PRODUCTS,
+    operator: Operator, k: int, tol: float, place: Place, most_products: int = _MOST_PRODUCTS
 ) -> Eigenpairs:
     """Chebyshev-filtered subspace iteration, until the variance shortfall is within `tol`."""
-    xp = place.xp
+    xp, size = place.xp, operator.size
     width = min(size, block_width(k))
-    V = multiply(place.put(np.random.default_rng(0).standard_normal((size, width))))
+    V = operator.times(place.put(np.random.default_rng(0).standard_normal((size, width))))
     products = 1
     while True:
         V = orthonormal(V, place)
-        AV = multiply(V)
+        AV = operator.times(V)
         values, rotation = xp.linalg.eigh(V.T @ AV)
         values, rotation = xp.flip(values), xp.flip(rotation, axis=1)
         V, AV = V @ rotation, AV @ rotation
@@ -103,7 +114,7 @@ def subspace_iteration(
         converged = _shortfall_bound(values, V, AV, k, place) <= max(tol / _MARGIN, 1e-15)
         if converged or products >= most_products:
             return Eigenpairs(values[:k], V[:, :k], "subspace", converged)
-        V, used = _filter(multiply, V, AV, float(values[0]), float(values[-1]))
+        V, used = _filter(operator, V, AV, float(values[0]), float(values[-1]), tol, xp)
         products += used
 
 
@@ -119,22 +130,38 @@ def _shortfall_bound(values: Array, V: Array, AV: Array, k: int, place: Place) -
 
 
 def _filter(
-    multiply: Callable[[Array], Array], V: Array, AV: Array, top: float, cut: float
+    operator: Operator, V: Array, AV: Array, top: float, cut: float, tol: float, xp: Any
 ) -> tuple[Array, int]:
-    """Apply the Chebyshev polynomial that stays within 1 on [0, cut] and soars above it."""
+    """Apply the Chebyshev polynomial that stays within 1 on [0, cut] and soars above it.
+
+    Its rounding only slows the iteration, whose checks are all in float64.
+    """
     half = max(cut, top * 1e-12) / 2
-    # Beyond a gain of 1e10, rounding in the top direction would swamp the weakest ones.
+    rough = cut > 10 * _FLOAT32_RANGE * top and tol >= 1e-7
+    dtype, multiply = (xp.float32, operator.roughly_times) if rough else (V.dtype, operator.times)
+    factor = (operator.scale if rough else 1) / half
+    # Beyond this gain, rounding in the top direction would swamp the weakest ones.
     gain_a_degree = math.acosh(max(top / half - 1, 1.001))
     degree = max(1, min(6, int(math.log(1e10) / gain_a_degree)))
-    before, current = V, AV / half - V
-    for _ in range(degree - 1):
-        following = multiply(current)
-        following /= half
-        following -= current
-        following *= 2.0
-        following -= before
-        before, current = current, following
-    return current, degree - 1
+
+    def filtered(columns: slice) -> Array:
+        before = xp.astype(V[:, columns], dtype)
+        current = xp.astype(AV[:, columns] / half - V[:, columns], dtype)
+        for _ in range(degree - 1):
+            following = multiply(current)
+            following *= factor
+            following -= current
+            following *= 2.0
+            following -= before
+            before, current = current, following
+        return current
+
+    width = V.shape[1]
+    step = operator.columns or width
+    parts = ordered_map(
+        filtered, [slice(at, min(at + step, width)) for at in range(0, width, step)]
+    )
+    return xp.astype(xp.concat(list(parts), axis=1), xp.float64), degree - 1
 
 
 def orthonormal(V: Array, place: Place) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pcabench.data.files import write_text
+from pcabench.data.files import FORMULA, write_text
 from pcabench.measure.clock import STAGES
 from pcabench.measure.records import Cell, Run
 from pcabench.measure.store import Paths, read_runs
@@ -72,6 +72,6 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+    safe = table.replace(FORMULA, "'", regex=True)
     # Only the characters of the line ending get quoted, and a bare CR would start a new row.
     write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))

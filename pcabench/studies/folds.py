@@ -92,7 +92,10 @@ class Fold:
         backend, classes = self._backend, len(self.present)
         training = Training(self._placed_labels, classes, C, None, start, self.fitted.variances[:k])
         options = backend.accurate(Problem("logistic", len(self.labels), k, classes))
-        return backend.fit_logistic(self.scores[:, :k], training, options)
+        X = self.scores[:, :k]
+        if 2 * k < self.scores.shape[1]:  # a narrow slice of long rows is slow to read
+            X = backend.place.xp.asarray(X, copy=True)
+        return backend.fit_logistic(X, training, options)
 
     def _logits(self, scores: Array, model: LinearModel) -> Array:
         return affine(ArraySource(scores[:, : model.coef.shape[1]]), model.coef, model.intercept)

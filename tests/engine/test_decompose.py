@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from pcabench.data.arrays import HOST, to_host
 from pcabench.data.source import ArraySource
 from pcabench.engine.decompose import decompose
-from pcabench.engine.eigen import subspace_iteration
+from pcabench.engine.eigen import Operator, subspace_iteration
 from pcabench.engine.project import project
 from pcabench.errors import InputError, NotFiniteError, UnsupportedError
 from tests.engine.blocks import Blocks
@@ -156,7 +156,8 @@ def test_a_flat_spectrum_costs_no_accuracy(place, shape):
 
 def test_an_unfinished_iteration_says_so():
     matrix = np.diag(np.linspace(1, 0.99, 400))
-    assert not subspace_iteration(lambda V: matrix @ V, 400, 5, 1e-9, HOST, 4).converged
+    operator = Operator(400, matrix.__matmul__, matrix.astype(np.float32).__matmul__, 1.0)
+    assert not subspace_iteration(operator, 5, 1e-6, HOST, 4).converged
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
