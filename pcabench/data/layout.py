@@ -18,7 +18,7 @@ from pcabench.data.readers.file import Table
 from pcabench.errors import InputError
 
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D{0,2})")
-# Fewer numbered columns than this, beside a column of lists, are scores or plot coordinates.
+# Fewer columns of numbers than this, beside a column of lists or texts, are only metadata.
 _FEWEST_RIVAL_DIMS = 8
 
 
@@ -119,6 +119,8 @@ def _found_vectors(tables: list[Table], kinds: dict[str, Kind]) -> list[str]:
     lists = [name for name in free if free[name] == "vectors"]
     lists = lists or [name for name in free if free[name] == "whole vectors"]
     families = _families(free)
+    if not (lists or families):  # then even a column called key or document
+        lists = [name for name in kinds if kinds[name] == "vectors" and role_of(name) != "labels"]
     if lists:
         families = {key: f for key, f in families.items() if len(f) >= _FEWEST_RIVAL_DIMS}
     if len(lists) + len(families) > 1:
@@ -135,7 +137,7 @@ def _found_vectors(tables: list[Table], kinds: dict[str, Kind]) -> list[str]:
             return _without_edges(tables, family, free) if pattern == "*" else family
     if {"x", "y"} <= {plain(name) for name in kinds} and len(numeric) < 3:
         raise InputError(f'In {first.name}, "y" may be a label or a dimension. Use --vectors.')
-    if len(numeric) < 2 or (any(role_of(name) == "texts" for name in kinds) and not families):
+    if len(numeric) < 2 or (len(numeric) < _FEWEST_RIVAL_DIMS and "texts" in map(role_of, kinds)):
         return []
     whole = [name for name in numeric if _is_whole(_numbers(tables, name))]
     ids = [name for name in whole if _counts_rows(_numbers(tables, name))]

@@ -1,7 +1,7 @@
 """Open vectors and what is known about their rows, from files or from memory."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -38,7 +38,7 @@ def load(
     split: Any = None,
     groups: Any = None,
     texts: Any = None,
-    vectors: str | None = None,
+    vectors: str | Iterable[object] | None = None,
     header: bool | None = None,
     agreement: int | None = None,
     drop_nonfinite: bool = False,
@@ -49,13 +49,15 @@ def load(
     memory: an array, a sparse matrix, a tensor, a data frame or a `Dataset`.
 
     `labels`, `split`, `groups` and `texts` are each a column, a file, "file:column", a sequence,
-    or "none". `vectors` is a column or array, a pattern such as "dim_*", or a range such as
-    "1:768". What is left out is found, where there is only one plain reading.
+    or "none". `vectors` is a column or array, a pattern such as "dim_*", a range such as
+    "1:768", or a list of columns. What is left out is found, where there is only one plain reading.
     `header` says whether a CSV file has one, and `agreement` chooses a file of Financial
     PhraseBank. Rows with NaN or infinity are an error unless `drop_nonfinite` is set.
     """
     given = {"labels": labels, "split": split, "groups": groups, "texts": texts}
     given = {role: value for role, value in given.items() if value is not None}
+    if not (vectors is None or isinstance(vectors, str)):
+        vectors = ",".join(map(str, vectors))
     if (known := _known(path)) is not None:
         if known.notes and not given:
             return known

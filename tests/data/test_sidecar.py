@@ -40,6 +40,7 @@ LINES = "".join(f"{label}\n" for label in Y)
             ["café noir", "café noir", "thé"] * 8,
         ),
         ("y.txt", "[red]\n{a}\n" * 12, ["[red]", "{a}"] * 12),
+        ("y.txt", "✅\n=1+1\n" * 12, ["✅", "=1+1"] * 12),
         ("y.json", json.dumps(Y.tolist()), Y),
         ("y.json", pd.Series(CODES).to_json(), CODES),
     ],

@@ -23,6 +23,7 @@ _DELIMITERS = "\t;|,"
 _HEAD_RECORDS, _HEAD_BYTES = 50, 1 << 20
 _BLOCK_BYTES = 4 * MOST_CELL_BYTES
 _NAME = re.compile(r"[\w#.()/-]*( [\w#.()/-]+){0,2}")
+_ONLY_A_LIST = re.compile(rb"\[[-+.,\de ]+\] *(\n|$)")
 _OPEN_LIST = re.compile(r"\s*\[+\s*(np\.\w+\()?-?\d[\d.e+)-]*\s*")
 
 
@@ -44,7 +45,7 @@ def read_delimited(file: File, data: bytes, header: bool | None) -> Table:
         width = _usual_width(head)[0]
         if width > 1.01 * MOST_DIMS:  # whatever else is among the columns
             check_width(width, file.name)
-        titles = next((i for i, r in enumerate(head) if not _is_title(r, width, delimiter)), 0)
+        titles = next((i for i in range(len(head)) if not _is_title(head[i:], width, delimiter)), 0)
         rows = head[titles:]
         for record in rows[:2]:
             if any(map(_OPEN_LIST.fullmatch, record.cells)):
@@ -132,6 +133,8 @@ def _sniffed(file: File, data: bytes) -> tuple[str, list[_Record]]:
         width, share = _usual_width(heads[delimiter])
         return share * (width > 1)
 
+    if heads["\t"] and _ONLY_A_LIST.match(data, heads[","][-1].offset):
+        return "\t", heads["\t"]
     best = max(_DELIMITERS, key=evenness)
     spaced = heads[" "][-1].cells if heads[" "] else []
     rival = evenness(best) and (best != "," or any(cell.endswith(",") for cell in spaced))
@@ -154,14 +157,21 @@ def _has_numbers(record: _Record) -> bool:
     )
 
 
-def _is_title(record: _Record, width: int, delimiter: str) -> bool:
-    cells, filled = record.cells, record.filled
+def _is_title(records: list[_Record], width: int, delimiter: str) -> bool:
+    """Whether the first of these records stands above the table."""
+    cells, filled = records[0].cells, records[0].filled
     if cells[0].startswith("#") and (len(cells) != width or delimiter == " "):
         return True
-    if _has_numbers(record) or width == 1 or sum(bool(role_of(cell)) for cell in filled[:20]):
+    if _has_numbers(records[0]) or width == 1:
         return False
-    alone = len(filled) == 1 and filled[0] == cells[0]
-    return alone or (len(filled) <= 3 and 2 * len(filled) <= width and cells[0] in filled)
+    if len(filled) == 1 and filled[0] == cells[0]:
+        return True
+    if any(map(role_of, filled[:20])):
+        return False
+    sparse = len(filled) <= 3 and 2 * len(filled) <= width and cells[0] in filled
+    numeric = [_has_numbers(record) for record in records[1:4]]
+    above_header = numeric == [False, True, True] and any(map(role_of, records[1].filled[:20]))
+    return sparse or len(cells) < width - 1 or above_header
 
 
 def _has_header(rows: list[_Record], file: File) -> bool:

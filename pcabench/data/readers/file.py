@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import math
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -28,7 +29,7 @@ _OPENERS: dict[str, Callable[[Any], Any]] = {
     ".zst": lambda raw: pa.input_stream(raw, compression="zstd"),
     ".lz4": lambda raw: pa.input_stream(raw, compression="lz4"),
 }
-# Offered every code page, the library takes Latin-1 for one of the others.
+# In order of preference: the library's own ranking goes by language, which labels do not have.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
@@ -73,10 +74,10 @@ class File:
         """The text, with line feeds for line ends."""
         data = self.read()
         if not data.isascii():
-            found = from_bytes(
-                data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-            ).best()
-            data = b"\0" if found is None else str(found).encode()
+            fits = from_bytes(
+                data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+            )
+            data = str(min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding))).encode()
         if b"\0" in data:
             raise self.fault("it is neither text nor in a format that pcabench reads")
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data

@@ -14,6 +14,8 @@ from pcabench.data.readers.npy import array_columns
 
 
 def read_memory(given: Any) -> Table:
+    if isinstance(given, pd.DataFrame) and set(given.index.names).isdisjoint([None, *given]):
+        given = given.reset_index()  # an index with a name may be the labels or an id
     if isinstance(given, pd.DataFrame | Mapping):
         return Table("table", named((name, column_of(values)) for name, values in given.items()))
     if hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns"):

@@ -18,6 +18,8 @@ HABITS = {
     "rows of delimiters": CLEAN.replace("\n", "\n,,,,,\n"),
     "title": "Vectors, as of May\n\n" + CLEAN,
     "padded title": "Export,,,,,\nCreated:,2024-05-01,,,,\n,,,,,\n" + CLEAN,
+    "title with commas": "Vectors, May, by me, v2\n" + CLEAN,
+    "title as wide as the table": "Vectors, May\n" + listed(X, Y).to_csv(index=False),
     "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": wide(X, Y, "e").to_csv(index=False, decimal=","),
@@ -53,6 +55,12 @@ def test_a_file_as_people_save_it_equals_the_clean_one(habit, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "latin-1"])
 def test_encodings(encoding, tmp_path):
     assert pcabench.load(written(tmp_path / "a.csv", CLEAN, encoding)).y.tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize("cell", [np.ndarray.tolist, str])
+def test_a_single_column_of_lists_needs_no_quotes(cell, tmp_path):
+    text = "embedding\n" + "".join(f"{cell(row)}\n" for row in X.round(3))
+    np.testing.assert_array_equal(pcabench.load(written(tmp_path / "a.csv", text)).X, X.round(3))
 
 
 def test_the_title_is_mentioned(tmp_path):
