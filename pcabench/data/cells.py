@@ -11,14 +11,13 @@ import pyarrow.compute as pc
 from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.limits import MOST_CELL_BYTES, check_width
 from pcabench.data.names import listed, quoted
+from pcabench.data.numbers import MISSING, NUMBER, numbers
 from pcabench.data.readers.file import Column, Table
 from pcabench.data.threads import ordered_map
 from pcabench.errors import InputError
 
 Kind = Literal["vectors", "whole vectors", "numbers", "text", "empty", "other"]
 
-_DIGITS = r"[-+\u2212]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+\u2212]?\d+)?"
-NUMBER = re.compile(rf"{_DIGITS}|[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
 _WRAPPER = r"(?:np|numpy)\.\w+\(|array\(|tensor\("
 _LIST = re.compile(
     rf"(?:{_WRAPPER}|[\[({{]\s*)+(?:{NUMBER.pattern}|None|null)\)?[\s,;]+[-+.\dnNi]"
@@ -26,7 +25,6 @@ _LIST = re.compile(
     re.IGNORECASE,
 )
 _DECORATION = rf"{_WRAPPER}|,\s*(?:dtype|device|grad_fn|requires_grad|shape)=[^\]]*$|\)"
-_MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "none", "null", "<na>"])
 _SAMPLE = 25
 _BYTES_AT_ONCE = 1 << 22
 
@@ -190,49 +188,13 @@ def _split(cells: Any, fault: Callable[[int, str], InputError]) -> Any:
     if pc.any(pc.match_substring_regex(cells, r"\(")).as_py():
         cells = pc.replace_substring_regex(cells, _DECORATION, "")
     cells = pc.ascii_trim(cells, "[](){}, \t\r\n")
-    blank = pc.is_in(pc.ascii_lower(pc.utf8_slice_codeunits(cells, 0, 5)), _MISSING)
+    blank = pc.is_in(pc.ascii_lower(pc.utf8_slice_codeunits(cells, 0, 5)), MISSING)
     cells = pc.if_else(blank, None, cells) if pc.any(blank).as_py() else cells
     first = next((cell.as_py() for cell in cells if cell.is_valid), "")
     if ";" in first or "," in first:
         decimal_commas = ", " in first and re.search(r"\d,\d", first) and "." not in first
         return pc.split_pattern(cells, ";" if ";" in first else ", " if decimal_commas else ",")
     return pc.ascii_split_whitespace(cells)
-
-
-def numbers(values: Any, fault: Callable[[int, str], InputError]) -> HostArray:
-    """Arrow values as NumPy numbers, with NaN for those that are missing."""
-    if values.type in (pa.string(), pa.large_string()):
-        try:
-            values = pc.ascii_trim_whitespace(values).cast(pa.float64())
-        except pa.ArrowInvalid:
-            values = _respelled(values, fault).cast(pa.float64())
-    elif pa.types.is_decimal(values.type) or values.type == pa.null():
-        values = values.cast(pa.float64())
-    elif values.null_count and not pa.types.is_floating(values.type):
-        values = values.cast(pa.float64(), safe=False)
-    array = values.to_numpy(zero_copy_only=False)
-    if array.dtype.kind not in "biuf":
-        raise fault(0, f"it holds {values.type}, not numbers")
-    return array
-
-
-def _respelled(given: Any, fault: Callable[[int, str], InputError]) -> Any:
-    """Decimal commas, typographic minus signs and words for a missing value."""
-    values = pc.ascii_lower(pc.utf8_trim(given, " \t\r\n\u00a0'\""))
-    values = pc.if_else(pc.is_in(values, _MISSING), None, values)
-    values = pc.replace_substring(values, "\u2212", "-")
-    commas = values.filter(pc.match_substring(values, ","))
-    if len(commas) and not pc.any(pc.match_substring(values, ".")).as_py():
-        if pc.all(pc.match_substring_regex(commas, r"^-?[1-9]\d{0,2},\d{3}$")).as_py():
-            cause = "has either a decimal comma or a thousands separator. Write it with neither"
-            raise fault(pc.index(values, commas[0]).as_py(), f"{quoted(commas[0])} {cause}")
-        values = pc.replace_substring(values, ",", ".")
-    valid = pc.match_substring_regex(
-        values, r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)$"
-    )
-    if (at := pc.index(valid, False).as_py()) >= 0:
-        raise fault(at, f"{quoted(given[at].as_py().strip())} is not a number")
-    return values
 
 
 def _side_by_side(table: Table, names: list[str]) -> HostArray:
@@ -259,16 +221,3 @@ def _side_by_side(table: Table, names: list[str]) -> HostArray:
     if all(is_text(column) and column.type == columns[0].type for column in columns):
         return np.ascontiguousarray(parse(0, len(names)).T)
     return np.ascontiguousarray(np.concatenate([parse(i, i + 1) for i in range(len(names))]).T)
-
-
-def fits_float32(block: HostArray) -> bool:
-    """Whether float32 keeps each of these numbers to the last digit that text gave it."""
-    with np.errstate(all="ignore"):
-        single = block.astype(np.float32)
-        differs = (single != block) & ~np.isnan(block)
-        exact, near = block[differs].astype(np.float64), single[differs].astype(np.float64)
-        scale = 10.0 ** (5 - np.floor(np.log10(np.abs(exact))))
-        for _ in range(4):  # float32 always holds 6 digits, and never needs more than 9
-            left = ~(np.abs(np.rint(near * scale) - exact * scale) < 1e-4)
-            exact, near, scale = exact[left], near[left], scale[left] * 10
-    return not len(exact)

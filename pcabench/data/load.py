@@ -7,10 +7,9 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from pcabench.data.arrays import HostArray, is_sparse
-from pcabench.data.cells import blocks_of, fits_float32, is_text, kind_of
+from pcabench.data.cells import kind_of
 from pcabench.data.checks import check_finite
 from pcabench.data.columns import role_values
 from pcabench.data.dataset import Dataset
@@ -18,13 +17,12 @@ from pcabench.data.layout import Layout, find_column, find_layout
 from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.names import listed, quoted
 from pcabench.data.readers.file import Table
-from pcabench.data.readers.formats import read_pieces, read_table
-from pcabench.data.readers.memory import column_of, read_memory
-from pcabench.data.shards import Shards, by_split, exists, find_shards, gap_notes, placed
+from pcabench.data.readers.memory import column_of
+from pcabench.data.shards import Shards, exists, find_shards, gap_notes
 from pcabench.data.sidecar import read_sidecar
 from pcabench.data.survey import surveyed
 from pcabench.data.synthetic import synthetic
-from pcabench.data.threads import ordered_map
+from pcabench.data.tables import stacked, tables_of
 from pcabench.errors import InputError
 
 BLOCK_ROWS = 8192
@@ -64,11 +62,11 @@ def load(
         shards, tables = Shards(known.name, []), [Table(known.name, {"array": known.X})]
     else:
         shards = _shards(path, agreement)
-        tables = list(_tables(path, shards, vectors, header))
+        tables = list(tables_of(path, shards, vectors, header))
     chosen = _chosen(tables[0], given)
     given = {**shards.companions, **given}
     layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - given.keys())
-    X, sizes = (known.X, [known.X.shape[0]]) if known else _vectors(tables, layout)
+    X, sizes = (known.X, [known.X.shape[0]]) if known else stacked(tables, layout)
 
     fields: dict[str, Any] = {}
     said = {}
@@ -132,7 +130,7 @@ def read_blocks(
     if (known := _known(path)) is not None:
         tables: Iterator[Table] = iter([Table(known.name, {"array": known.X})])
     else:
-        tables = _tables(path, _shards(path, None), vectors, header, rows)
+        tables = tables_of(path, _shards(path, None), vectors, header, rows)
     seen = [next(tables)]
     if not any("vectors" in kind_of(column) for column in seen[0].columns.values()):
         seen += tables  # to tell a dimension from a label may take all of its values
@@ -140,7 +138,7 @@ def read_blocks(
     if not layout.vectors:
         raise InputError(f"{seen[0].name} holds no vectors.")
     for group in chain([seen], ([table] for table in tables)):
-        X, _ = _vectors(group, layout, width)
+        X, _ = stacked(group, layout, width)
         width = X.shape[1]
         for start in range(0, X.shape[0], rows):
             block = X[start : start + rows]
@@ -164,81 +162,10 @@ def _shards(given: Any, agreement: int | None) -> Shards:
     return Shards("table" if hasattr(given, "columns") else "array", [])
 
 
-def _tables(
-    given: Any, shards: Shards, vectors: str | None, header: bool | None, rows: int | None = None
-) -> Iterator[Table]:
-    """Tables with the same columns, whose rows follow one another."""
-
-    def read() -> Iterator[Table]:
-        if not shards.files:
-            yield read_memory(given)
-        for file in shards.files:
-            for table in read_pieces(file, header, rows) if rows else [read_table(file, header)]:
-                yield placed(table, file) if len(shards.files) > 1 else table
-
-    count = 0
-    for whole in read():
-        for table in [whole] if vectors and find_column(whole, vectors) else by_split(whole):
-            if any(getattr(c, "shape", None) == () or _has_rows(c) for c in table.columns.values()):
-                count += 1
-                yield table
-    if not count:
-        raise InputError(f"{shards.name} has no rows.")
-
-
-def _has_rows(column: Any) -> bool:
-    if isinstance(column, InputError):
-        return True
-    return bool(column.shape[0] if hasattr(column, "shape") else len(column))
-
-
 def _chosen(table: Table, given: dict[str, Any]) -> dict[str, str]:
     """The roles that were given as the name of a column."""
     names = {r: find_column(table, str(v)) for r, v in given.items() if isinstance(v, str | int)}
     return {role: name for role, name in names.items() if name}
-
-
-def _vectors(
-    tables: list[Table], layout: Layout, width: int | None = None
-) -> tuple[Any, list[int]]:
-    """All rows as one matrix, and how many came from each table."""
-    for table in tables:
-        if absent := [
-            n for n in (*layout.vectors, *layout.roles.values()) if n not in table.columns
-        ]:
-            raise InputError(f"{table.name} lacks {listed(absent)}, which the first shard has.")
-    if not layout.vectors:
-        if "texts" not in layout.roles:
-            for column in tables[0].columns.values():
-                if isinstance(column, InputError):
-                    raise column
-            raise InputError(
-                f"{tables[0].name} has no vectors or texts in {listed(tables[0].columns, 12)}. "
-                "Name the column with --vectors or --texts."
-            )
-        sizes = [len(table.columns[layout.roles["texts"]]) for table in tables]
-        return np.empty((sum(sizes), 0), np.float32), sizes
-
-    parts = [blocks_of(table, layout.vectors) for table in tables]
-    for table, part in zip(tables, parts, strict=True):
-        if not part[0].shape[1]:
-            raise InputError(f"{table.name} holds vectors without values.")
-        if part[0].shape[1] != (width := width or part[0].shape[1]):
-            raise InputError(
-                f"{table.name} has {part[0].shape[1]:,} values a row, but the rows before it "
-                f"have {width:,}."
-            )
-    sizes = [sum(block.shape[0] for block in part) for part in parts]
-    blocks = list(chain.from_iterable(parts))
-    dtype = np.result_type(*{block.dtype for block in blocks})
-    if all(table.written or is_text(table.columns[layout.vectors[0]]) for table in tables):
-        pieces = [b[at : at + 256] for b in blocks for at in range(0, len(b), 256)]
-        dtype = np.dtype(np.float32 if all(ordered_map(fits_float32, pieces)) else np.float64)
-    if len(blocks) == 1:
-        return blocks[0].astype(dtype, copy=False), sizes
-    if any(map(is_sparse, blocks)):
-        return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, blocks)), "csr"), sizes
-    return np.concatenate(blocks, dtype=dtype, casting="unsafe"), sizes
 
 
 def _given(value: Any, role: str, tables: list[Table], sizes: list[int]) -> tuple[Any, str]:

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pcabench.data.cells import NUMBER, kind_of_text
+from pcabench.data.cells import kind_of_text
 from pcabench.data.limits import MOST_CELL_BYTES, MOST_DIMS, check_width
 from pcabench.data.names import is_id, role_of
+from pcabench.data.numbers import NUMBER
 from pcabench.data.readers.file import Column, File, Table, named
 from pcabench.errors import InputError
 

@@ -6,7 +6,7 @@ from statistics import mode
 
 import pyarrow as pa
 
-from pcabench.data.cells import NUMBER
+from pcabench.data.numbers import NUMBER
 from pcabench.data.readers.file import File, Table, first_lines
 
 _SIZES = re.compile(r"\s*([0-9]+) ([0-9]+)\s*")
