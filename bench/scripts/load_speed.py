@@ -2,7 +2,7 @@
 
     python -m bench.scripts.load_speed FOLDER [--only npy,parquet] [--out results/load_speed.json]
 
-The files, about 5 GB, are written to FOLDER once. Each sample is taken in a fresh process,
+The files, about 3 GB, are written to FOLDER once. Each sample is taken in a fresh process,
 after its imports and a tiny read, with the file in the page cache. The readers take turns.
 """
 
@@ -20,7 +20,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.json
 import pyarrow.parquet as pq
 
 from pcabench import load, synthetic
@@ -51,22 +50,8 @@ def save_lists(path, X, y):
     pd.DataFrame({"embedding": [str(row.tolist()) for row in X], "label": y}).to_csv(path)
 
 
-def save_wide(path, X, y):
-    pd.DataFrame(X).assign(label=y).to_csv(path, index=False)
-
-
-def save_lines(path, X, y):
-    with path.open("w") as out:
-        for row, label in zip(X, y.tolist(), strict=True):
-            print(json.dumps({"embedding": row.tolist(), "label": label}), file=out)
-
-
 def parsed_cells(parse):
     return lambda path: np.array(pd.read_csv(path).embedding.map(parse).tolist(), np.float32)
-
-
-def wide_frame(engine):
-    return lambda path: pd.read_csv(path, engine=engine).drop(columns="label").to_numpy(np.float32)
 
 
 READERS = {
@@ -76,9 +61,6 @@ READERS = {
     "pyarrow ParquetFile.read": lambda path: pq.ParquetFile(path).read(),
     "pandas, ast.literal_eval": parsed_cells(ast.literal_eval),
     "pandas, json.loads": parsed_cells(json.loads),
-    "pandas.read_csv": wide_frame("c"),
-    "pandas.read_csv, pyarrow engine": wide_frame("pyarrow"),
-    "pyarrow.json.read_json": pyarrow.json.read_json,
 }
 PARQUET = ["pyarrow.parquet.read_table", "pyarrow ParquetFile.read"]
 CASES = {
@@ -86,8 +68,6 @@ CASES = {
     "parquet": (".parquet", save_parquet, 20_000, PARQUET),
     "parquet-groups": (".parquet", save_groups, 20_000, PARQUET),
     "csv-lists": (".csv", save_lists, 5_000, ["pandas, ast.literal_eval", "pandas, json.loads"]),
-    "csv-wide": (".csv", save_wide, 5_000, ["pandas.read_csv", "pandas.read_csv, pyarrow engine"]),
-    "jsonl": (".jsonl", save_lines, 5_000, ["pyarrow.json.read_json"]),
 }
 
 
