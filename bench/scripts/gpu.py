@@ -1,26 +1,45 @@
 """`make gpu`: the GPU tests, then a benchmark up to 1,000,000 x 768, in five minutes at most."""
 
 import re
-import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pcabench.data.files import unused
 from pcabench.measure.clock import Overtaken, give_up_after
 from pcabench.measure.records import Run
-from pcabench.measure.store import read_run
+from pcabench.measure.store import read_runs, save_run
 from pcabench.report.run_progress import showing_progress
 from pcabench.report.run_terminal import print_runs
 from pcabench.report.terminal import console
 from pcabench.studies.backends import list_backends
 from pcabench.studies.run import run
-from pcabench.studies.run_folder import RESULT_NAME
+from pcabench.studies.run_plan import blank_cells
 
 SECONDS = 290
-TESTS = ("tests/backends", "tests/engine", "tests/estimators")
-UNFINISHED = Path("pcabench-results/gpu")
+TESTS = ("tests/backends", "tests/engine", "tests/estimators", "tests/studies/test_sweep.py")
+
+
+def run_within(seconds: float, **settings: Any) -> Run:
+    """A run that is cut off in time. The cells that it did not reach are time-outs."""
+    with tempfile.TemporaryDirectory() as folder:
+        with (
+            suppress(Overtaken),
+            give_up_after(seconds),
+            showing_progress(console(stderr=True)) as progress,
+        ):
+            run(**settings, out=folder, progress=progress)
+        (record,) = read_runs(folder)
+    late = [
+        replace(cell, status="timeout", detail="the time for the whole run was up")
+        for cell in blank_cells(record.settings, record.data.dims)[len(record.cells) :]
+    ]
+    return replace(record, cells=(*record.cells, *late), complete=True)
 
 
 def failures(record: Run) -> list[str]:
@@ -60,29 +79,18 @@ def main() -> str | None:
         if subprocess.run(command, check=False).returncode:
             return f"The tests of {name} failed."
 
-    try:
-        with (
-            give_up_after(SECONDS - (time.monotonic() - began)),
-            showing_progress(console(stderr=True)) as progress,
-        ):
-            run(
-                backends=[*names, "numpy", "sklearn"],
-                rows=[100_000, 1_000_000],
-                components=256,
-                baseline=False,
-                repeats=3,
-                timeout=60,
-                out=UNFINISHED,
-                progress=progress,
-            )
-    except Overtaken:
-        return f"Five minutes were not enough. {UNFINISHED} is kept, and `make gpu` resumes it."
-
-    record = read_run(UNFINISHED / RESULT_NAME)
+    record = run_within(
+        SECONDS - (time.monotonic() - began),
+        backends=[*names, "numpy", "sklearn"],  # the slowest last, where the time may run out
+        rows=[100_000, 1_000_000],
+        components=256,
+        baseline=False,
+        repeats=3,
+        timeout=60,
+    )
     card = next(info.facts["gpu"] for info in record.backends if "gpu" in info.facts)
-    target = Path("results", re.sub(r"\W+", "-", card.lower()), f"{record.created[:10]}.json")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(UNFINISHED / RESULT_NAME, target := unused(target))
+    folder = Path("results", re.sub(r"\W+", "-", card.lower()))
+    save_run(record, target := unused(folder / f"{record.created[:10]}.json"))
     print_runs(console(), [record])
     print(f"Results: {target}")
     return "\n".join(failures(record)) or None

@@ -1,12 +1,14 @@
 """`pcabench sweep`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from pcabench.cli import options
+from pcabench.errors import InputError
 
 _NAMES = {"Model": "model.npz", "Figures": "sweep.json", "Report": "report.html"}
 
@@ -33,6 +35,10 @@ def sweep(
     as_json: options.AsJson = False,
 ) -> None:
     """Find how many components are needed, and save that model."""
+    from pcabench.backends.registry import get_backend
+
+    if backend != "auto":  # SciPy reads its variables when it is first imported
+        os.environ.update(get_backend(backend).environment)
     from pcabench.data.files import name_stem, refuse_existing, unused, write_text
     from pcabench.measure.table import write_csv
     from pcabench.report.sweep_page import sweep_html
@@ -49,6 +55,8 @@ def sweep(
         "backend": backend,
         "seed": seed,
     }
+    if out is not None and out.is_file():
+        raise InputError(f"{out} is a file, where a folder should go.")
     planned = [out / name for name in _NAMES.values()] if out else []
     refuse_existing(csv, *planned, overwrite=overwrite)
     dataset = options.loaded(data, reading)

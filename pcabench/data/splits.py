@@ -100,13 +100,14 @@ def _copy_notes(data: Dataset, unit: HostArray) -> list[str]:
     repeats = len(unit) - len(np.unique(unit))
     if repeats and data.groups is None:
         notes.append(
-            f"{repeats:,} rows repeat another row; splits drawn here keep copies together."
+            "Splits drawn here keep copies together: equal texts, and vectors equal to within "
+            f"rounding. Rows that repeat another in this way: {repeats:,}."
         )
     if data.split is not None:
         trained = data.split == "train"
         if shared := int(np.isin(unit[~trained], unit[trained]).sum()):
             notes.append(
-                f"In the given split, {shared:,} held-out rows have a copy or a group member "
+                f"In the given split, {shared:,} of the held-out rows had a copy or a group member "
                 "among the training rows, which flatters their scores."
             )
     return notes

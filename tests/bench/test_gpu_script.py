@@ -1,8 +1,11 @@
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 
-from bench.scripts.gpu import failures
+from bench.scripts import gpu
+from bench.scripts.gpu import failures, run_within
+from pcabench.measure.clock import Overtaken
 from pcabench.measure.records import Cell
 
 
@@ -26,3 +29,13 @@ def test_one_gpu_backend_does_not_cover_for_another(status):
 def test_loose_defaults_and_slow_cpus_are_findings():
     cells = [("cuml", "shipped", "missed_target"), ("numpy", "tuned", "timeout")]
     assert verdict(("cupy", "shipped", "ok"), *cells) == []
+
+
+def test_cells_that_the_time_did_not_reach_are_timeouts(monkeypatch):
+    def time_is_up(_):
+        raise Overtaken
+
+    monkeypatch.setattr(gpu, "showing_progress", lambda _: nullcontext(time_is_up))
+    record = run_within(600, backends="numpy", rows=200, dims=8, components=2, repeats=1, C=1)
+    assert [cell.status for cell in record.cells] == ["ok", "timeout", "timeout", "timeout"]
+    assert len({cell.key for cell in record.cells}) == 4

@@ -57,7 +57,7 @@ def test_the_user_s_split_is_followed_and_its_leak_is_named():
     X[0] = X[50]
     splits = make_splits(Dataset(X, np.arange(100) % 2, split=split), 0)
     assert [part.tolist() for part in parts_of(splits)] == [list(range(10)), list(range(80, 100))]
-    assert any("1 held-out row" in note for note in splits.notes)
+    assert any(" 1 of the held-out rows" in note for note in splits.notes)
 
 
 def test_validation_rows_come_from_the_user_s_training_rows():
