@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint gpu bench
 
 demo: $(VENV)/.has-test
-	$(BIN)/pcabench run --backends numpy,sklearn --rows 2000,8000 --components 16,64,256 --repeats 3
+	$(BIN)/pcabench run --backends numpy,sklearn --rows 1500,5000 --components 16,64,256 --repeats 3
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest

@@ -17,6 +17,7 @@ from pcabench.data.names import ROLES, SPLITS, is_id, listed, plain, quoted, rol
 from pcabench.data.readers.file import Table
 from pcabench.errors import InputError
 
+_NAMELESS = re.compile(r"(arr_)?\d+")
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D{0,2})")
 # Fewer columns of numbers than this, beside a column of lists or texts, are only metadata.
 _FEWEST_RIVAL_DIMS = 8
@@ -203,7 +204,7 @@ def _unnamed_roles(tables: list[Table], rest: dict[str, Kind], vectors: bool) ->
     if len(splits) == 1:
         roles["split"] = splits[0]
         repeating.remove(splits[0])
-    if len(repeating) == 1 and (rest[repeating[0]] == "text" or repeating[0].isdigit()):
+    if len(repeating) == 1 and (rest[repeating[0]] == "text" or _NAMELESS.fullmatch(repeating[0])):
         roles["labels"] = repeating[0]
     if len(varied) == 1 and not vectors:
         roles["texts"] = varied[0]

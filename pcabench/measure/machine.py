@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
 
 import psutil
@@ -47,7 +47,10 @@ def _cpu_name() -> str:
 
 
 def versions(modules: tuple[str, ...]) -> dict[str, str]:
-    return {name: str(getattr(import_module(name), "__version__", "unknown")) for name in modules}
+    found = {name: str(getattr(import_module(name), "__version__", "unknown")) for name in modules}
+    if "sklearnex" in found:  # its own attribute is a placeholder, the same in every release
+        found["sklearnex"] = metadata.version("scikit-learn-intelex")
+    return found
 
 
 def blas_kernels() -> str:

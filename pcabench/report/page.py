@@ -21,6 +21,7 @@ COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a6a00", "#555555"),
     *("#5e3c99", "#8c1d40", "#9acd32", "#00306b", "#c9a27e", "#000000"),
 )
+_FINE_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9)
 _STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -58,7 +59,7 @@ def embedded(figure: Figure) -> str:
 def label_log_axis(axis: Axis, write: Any = words.duration) -> None:
     """Plain figures on a logarithmic axis, more of them the less it spans."""
     low, high = axis.get_view_interval()
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else range(1, 10)
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 4 * low else _FINE_STEPS
     axis.set_major_locator(LogLocator(subs=tuple(steps)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
     axis.set_minor_formatter(NullFormatter())

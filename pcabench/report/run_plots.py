@@ -80,7 +80,7 @@ def _legend(
     for label, (shape, present) in marks.items():
         if present and shapes:
             handles.append(Line2D([], [], marker=shape, color="#555555", linestyle="", label=label))
-    columns = 2 if max(map(len, shown), default=0) > 24 else 5
+    columns = 2 if max(map(len, shown), default=0) > 24 else 6
     handles += more
     figure.legend(handles=handles, loc="outside lower center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(handles) / columns))

@@ -18,6 +18,8 @@ def word_vector_width(lines: list[str]) -> int | None:
     sizes = _SIZES.fullmatch(lines[0])
     rows = [re.split("[ \t]+", line.strip(" \t")) for line in lines[bool(sizes) :]]
     dims = mode(len(row) - 1 for row in rows) if rows else 0
+    if sizes:  # most tokens may have spaces in them
+        dims = min(dims, int(sizes[2]))
     if dims < 2 or not all(map(NUMBER.fullmatch, rows[0][-dims:][:20] + rows[0][-1:])):
         return None
     if sizes:

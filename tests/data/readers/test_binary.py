@@ -180,3 +180,8 @@ def test_arrow_columns_keep_their_type(dtype):
     values = (20 * X).astype(dtype)
     table = pa.table({"v": pa.FixedShapeTensorArray.from_numpy_ndarray(values)})
     np.testing.assert_array_equal(pcabench.load(table[3:]).X, values[3:], strict=True)
+
+
+def test_arrays_saved_without_names_are_vectors_and_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", np.eye(12) / 3, np.arange(12) % 2)
+    assert pcabench.load(tmp_path / "a.npz").y.tolist() == [0, 1] * 6

@@ -126,3 +126,10 @@ def test_the_real_phrasebank(real_data):
         data = pcabench.load(folder / "bert.npy", folder / labels)
         assert np.bincount(data.codes).tolist() == [604, 2879, 1363]
         assert data.y.tolist() == sets[0].y.tolist()
+
+
+def test_word_vectors_whose_tokens_are_all_phrases(tmp_path):
+    (tmp_path / "w.txt").write_text("2 3\nnew york 0.5 1.5 2.5\nsan jose -0.5 0.25 1.0\n")
+    data = pcabench.load(tmp_path / "w.txt")
+    assert data.texts.tolist() == ["new york", "san jose"]
+    assert data.X.tolist() == [[0.5, 1.5, 2.5], [-0.5, 0.25, 1.0]]
