@@ -36,6 +36,8 @@ from pcabench.measure.referee.logistic import LogisticReferee
 from pcabench.studies.folds import Fold
 
 BERT_COUNTS = [5, 10, 20, 30, 40, 50, 75, 100, 150, 200, 250, 300, 400, 500, 600, 768]
+# Judging only these counts saves minutes, and can only loosen the recipe's tolerance.
+TUNED_UP_TO = {"banking-default": 96}
 BANKING_COUNTS = [4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 384]
 
 
@@ -143,7 +145,8 @@ def race(
 ) -> dict[str, object]:
     ours = partial(pcabench.sweep, data.X, data.codes, **options)
     works = recorded(ours)
-    recipe = tuned(data, works[0], warm)
+    judged = [fit for fit in works[0].fits if fit[0] <= TUNED_UP_TO.get(name, np.inf)]
+    recipe = tuned(data, replace(works[0], fits=judged), warm)
     pairs = [
         (seconds(ours), seconds(partial(by_recipe, recipe, data, works))) for _ in range(repeats)
     ]

@@ -38,7 +38,7 @@ def test_the_manual_names_every_column():
     assert [name for name in results_table([made_up.run()]) if f"`{name}`" not in manual] == []
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1"])
+@pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1+A1", "@SUM(A1)", "\t=1", "\r=1"])
 def test_a_spreadsheet_finds_no_formula_in_the_csv(tmp_path, text):
     run = made_up.run(made_up.failed("numpy", "crashed", 'a,"b"\n=c'), name=text)
     write_csv(results_table([run]), tmp_path / "a.csv")

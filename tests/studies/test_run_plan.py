@@ -34,7 +34,7 @@ def test_copies_of_a_row_stay_on_one_side():
     )
     exam, notes = run_plan.data_exam(data, 0, 1.0)
     assert not set(exam.order % 150) & set(exam.test % 150)
-    assert "300 rows repeat" in notes[0]
+    assert "another in this way: 300." in notes[0]
 
 
 @pytest.mark.parametrize("rows", [800, 26_000])
