@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
 from pcabench.data.arrays import Array
-from pcabench.data.source import ArraySource
+from pcabench.data.source import source_of
 from pcabench.engine.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
 from pcabench.engine.project import predict, project
@@ -14,6 +14,7 @@ from pcabench.engine.records import Decomposition, LinearModel
 class NumpyBackend(Backend):
     name = "numpy"
     summary = "pcabench's engine on the CPU"
+    streams = True
     modules: ClassVar[tuple[str, ...]] = ("numpy",)
 
     def upload(self, X: Array) -> Array:
@@ -25,17 +26,17 @@ class NumpyBackend(Backend):
         return [[{"tol": tol} for tol in (1e-3, DEFAULT_SHORTFALL)]]
 
     def fit_pca(self, X: Array, k: int, options: Options) -> Decomposition:
-        return decompose(ArraySource(X), k, **options)
+        return decompose(source_of(X), k, **options)
 
     def fit_svd(self, X: Array, k: int, options: Options) -> Decomposition:
-        return decompose(ArraySource(X), k, centre=False, **options)
+        return decompose(source_of(X), k, centre=False, **options)
 
     def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
-        return project(ArraySource(X), fitted)
+        return project(source_of(X), fitted)
 
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
         return fit_logistic(
-            ArraySource(X, training.labels, training.weights),
+            source_of(X).labelled(training.labels, training.weights),
             training.classes,
             training.C,
             start=training.start,
@@ -44,4 +45,4 @@ class NumpyBackend(Backend):
         )
 
     def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
-        return predict(ArraySource(X), model)
+        return predict(source_of(X), model)

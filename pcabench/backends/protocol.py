@@ -52,6 +52,8 @@ class Backend(Protocol):
     summary: ClassVar[str]
     tasks: ClassVar[tuple[Task, ...]] = ("pca", "svd", "logistic")
     device: ClassVar[Literal["cpu", "gpu"]] = "cpu"
+    streams: ClassVar[bool] = False
+    """It takes a `Source` wherever it takes rows, and may return one as their scores."""
     modules: ClassVar[tuple[str, ...]] = ()
     """The top-level modules that it needs; their versions are recorded."""
     extra: ClassVar[str] = ""

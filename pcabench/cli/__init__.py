@@ -1,12 +1,13 @@
 """The `pcabench` command. Each command imports its study only when it runs."""
 
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
 from pcabench import __version__
-from pcabench.cli import backends, compare, report, run, sweep, transform
 from pcabench.errors import InputError
 
 app = typer.Typer(
@@ -16,15 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    run.run,
-    sweep.sweep,
-    transform.transform,
-    report.report,
-    compare.compare,
-    backends.backends,
-):
-    app.command()(command)
+# Each file here holds the command of its name.
+for name in sorted({module.name for module in iter_modules(__path__)} - {"options"}):
+    app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
 def _print_version(asked: bool) -> None:

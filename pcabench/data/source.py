@@ -6,6 +6,7 @@ A source supplies the blocks and adds up the parts. A new kind (a file, a cluste
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -55,6 +56,10 @@ class Source(ABC):
     dtype: Any
     place: Place
     sparse: bool = False
+    streamed: bool = False
+    """A pass is costly and the rows may not fit in memory: hold only samples of them."""
+    remote: bool = False
+    """Functions run in other processes, so they must pickle and can write to nothing here."""
 
     @abstractmethod
     def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
@@ -86,7 +91,7 @@ class Source(ABC):
             if block.X.shape[0]:
                 out[block.start : block.start + block.X.shape[0], :] = block.X
 
-        for _ in self.map(store, rows):
+        for _ in map(store, self.map(_itself, rows)) if self.remote else self.map(store, rows):
             pass
         return out
 
@@ -113,7 +118,15 @@ class Source(ABC):
 
     def derive(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Source":
         """The rows that `function` makes of these, computed again on each pass."""
-        return _Derived(self, function, width, dtype)
+        return Derived(self, function, width, dtype)
+
+    def labelled(self, labels: Array, weights: Array | None = None) -> "Source":
+        """The same rows with these class codes and weights, which are on the source's device."""
+        return _Labelled(self, labels, weights)
+
+    def labels_only(self) -> "Source":
+        """A source with these labels and weights, whose rows need not be worth reading."""
+        return self
 
 
 def _itself(block: Block) -> Block:
@@ -175,12 +188,48 @@ class ArraySource(Source):
         chosen = rows if self._rows is None else self._rows[rows]
         return ArraySource(whole.X, whole.labels, whole.weights, chosen)
 
+    def labelled(self, labels: Array, weights: Array | None = None) -> Source:
+        if self._rows is not None:
+            return super().labelled(labels, weights)
+        return ArraySource(self._whole.X, labels, weights)
 
-class _Selected(Source):
+
+class View(Source):
+    """A source that reads another, and is like it until it says otherwise."""
+
+    def __init__(self, parent: Source) -> None:
+        self._parent = parent
+        self.shape, self.dtype, self.place = parent.shape, parent.dtype, parent.place
+        self.sparse, self.streamed, self.remote = parent.sparse, parent.streamed, parent.remote
+
+
+class _Labelled(View):
+    def __init__(self, parent: Source, labels: Array, weights: Array | None) -> None:
+        super().__init__(parent)
+        self._own = Block(self.place.zeros((self.shape[0], 0)), 0, labels, weights)
+
+    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        return self._parent.map(partial(_on_labelled, function, self._own), rows)
+
+    def select(self, rows: HostArray) -> Source:
+        own = self._own.take(rows, 0)
+        return self._parent.select(rows).labelled(own.labels, own.weights)
+
+    def labels_only(self) -> Source:
+        return ArraySource(self._own.X, self._own.labels, self._own.weights)
+
+
+def _on_labelled(function: Callable[[Block], T], own: Block, block: Block) -> T:
+    if not (count := block.X.shape[0]):
+        return function(replace(own.take(slice(0, 0), block.start), X=block.X))
+    span = slice(block.start, block.start + count)
+    return function(replace(own.take(span, block.start), X=block.X))
+
+
+class _Selected(View):
     def __init__(self, parent: Source, rows: HostArray) -> None:
-        self._parent, self._rows = parent, rows
-        self.shape = (len(rows), parent.shape[1])
-        self.dtype, self.place, self.sparse = parent.dtype, parent.place, parent.sparse
+        super().__init__(parent)
+        self._rows, self.shape = rows, (len(rows), parent.shape[1])
 
     def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
         return self._parent.map(partial(_on_selection, function, self._rows), rows)
@@ -191,12 +240,13 @@ def _on_selection(function: Callable[[Block], T], rows: HostArray, block: Block)
     return function(block.take(rows[first:last] - block.start, int(first)))
 
 
-class _Derived(Source):
+class Derived(View):
     def __init__(
         self, parent: Source, function: Callable[[Array], Array], width: int, dtype: Any
     ) -> None:
-        self._parent, self._function = parent, function
-        self.shape, self.dtype, self.place = (parent.shape[0], width), dtype, parent.place
+        super().__init__(parent)
+        self._function = function
+        self.shape, self.dtype, self.sparse = (parent.shape[0], width), dtype, False
 
     def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
         return self._parent.map(partial(_on_derived, function, self._function), rows)
@@ -204,8 +254,20 @@ class _Derived(Source):
     def select(self, rows: HostArray) -> Source:
         return self._parent.select(rows).derive(self._function, self.shape[1], self.dtype)
 
+    def labelled(self, labels: Array, weights: Array | None = None) -> Source:
+        twin = copy(self)
+        twin._parent = self._parent.labelled(labels, weights)
+        return twin
+
+    def labels_only(self) -> Source:
+        return self._parent.labels_only()
+
 
 def _on_derived(
     function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block
 ) -> T:
     return function(replace(block, X=derive(block.X)))
+
+
+def source_of(X: Array | Source) -> Source:
+    return X if isinstance(X, Source) else ArraySource(X)

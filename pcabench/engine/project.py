@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, Place
-from pcabench.data.source import Block, Source
+from pcabench.data.source import Block, Derived, Source
 from pcabench.engine.kernels import product_into
 from pcabench.engine.moments import Frame
 from pcabench.engine.records import Decomposition, LinearModel
@@ -15,22 +15,77 @@ from pcabench.errors import NotFiniteError
 _SMALL_MEAN = 16
 
 
-def project(source: Source, fitted: Decomposition, *, whiten: bool = False) -> Array:
-    """The scores of all rows, on the source's device."""
+class Mapped(Derived):
+    """`X @ matrix.T + offset` for the rows of `rows`, computed again on each pass.
+
+    Rows near a distant `origin` are moved from it first. A linear model of these rows is a
+    linear model of the parent's, so a solver need not compute them at all.
+    """
+
+    def __init__(
+        self, rows: Source, matrix: HostArray, offset: HostArray, origin: HostArray | None = None
+    ) -> None:
+        place, dtype, shift = rows.place, rows.place.work_dtype(rows.dtype), None
+        if origin is not None and not rows.sparse:
+            single = dtype == place.xp.float32
+            rounded: HostArray = origin.astype(np.float32 if single else np.float64)
+            offset = offset + np.einsum("kd,d", matrix, rounded, dtype=np.float64)
+            shift = place.put(rounded)
+        self.frame = Frame(place, dtype, shift)
+        self.transposed, self.offset = place.put(matrix.T, dtype), place.put(offset, dtype)
+        apply = partial(_mapped, self.frame, self.transposed, self.offset)
+        super().__init__(rows, apply, len(matrix), dtype)
+
+    @property
+    def rows(self) -> Source:
+        return self._parent
+
+    def gather(self, rows: int = 0) -> Array:
+        """Raises NotFiniteError, so no separate scan is needed."""
+        place, rows = self.place, rows or max(1024, 2**21 // self.rows.shape[1])
+        if self.remote:
+            out = super().gather(rows)
+            finite = [place.xp.all(place.xp.isfinite(out[:, 0]))]
+        else:
+            out = place.xp.empty(self.shape, dtype=self.dtype, device=place.device)
+            store = partial(_mapped_into, self.frame, self.transposed, self.offset, out)
+            finite = list(self.rows.map(store, rows))
+        if not all(map(bool, finite)):  # asked last, so that a device is not waited for in between
+            raise NotFiniteError
+        return out
+
+
+def projected(source: Source, fitted: Decomposition, *, whiten: bool = False) -> Mapped:
+    """The scores of the rows, as a source."""
     axes = fitted.axes * fitted.whitening()[:, None] if whiten else fitted.axes
     mean = fitted.mean
     if mean is None:
-        return affine(source, axes, np.zeros(len(axes)))
+        return Mapped(source, axes, np.zeros(len(axes)))
     far = float(mean @ mean) > _SMALL_MEAN**2 * fitted.total_variance
-    offset = -np.einsum(
-        "kd,d", axes, mean, dtype=np.float64
-    )  # too small to wake BLAS's threads for
-    return affine(source, axes, offset, mean if far or whiten else None)
+    # Too small a product to wake BLAS's threads for.
+    offset = -np.einsum("kd,d", axes, mean, dtype=np.float64)
+    return Mapped(source, axes, offset, mean if far or whiten else None)
+
+
+def project(source: Source, fitted: Decomposition, *, whiten: bool = False) -> Array:
+    """The scores of all rows, on the source's device."""
+    return projected(source, fitted, whiten=whiten).gather()
 
 
 def predict(source: Source, model: LinearModel) -> Array:
     """The class code of each row."""
-    return class_codes(affine(source, model.coef, model.intercept))
+    if not source.streamed:
+        return class_codes(affine(source, model.coef, model.intercept))
+    xp = source.place.xp
+    codes = xp.concat(list(Mapped(source, model.coef, model.intercept).map(_checked_codes)))
+    if bool(xp.any(codes < 0)):
+        raise NotFiniteError
+    return codes
+
+
+def _checked_codes(block: Block) -> Array:
+    xp = Place.of(block.X).xp
+    return xp.where(xp.isfinite(block.X[:, 0]), class_codes(block.X), -1)
 
 
 def class_codes(logits: Array) -> Array:
@@ -41,27 +96,19 @@ def class_codes(logits: Array) -> Array:
     return xp.argmax(logits, axis=1)
 
 
-def affine(
-    source: Source, matrix: HostArray, offset: HostArray, origin: HostArray | None = None
-) -> Array:
-    """`X @ matrix.T + offset`. Rows near a distant `origin` are moved from it first."""
-    place = source.place
-    dtype = place.work_dtype(source.dtype)
-    shift = None
-    if origin is not None and not source.sparse:
-        rounded: HostArray = origin.astype(np.float32 if dtype == place.xp.float32 else np.float64)
-        offset = offset + np.einsum("kd,d", matrix, rounded, dtype=np.float64)
-        shift = place.put(rounded)
-    out = place.xp.empty((source.shape[0], len(matrix)), dtype=dtype, device=place.device)
-    frame, transposed = Frame(place, dtype, shift), place.put(matrix.T, dtype)
-    apply = partial(_affine_block, frame, transposed, place.put(offset, dtype), out)
-    finite = list(source.map(apply, max(1024, 2**21 // source.shape[1])))
-    if not all(map(bool, finite)):  # asked last, so that a device is not waited for in between
-        raise NotFiniteError
+def affine(source: Source, matrix: HostArray, offset: HostArray) -> Array:
+    """`X @ matrix.T + offset` for all rows."""
+    return Mapped(source, matrix, offset).gather()
+
+
+def _mapped(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
+    with np.errstate(all="ignore"):
+        out = frame.enter(X) @ matrix
+        out += offset
     return out
 
 
-def _affine_block(frame: Frame, matrix: Array, offset: Array, out: Array, block: Block) -> Array:
+def _mapped_into(frame: Frame, matrix: Array, offset: Array, out: Array, block: Block) -> Array:
     xp, rows = frame.place.xp, block.X.shape[0]
     if not rows:
         return True

@@ -7,7 +7,7 @@ from pcabench.data.arrays import HOST, to_host
 from pcabench.data.source import ArraySource
 from pcabench.engine.decompose import decompose
 from pcabench.engine.logistic.fit import fit_logistic
-from pcabench.engine.project import predict, project
+from pcabench.engine.project import predict, project, projected
 from pcabench.errors import InputError, NotFiniteError
 from tests.engine.blocks import Blocks
 from tests.problems import gap, labels_for, vectors
@@ -177,3 +177,19 @@ def test_random_problems_reach_the_default_gap(place, seed):
     y = labels_for(X, classes, sharpness=10 ** rng.uniform(-1, 1.5), seed=seed)
     weights = rng.lognormal(size=rows) if seed % 3 == 0 else None
     assert_optimal(fit(place, X, y, C, weights), X, y, C, weights)
+
+
+@pytest.mark.parametrize("mean", [0.5, 300.0])
+def test_scores_that_are_never_computed_give_the_same_model(place, mean):
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((3000, 40)) / np.arange(1, 41) + mean).astype(np.float32)
+    y = np.argmax(X[:, :3] - mean + 0.3 * rng.standard_normal((3000, 3)), axis=1)
+    rows, labels = ArraySource(place.put(X)), place.put(y)
+    fitted = decompose(rows, 12)
+    lazy, held = projected(rows, fitted), ArraySource(project(rows, fitted))
+    found, expected = (
+        fit_logistic(scores.labelled(labels), 3, 1.0, variances=fitted.variances)
+        for scores in (lazy, held)
+    )
+    assert found.iterations == expected.iterations
+    np.testing.assert_allclose(found.coef, expected.coef, atol=1e-3)

@@ -14,6 +14,7 @@ from pcabench.data.source import Block, Source
 from pcabench.engine.kernels import OwnClass, class_totals, combine_rows, exp_in_place, scores_into
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.moments import Frame
+from pcabench.engine.project import Mapped
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,6 @@ class Objective:
         plenty = source.shape[0] * rarest_share * classes / (16 * source.shape[1] + 1024)
         self._bend_stride = 1 if source.sparse else min(int(plenty), 5) | 1
         self._exactly = along_logits.affordable(classes, source.shape[1])
-        # A block and its logits should still be cached when the gradient reads them again.
-        self._block_rows = max(256, 3_200_000 // (source.shape[1] + 8 * classes))
-        if source.sparse:  # each block returns a dense gradient, so have few
-            self._block_rows = max(4096, 2**22 // classes)
 
     def in_float64(self) -> "Objective":
         float64 = self.frame.place.xp.float64
@@ -86,12 +83,14 @@ class Objective:
 
     def __call__(self, parameters: Array, with_curvature: bool) -> Evaluation:
         xp = self.frame.place.xp
-        relative = xp.astype(parameters[1:, :] - parameters[:1, :], self.frame.dtype)
+        relative = parameters[1:, :] - parameters[:1, :]
         stride = self._bend_stride if with_curvature else 0
-        part = partial(
-            _block_part, self.frame, relative[:, :-1], relative[:, -1:], stride, self._exactly
-        )
-        loss, by_column, by_intercept, *bend = self.source.sum(part, self._block_rows)
+        if isinstance(self.source, Mapped) and self.frame.shift is None:
+            loss, by_column, by_intercept, *bend = self._sums_through(self.source, relative, stride)
+        else:
+            loss, by_column, by_intercept, *bend = self._sums(
+                self.source, self.frame, relative, stride
+            )
 
         coef = parameters[:, :-1]
         gradient = xp.empty_like(parameters)
@@ -113,10 +112,31 @@ class Objective:
             curvature = replace(curvature, along=along, exact=exact[0] / weight)
         return Evaluation(value, gradient, curvature)
 
+    def _sums(self, source: Source, frame: Frame, relative: Array, stride: int) -> list[Array]:
+        own = frame.place.xp.astype(relative, frame.dtype)
+        part = partial(_block_part, frame, own[:, :-1], own[:, -1:], stride, self._exactly)
+        # A block and its logits should still be cached when the gradient reads them again.
+        rows = max(256, 3_200_000 // (source.shape[1] + 8 * (own.shape[0] + 1)))
+        if source.sparse:  # each block returns a dense gradient, so have few
+            rows = max(4096, 2**22 // (own.shape[0] + 1))
+        return source.sum(part, rows)
+
+    def _sums_through(self, source: Mapped, relative: Array, stride: int) -> list[Array]:
+        """Map the few coefficients to the rows, which is far cheaper than the rows to them."""
+        xp = self.frame.place.xp
+        matrix, offset = (xp.astype(x, xp.float64) for x in (source.transposed, source.offset))
+        coef = relative[:, :-1]
+        raw = xp.concat([coef @ matrix.T, relative[:, -1:] + coef @ offset[:, None]], axis=1)
+        sums = self._sums(source.rows, replace(source.frame, dtype=self.frame.dtype), raw, stride)
+        for by_column, by_row in [(1, 2), (5, 4)][: 1 + bool(stride)]:
+            sums[by_column] = sums[by_column] @ matrix + sums[by_row][:, None] * offset
+        return sums
+
 
 def class_weights(source: Source, classes: int) -> HostArray:
-    """One pass: the total weight of each class."""
-    return to_host(source.sum(partial(_class_part, classes, source.place), source.shape[0])[0])
+    """The total weight of each class."""
+    part = partial(_class_part, classes, source.place)
+    return to_host(source.labels_only().sum(part, source.shape[0])[0])
 
 
 def _class_part(classes: int, place: Place, block: Block) -> tuple[Array]:

@@ -1,0 +1,89 @@
+"""How much memory there really is, and how much of it pcabench may use."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+from pcabench.errors import InputError
+
+VARIABLE = "PCABENCH_MEMORY"
+_DEFAULT_SHARE = 0.8
+_LEAST_BYTES = 500e6
+_SIZE = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+# For each version of control groups: the limit, the use, and the file cache within that use.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
+    "memory": (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+}
+
+
+def available_bytes(root: Path = Path("/")) -> int:
+    """What can still be allocated without swapping, inside every container limit."""
+    return min([psutil.virtual_memory().available, *_room_in_groups(root)])
+
+
+def _room_in_groups(root: Path) -> Iterator[int]:
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controller, own = line.split(":", 2)
+        if controller not in _GROUP_FILES:
+            continue
+        limit, use, cache = _GROUP_FILES[controller]
+        for group in (PurePosixPath(own), *PurePosixPath(own).parents):
+            folder = root / "sys/fs/cgroup" / controller / group.relative_to("/")
+            if (folder / limit).exists() and (most := (folder / limit).read_text()) != "max\n":
+                stat = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                cached = sum(int(stat.get(name, 0)) for name in cache)
+                yield max(0, int(most) - int((folder / use).read_text()) + cached)
+
+
+def held_bytes(process: psutil.Process | None = None) -> int:
+    """A process's anonymous memory: mapped files do not count, since the system can drop them."""
+    info = (process or psutil.Process()).memory_info()
+    return int(info.rss - getattr(info, "shared", 0))
+
+
+def spare_bytes() -> int:
+    """What this process may still allocate within the budget."""
+    free = int(_DEFAULT_SHARE * available_bytes())
+    if given := os.environ.get(VARIABLE):
+        return max(0, min(free, parse_budget(given) - held_bytes()))
+    return free
+
+
+def parse_budget(size: str | float) -> int:
+    match = _SIZE.fullmatch(str(size).strip())
+    if not match:
+        raise InputError(f"A memory budget is a size such as 2GB or 800MB, not {size!r}.")
+    power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
+    if (count := float(match[1]) * (1024 if match[3] else 1000) ** power) < _LEAST_BYTES:
+        raise InputError(f"A memory budget of {size} is too small: the least is 500MB.")
+    return int(count)
+
+
+@contextmanager
+def memory_budget(size: str | float | None) -> Iterator[None]:
+    """Keep within `size`, such as "2GB", by streaming what does not fit. None changes nothing."""
+    if size is None:
+        yield
+        return
+    before, os.environ[VARIABLE] = os.environ.get(VARIABLE), str(parse_budget(size))
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[VARIABLE]
+        else:
+            os.environ[VARIABLE] = before
+
+
+def readable_size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
