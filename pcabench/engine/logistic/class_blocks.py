@@ -5,7 +5,7 @@ boundary, and no covariance shared by all classes describes it.
 """
 
 from pcabench.data.arrays import Array
-from pcabench.engine.kernels import inverses, largest
+from pcabench.engine.logistic.kernels import inverses, largest
 from pcabench.engine.logistic.objective import Curvature, Objective
 
 _LEAST_CLASSES, _LEAST_WIDTH, _MOST_VALUES = 8, 12, 2**25

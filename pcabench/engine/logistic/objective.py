@@ -11,10 +11,11 @@ from functools import partial
 
 from pcabench.data.arrays import Array, HostArray, Place, to_host
 from pcabench.data.source import Block, Source
-from pcabench.engine.kernels import OwnClass, class_totals, combine_rows, exp_in_place, scores_into
 from pcabench.engine.logistic import along_logits
+from pcabench.engine.logistic.kernels import OwnClass, class_totals, exp_in_place
 from pcabench.engine.moments import Frame
 from pcabench.engine.project import Mapped
+from pcabench.engine.thin import combine_rows, scores_into
 
 
 @dataclass(frozen=True)

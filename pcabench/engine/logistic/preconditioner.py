@@ -16,10 +16,11 @@ from pcabench.data.arrays import Array, Place
 from pcabench.data.source import Source
 from pcabench.data.threads import own_threads
 from pcabench.engine.eigen import ONE_THREAD_SIZE
-from pcabench.engine.kernels import combine_rows, eigh_float32
+from pcabench.engine.kernels import eigh_float32
 from pcabench.engine.logistic.along_logits import Correction
 from pcabench.engine.logistic.objective import Curvature
 from pcabench.engine.moments import Frame, moments
+from pcabench.engine.thin import combine_rows
 
 _FLOAT32_RANGE = 3e-6
 _PROBE_ROWS = 512

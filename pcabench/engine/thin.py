@@ -1,0 +1,58 @@
+"""Products of many rows with a few vectors, at the speed at which the rows can be read."""
+
+import numpy as np
+
+from pcabench.data.arrays import Array, is_sparse
+from pcabench.data.threads import blas_architecture
+
+# OpenBLAS's kernels that multiply small matrices where they lie.
+_READS_IN_PLACE = ("skylakex", "cooperlake", "sapphirerapids")
+
+
+def _tiling(outputs: int, X: Array) -> tuple[int, int]:
+    """Rows and outputs a call for a thin product with `X`; no rows if one call is best.
+
+    With few outputs, BLAS spends most of a large product repacking X. Small enough products
+    avoid that on some processors. On the others, so does taking one output at a time from rows
+    that stay in the cache.
+    """
+    if not isinstance(X, np.ndarray) or not 1 < outputs <= 16 or X.strides[1] != X.itemsize:
+        return 0, outputs
+    if blas_architecture() not in _READS_IN_PLACE:
+        return (min(max(2**18 // X[0].nbytes, 8), len(X)) if outputs <= 3 else 0), 1
+    rows = min(1200 // outputs, 1_000_000 // (outputs * X.shape[1])) // 16 * 16
+    return (rows if X.shape[1] >= 32 and rows < len(X) else 0), outputs
+
+
+def _tiles(table: Array, X: Array, rows: int, outputs: int) -> tuple[Array, Array, int]:
+    """An outputs x rows table and `X` as stacks of tiles, and how many rows those hold."""
+    count = len(X) // rows
+    cut = count * rows
+    stacked = table[:, :cut].reshape(-1, outputs, count, rows).transpose(2, 0, 1, 3)
+    return stacked, X[:cut].reshape(count, 1, rows, -1), cut
+
+
+def scores_into(out: Array, W: Array, X: Array) -> None:
+    """`out[...] = W @ X.T`, for a `W` of few rows."""
+    rows, outputs = _tiling(W.shape[0], X)
+    if rows:
+        stacked, tiles, cut = _tiles(out, X, rows, outputs)
+        np.matmul(W.reshape(-1, outputs, W.shape[1]), tiles.mT, out=stacked)
+        np.matmul(W, X[cut:].T, out=out[:, cut:])
+    elif isinstance(X, np.ndarray):
+        np.matmul(W, X.T, out=out)
+    else:
+        out[...] = (X @ W.T).T if is_sparse(X) else W @ X.T
+
+
+def combine_rows(R: Array, X: Array) -> Array:
+    """`R @ X`, for an `R` of few rows."""
+    if isinstance(X, np.ndarray) and X.strides[0] == X.itemsize and X.strides[1] > X.itemsize:
+        out = np.empty((len(R), X.shape[1]), np.result_type(R, X))
+        scores_into(out, R, X.T)
+        return out
+    rows, outputs = _tiling(R.shape[0], X)
+    if rows:
+        stacked, tiles, cut = _tiles(R, X, rows, outputs)
+        return (stacked @ tiles).sum(axis=0).reshape(len(R), -1) + R[:, cut:] @ X[cut:]
+    return (X.T @ R.T).T if is_sparse(X) else R @ X

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from pcabench.engine import thin
+
+
+@pytest.mark.parametrize("architecture", ["haswell", "skylakex"])
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("seed", range(12))
+def test_tiled_products_equal_plain_ones(monkeypatch, architecture, order, seed):
+    monkeypatch.setattr(thin, "blas_architecture", lambda: architecture)
+    rng = np.random.default_rng(seed)
+    rows, dims, outputs = int(np.exp(rng.uniform(0, 8))), int(rng.integers(1, 200)), seed // 2 + 1
+    X = np.array(rng.standard_normal((rows, dims + 3)), order=order)[:, :dims]
+    W, R = rng.standard_normal((outputs, dims)), rng.standard_normal((outputs, rows))
+    table = np.zeros((outputs + 1, rows))
+    thin.scores_into(table[1:], W, X)
+    np.testing.assert_allclose(table, np.vstack([np.zeros(rows), W @ X.T]), atol=1e-10)
+    np.testing.assert_allclose(thin.combine_rows(R, X), R @ X, atol=1e-10)
