@@ -1,0 +1,86 @@
+"""What every kind of text features offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import PurePath
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from pcabench.data.arrays import Array, HostArray
+
+Texts: TypeAlias = Sequence[str] | HostArray
+State: TypeAlias = Mapping[str, HostArray]
+
+
+class Encoder(ABC):
+    """Fitted features. A text's row does not depend on the texts that it comes with."""
+
+    dims: int
+    step = 8192
+    """How many texts make a worthwhile call of `transform`."""
+
+    @abstractmethod
+    def transform(self, texts: Texts) -> Array:
+        """A float32 row for each text, in a CSR array if the features are sparse."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """Plain arrays: all that was learned, or the fingerprint of what was loaded."""
+
+    def notes(self, texts: Texts) -> list[str]:
+        """What the rows of these texts leave out."""
+        return []
+
+
+@dataclass(frozen=True)
+class Features(ABC):
+    """A kind of features. The fields after `source` are the settings that a user can give."""
+
+    source: str
+    """The name of the kind, or where a model or word vectors are."""
+
+    learns: ClassVar[bool]
+    """Whether `fit` learns from its texts, which must then be training rows only."""
+    sparse: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, texts: Texts, seed: int = 0) -> Encoder:
+        """The same texts and seed give the same encoder."""
+
+    @abstractmethod
+    def restore(self, state: State) -> Encoder:
+        """The encoder that had this state."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that differ from the defaults."""
+        values = ((field, getattr(self, field.name)) for field in fields(self)[1:])
+        return {field.name: value for field, value in values if value != field.default}
+
+    @property
+    def using(self) -> str:
+        """What `text_features` makes these from."""
+        return self._written(self.source)
+
+    @property
+    def name(self) -> str:
+        """For results, which show no path."""
+        return self._written(self._short_source())
+
+    def _short_source(self) -> str:
+        return PurePath(self.source).name
+
+    def _written(self, source: str) -> str:
+        settings = ",".join(f"{key}={value}" for key, value in self.settings.items())
+        return f"{source}:{settings}" if settings else source
+
+
+def packed(words: Sequence[str]) -> HostArray:
+    """Words as bytes: in an array of strings each would take the room of the longest."""
+    return np.frombuffer("\n".join(words).encode(), np.uint8)
+
+
+def unpacked(array: HostArray) -> list[str]:
+    return array.tobytes().decode().split("\n")
