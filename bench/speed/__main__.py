@@ -1,0 +1,83 @@
+"""Time the engine against the best tuned peer, and print the speed table."""
+
+import argparse
+import pkgutil
+import re
+import sys
+from fnmatch import fnmatch
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from bench.speed.case import Case
+from bench.speed.ceilings import measure_ceilings
+from bench.speed.race import race
+from bench.speed.results import Results, read, write
+from bench.speed.table import table
+from pcabench.data.threads import cpu_count
+from pcabench.errors import UnavailableError
+from pcabench.measure.machine import blas_kernels, describe_machine, versions
+
+_LIBRARIES = ("numpy", "scipy", "sklearn", "sklearnex", "faiss")
+
+
+def all_cases() -> list[Case]:
+    """Those with a target of their own first."""
+    names = [m.name for m in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    modules = [import_module(f"bench.speed.{name}") for name in names if name.endswith("_cases")]
+    cases = [case for module in modules for case in module.CASES]
+    return sorted(cases, key=lambda case: case.target is None)
+
+
+def measure(cases: list[Case], results: Results, path: Path, retune: bool) -> None:
+    for case in cases:
+        threads, before = case.threads or cpu_count(), results.cases.get(case.name)
+        if str(threads) not in results.ceilings:
+            with threadpool_limits(threads):
+                results.ceilings[str(threads)] = measure_ceilings()
+        finalists = before.finalists if before and not retune else ()
+        try:
+            outcome = race(case, threads, results.ceilings[str(threads)], finalists)
+        except UnavailableError as error:
+            print(f"{case.name}: skipped, since {error}", file=sys.stderr)
+            continue
+        results.cases[case.name] = outcome
+        write(results, path)
+        print(f"{case.name}: {outcome.ratio:.2f}x", file=sys.stderr, flush=True)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m bench.speed", description=__doc__)
+    parser.add_argument("names", nargs="*", default=["*"], help="cases, such as 'pca-*' [all]")
+    parser.add_argument("--out", type=Path, help="the file to add to [results/speed/CPU.json]")
+    parser.add_argument("--retune", action="store_true", help="forget the peers' settings")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--list", action="store_true", help="name the cases")
+    mode.add_argument("--show", action="store_true", help="print stored results, timing nothing")
+    given, known = parser.parse_args(arguments), all_cases()
+    if unknown := [p for p in given.names if not any(fnmatch(case.name, p) for case in known)]:
+        parser.error(f"no case is called {unknown[0]}; see --list")
+    cases = [case for case in known if any(fnmatch(case.name, p) for p in given.names)]
+    if given.list:
+        print("\n".join(f"{case.name:24}{case.work}" for case in cases))
+        return
+
+    machine = describe_machine()
+    name = re.sub(r"\W+", "-", f"{machine.cpu} {machine.cores} cores".lower())
+    path = given.out or Path("results", "speed", f"{name}.json")
+    if given.show and not path.exists():
+        parser.error(f"there is no {path}")
+    if not given.show:
+        software = versions(tuple(filter(find_spec, _LIBRARIES))) | {"blas": blas_kernels()}
+        results = read(path) if path.exists() else Results(machine, software)
+        if (results.machine, results.versions) != (machine, software):
+            parser.error(f"{path} is of another machine or other versions; choose another --out")
+        measure(cases, results, path, given.retune)
+    if path.exists():
+        print(table(cases, read(path)))
+
+
+if __name__ == "__main__":
+    main()

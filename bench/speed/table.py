@@ -1,0 +1,61 @@
+"""The results as Markdown."""
+
+from statistics import median
+
+from bench.speed.case import Case
+from bench.speed.results import Entry, Outcome, Results
+from pcabench.measure.referee import TARGET
+
+_HEAD = (
+    "| Case | Work | Ours | Best peer | Its settings | Speed-up | Target "
+    "| Error: ours, peer's | Of ceiling |\n|---|---|--:|--:|---|--:|---|--:|--:|"
+)
+_UNSAID = ("assume_finite", "max_iter", "copy")
+
+
+def table(cases: list[Case], results: Results) -> str:
+    rows = [_row(case, results.cases[case.name]) for case in cases if case.name in results.cases]
+    return "\n".join([_HEAD, *rows]) if rows else ""
+
+
+def verdict(case: Case, outcome: Outcome) -> str:
+    target = case.target or 1
+    if outcome.our_error > TARGET:
+        return "missed on quality"
+    if outcome.ratio >= target:
+        return "met"
+    return "within noise" if outcome.noise[1] >= target else "missed"
+
+
+def _row(case: Case, outcome: Outcome) -> str:
+    low, high = outcome.noise
+    cells = (
+        f"`{case.name}`",
+        case.work,
+        _duration(median(outcome.ours)),
+        _duration(median(outcome.theirs)),
+        "; then ".join(map(_settings, outcome.winners)),
+        f"{outcome.ratio:.2f}x ({low:.2f} to {high:.2f})",
+        f"{case.target or 1:.3g}x, {verdict(case, outcome)}",
+        f"{_error(outcome.our_error)}, {_error(outcome.their_error)}",
+        f"{outcome.share:.0%} {outcome.ceiling}" if outcome.share else "",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def _settings(entry: Entry) -> str:
+    options = [
+        value if isinstance(value, str) else f"{name}={value}"
+        for name, value in entry.options.items()
+        if name not in _UNSAID
+    ]
+    return ", ".join([entry.peer, *options, f"{entry.threads} thread{'s' * (entry.threads > 1)}"])
+
+
+def _duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
+
+
+def _error(error: float) -> str:
+    return f"{error:.0e}".replace("e-0", "e-") if error >= 1e-12 else "0"
