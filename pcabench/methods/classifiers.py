@@ -1,0 +1,144 @@
+"""Every classifier. An entry in `CLASSIFIERS` is all that a new one needs.
+
+The values to try are worked out from the training rows, so that their units decide nothing.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import chi2
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from pcabench.data.arrays import Array, HostArray, is_sparse
+from pcabench.data.budget import readable_size, spare_bytes
+from pcabench.errors import UnsupportedError
+from pcabench.estimators.decomposition import PCA
+from pcabench.estimators.logistic import LogisticRegression
+from pcabench.methods.networks import Network
+from pcabench.methods.scaling import Rescale, column_moments
+from pcabench.methods.settings import Setting, defaults
+
+_TREES = 100
+_WIDEST_ROTATED = 4096
+
+
+@dataclass(frozen=True)
+class Classifier:
+    name: str
+    build: Callable[..., Any]
+    """A scikit-learn classifier, from the training rows, a seed and a value for each setting."""
+    settings: Callable[[Array, HostArray], tuple[Setting, ...]] = lambda X, y: ()
+    """What is worth trying on these training rows and labels."""
+
+    def fit(self, X: Array, y: HostArray, seed: int = 0, **chosen: Any) -> Any:
+        """Train with a value for each setting, or with the defaults if none is given."""
+        return self.build(X, seed, **chosen or defaults(self.settings(X, y))).fit(X, y)
+
+
+def _penalties(X: Array, y: HostArray, usual: float) -> Setting:
+    """Half decades around `usual`, and always as far as the weakest telling direction needs."""
+    values = tuple(float(f"{usual * 10 ** (step / 2):.3g}") for step in range(-8, 25))
+    # The penalty mutes a direction until C x rows x its variance is about 1, and nothing near
+    # the usual values hints at what lies beyond.
+    needed = usual / (len(y) * _weakest_share(X, y))
+    far = min(int(np.searchsorted(values, needed)) + 1, len(values) - 1)
+    return Setting("C", values, (8, 10, far) if far > 11 else (8, 10))
+
+
+def _weakest_share(X: Array, y: HostArray) -> float:
+    """The least share of the variance on a principal axis that separates the classes."""
+    if is_sparse(X) or X.shape[1] > _WIDEST_ROTATED:
+        return 1.0
+    axes = PCA().fit(X)
+    scores, variances = axes.transform(X)[:, : axes.rank_], axes.explained_variance_[: axes.rank_]
+    classes, sizes = np.unique(y, return_counts=True)
+    sums = np.stack([scores[y == label].sum(axis=0, dtype=np.float64) for label in classes])
+    between = np.sum(sums**2 / sizes[:, None], axis=0) / variances
+    # Without a link to the labels, that is chi-squared with classes - 1 degrees of freedom.
+    telling = between > chi2.isf(1e-7, len(classes) - 1)
+    return float(axes.explained_variance_ratio_[: axes.rank_][telling].min(initial=1.0))
+
+
+def _logistic(X: Array, seed: int, C: float) -> Any:
+    return LogisticRegression(C)
+
+
+def _logistic_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+    return (_penalties(X, y, 3 / (float(column_moments(X)[1].sum()) or 1)),)
+
+
+def _svm(X: Array, seed: int, C: float) -> Any:
+    """liblinear penalises the intercept, unless its column is as long as a row."""
+    machine = LinearSVC(C=C, dual=False, tol=1e-3, intercept_scaling=math.sqrt(X.shape[1]))
+    return make_pipeline(Rescale(), machine)
+
+
+def _svm_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+    return (_penalties(X, y, 0.3 / X.shape[1]),)
+
+
+def _bayes(X: Array, seed: int, smoothing: float) -> Any:
+    if is_sparse(X):
+        return MultinomialNB(alpha=smoothing)
+    return make_pipeline(Rescale(), GaussianNB(var_smoothing=smoothing))
+
+
+def _bayes_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+    if not is_sparse(X):
+        return (Setting("smoothing", (1e-12, 1e-9, 1e-6, 1e-3, 0.01, 0.1, 1), (1, 3, 5)),)
+    if X.min() < 0:
+        raise UnsupportedError("Naive Bayes reads sparse values as counts, and some are negative.")
+    count = float(X.sum()) / max(X.nnz, 1) or 1.0
+    values = tuple(float(f"{count * 10 ** (step / 2):.3g}") for step in range(-6, 3))
+    return (Setting("smoothing", values, (6, 4)),)
+
+
+def _forest(X: Array, seed: int, max_features: int) -> Any:
+    """The trees compare in float32, and take values within 1e-7 of each other as equal."""
+    forest = RandomForestClassifier(_TREES, max_features=max_features, random_state=seed)
+    return make_pipeline(Rescale(each=True), forest)
+
+
+def _forest_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+    # A tree has up to about a node a row, each with a count for every class. Folds overlap.
+    needed = 2 * _TREES * len(y) * (64 + 8 * len(np.unique(y)))
+    if needed > spare_bytes():
+        raise MemoryError(f"The forests could take {readable_size(needed)}. Take fewer rows.")
+    width = X.shape[1]
+    counts = sorted({min(round(share * math.sqrt(width)), width) for share in (1, 2.5)})
+    return (Setting("max_features", tuple(counts), (0,)),)
+
+
+def _network(X: Array, seed: int, alpha: float, standardise: bool) -> Any:
+    return make_pipeline(Rescale(each=standardise), Network(alpha, seed))
+
+
+def _network_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+    return (
+        Setting("alpha", (1e-4, 0.001, 0.01, 0.1, 0.3, 1, 3, 10), (4,)),
+        Setting("standardise", (False, True), (0,)),
+    )
+
+
+def _majority(X: Array, seed: int) -> Any:
+    return DummyClassifier(strategy="most_frequent")
+
+
+CLASSIFIERS = {
+    classifier.name: classifier
+    for classifier in (
+        Classifier("logistic", _logistic, _logistic_settings),
+        Classifier("svm", _svm, _svm_settings),
+        Classifier("naive-bayes", _bayes, _bayes_settings),
+        Classifier("network", _network, _network_settings),
+        Classifier("forest", _forest, _forest_settings),
+        Classifier("majority", _majority),
+    )
+}

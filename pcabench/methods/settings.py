@@ -1,0 +1,46 @@
+"""A method's settings, and the one search that chooses them for every method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+Chosen: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    values: tuple[Any, ...]
+    """In order, so that neighbours behave alike."""
+    first: tuple[int, ...]
+    """The positions that are always tried. The first of them is the default."""
+
+
+def defaults(settings: Sequence[Setting]) -> Chosen:
+    return {setting.name: setting.values[setting.first[0]] for setting in settings}
+
+
+def climb(settings: Sequence[Setting], score: Callable[[Chosen], float]) -> Chosen:
+    """Vary one setting at a time until no neighbour scores higher. Ties keep the earlier."""
+    seen: dict[tuple[Any, ...], float] = {}
+
+    def remembered(chosen: Chosen) -> float:
+        if (key := tuple(chosen.values())) not in seen:
+            seen[key] = score(chosen)
+        return seen[key]
+
+    def best_of(held: Chosen, setting: Setting, positions: Sequence[int]) -> Chosen:
+        inside = [at for at in positions if 0 <= at < len(setting.values)]
+        return max(
+            [held, *({**held, setting.name: setting.values[at]} for at in inside)], key=remembered
+        )
+
+    best, before = defaults(settings), None
+    while best != before:
+        opening, before = before is None, best
+        for setting in settings:
+            if opening:
+                best = best_of(best, setting, setting.first)
+            at = setting.values.index(best[setting.name])
+            best = best_of(best, setting, (at - 1, at + 1))
+    return best
