@@ -13,6 +13,10 @@ class UnavailableError(InputError):
     """A backend or an optional library cannot be used on this machine."""
 
 
+class OverBudgetError(InputError, MemoryError):
+    """The work would need more memory than there is to spare, and was not begun."""
+
+
 class NotFiniteError(InputError):
     """The vectors hold NaN or infinity."""
 

@@ -62,3 +62,9 @@ def real_data():
     if not folder:
         pytest.skip("PCABENCH_TEST_DATA does not name a folder with the real data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def streaming(monkeypatch):
+    """Leave every .npy and Parquet file on disk, however small."""
+    monkeypatch.setattr("pcabench.data.load._too_large", lambda files: True)

@@ -58,6 +58,11 @@ class CudaBackend(Backend):
     def upload(self, X: Array) -> Array:
         return super().upload(self.send(X))
 
+    def spare_bytes(self) -> int:
+        import cupy
+
+        return cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
     def wait(self) -> None:
         import cupy
 

@@ -4,11 +4,14 @@ from typing import ClassVar
 
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
 from pcabench.data.arrays import Array
-from pcabench.data.source import source_of
+from pcabench.data.budget import fits
+from pcabench.data.source import Source, source_bytes, source_of
 from pcabench.engine.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
-from pcabench.engine.project import predict, project
+from pcabench.engine.project import predict, projected
 from pcabench.engine.records import Decomposition, LinearModel
+
+_KEPT_SHARE = 0.6
 
 
 class NumpyBackend(Backend):
@@ -32,7 +35,12 @@ class NumpyBackend(Backend):
         return decompose(source_of(X), k, centre=False, **options)
 
     def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
-        return project(source_of(X), fitted)
+        scores = projected(source_of(X), fitted)
+        return self.keep(scores) if not scores.streamed or self.has_room(scores) else scores
+
+    def has_room(self, source: Source) -> bool:
+        """To hold these rows and still work on them."""
+        return fits(source_bytes(source), _KEPT_SHARE, self.spare_bytes)
 
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
         return fit_logistic(

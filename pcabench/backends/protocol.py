@@ -6,12 +6,20 @@ from importlib.util import find_spec
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
-from pcabench.data.arrays import HOST, Array, HostArray, Place, to_host
+import numpy as np
+
+from pcabench.data.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
+from pcabench.data.budget import fits, need_memory, spare_bytes
+from pcabench.data.source import ArraySource, LazyRows, Source
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import UnsupportedError
 
 Task: TypeAlias = Literal["pca", "svd", "logistic"]
 TASK_NAMES = {"pca": "PCA", "svd": "truncated SVD", "logistic": "logistic regression"}
+
+# A library needs the rows, and at least once as much again for a centred copy or the scores.
+_LIBRARY_COPIES = 2
+_COPIED_SHARE = 0.25
 
 Options: TypeAlias = Mapping[str, Any]
 """Settings in a backend's own words, fit for JSON. No options means "as shipped"."""
@@ -54,6 +62,8 @@ class Backend(Protocol):
     device: ClassVar[Literal["cpu", "gpu"]] = "cpu"
     streams: ClassVar[bool] = False
     """It takes a `Source` wherever it takes rows, and may return one as their scores."""
+    remote: ClassVar[bool] = False
+    """It computes in other processes, so the memory of this one says nothing about it."""
     modules: ClassVar[tuple[str, ...]] = ()
     """The top-level modules that it needs; their versions are recorded."""
     extra: ClassVar[str] = ""
@@ -84,6 +94,30 @@ class Backend(Protocol):
         float16 becomes float32 for every library; left alone, some would choose float64.
         """
         return self.place.cast(X, Place.of(X).work_dtype(X.dtype))
+
+    def admit(self, X: Array, rows: HostArray | None = None) -> Array:
+        """`upload` these ascending rows of an array or of `LazyRows`, streaming where it must."""
+        if rows is None and not isinstance(X, LazyRows):
+            return self.upload(X)
+        count = X.shape[0] if rows is None else len(rows)
+        values = 0 if is_sparse(X) else count * X.shape[1]
+        if not self.streams:
+            size = values * np.dtype(HOST.work_dtype(X.dtype)).itemsize
+            cure = "The backends numpy, cupy and dask stream them instead."
+            need_memory(_LIBRARY_COPIES * size, f"Fitting {count:,} rows with {self.name}", cure)
+        elif isinstance(X, LazyRows):
+            return self.upload(X.source if rows is None else X.source.select(rows))
+        elif not fits(values * X.dtype.itemsize, _COPIED_SHARE):
+            return self.upload(ArraySource(X, rows=rows, streamed=True))
+        return self.upload(X[slice(None) if rows is None else rows])
+
+    def spare_bytes(self) -> int:
+        """The memory that is free for rows that it will read many times."""
+        return spare_bytes()
+
+    def keep(self, source: Source) -> Array:
+        """Rows that fit its memory, in the form that is quickest to read again."""
+        return source.gather()
 
     def download(self, x: Array) -> HostArray:
         return to_host(x)

@@ -21,6 +21,22 @@ Penalty = Annotated[
     str, Option("--C", "-C", metavar="C", help="Inverse penalty; auto chooses on validation rows.")
 ]
 Seed = Annotated[int, Option(help="Seed for everything that is drawn at random.")]
+Memory = Annotated[
+    str | None,
+    Option(metavar="SIZE", help="Stay within this, such as 2GB. [default: 80% of what is free]"),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="The dask backend's scheduler. [default: a local cluster]"),
+]
+Using = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Make features from texts: bow, tfidf, cbow, skipgram, glove:FILE, or a Hugging Face "
+        "model's name or folder.",
+    ),
+]
 
 DATA_HELP = "Vectors: a file, a folder of shards, a pattern in quotes, or digits."
 

@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import psutil
 
-from pcabench.errors import InputError
+from pcabench.errors import InputError, OverBudgetError
 
 VARIABLE = "PCABENCH_MEMORY"
 _DEFAULT_SHARE = 0.8
-_LEAST_BYTES = 500e6
+LEAST_BYTES = 500e6
+_NEGLIGIBLE_BYTES = 2**23
 _SIZE = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 # For each version of control groups: the limit, the use, and the file cache within that use.
 _GROUP_FILES = {
@@ -59,12 +60,25 @@ def spare_bytes() -> int:
     return free
 
 
+def fits(count: float, share: float, spare: Callable[[], int] = spare_bytes) -> bool:
+    """Whether so many bytes take at most this share of the memory to spare."""
+    return count <= _NEGLIGIBLE_BYTES or count <= share * spare()
+
+
+def need_memory(count: float, purpose: str, cure: str = "") -> None:
+    if not fits(count, 1):
+        raise OverBudgetError(
+            f"{purpose} needs {readable_size(count)} of memory, and "
+            f"{readable_size(spare_bytes())} can be spared.{cure and ' '}{cure}"
+        )
+
+
 def parse_budget(size: str | float) -> int:
     match = _SIZE.fullmatch(str(size).strip())
     if not match:
         raise InputError(f"A memory budget is a size such as 2GB or 800MB, not {size!r}.")
     power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
-    if (count := float(match[1]) * (1024 if match[3] else 1000) ** power) < _LEAST_BYTES:
+    if (count := float(match[1]) * (1024 if match[3] else 1000) ** power) < LEAST_BYTES:
         raise InputError(f"A memory budget of {size} is too small: the least is 500MB.")
     return int(count)
 

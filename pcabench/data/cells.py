@@ -13,6 +13,7 @@ from pcabench.data.limits import MOST_CELL_BYTES, check_width
 from pcabench.data.names import listed, quoted
 from pcabench.data.numbers import MISSING, NUMBER, numbers
 from pcabench.data.readers.file import Column, Table
+from pcabench.data.source import LazyRows
 from pcabench.data.threads import ordered_map
 from pcabench.errors import InputError
 
@@ -84,6 +85,8 @@ def blocks_of(table: Table, names: list[str]) -> list[Any]:
         raise column
     if len(names) > 1 or (kind_of(column) == "numbers" and getattr(column, "ndim", 1) == 1):
         return [_side_by_side(table, names)]
+    if isinstance(column, LazyRows):
+        return [column]
     if not isinstance(column, pa.ChunkedArray):
         return [_matrix(column, table.name)]
     if not (is_text(column) or is_list(column.type)):

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.budget import fits
 from pcabench.data.cells import kind_of
 from pcabench.data.checks import check_finite
 from pcabench.data.columns import role_values
@@ -16,8 +18,11 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.layout import Layout, find_column, find_layout
 from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.names import listed, quoted
-from pcabench.data.readers.file import Table
+from pcabench.data.readers.file import File, Table
+from pcabench.data.readers.formats import read_pieces
+from pcabench.data.readers.lazy import open_table
 from pcabench.data.readers.memory import column_of
+from pcabench.data.scan import scan_rows
 from pcabench.data.shards import Shards, exists, find_shards, gap_notes
 from pcabench.data.sidecar import read_sidecar
 from pcabench.data.survey import surveyed
@@ -26,6 +31,8 @@ from pcabench.data.tables import stacked, tables_of
 from pcabench.errors import InputError
 
 BLOCK_ROWS = 8192
+# Vectors stay on disk beyond this size, or this share of the memory to spare.
+_MOST_LOADED_BYTES, _LOADED_SHARE = 1e9, 0.25
 _FIELDS = {"labels": "y", "split": "split", "groups": "groups", "texts": "texts"}
 
 
@@ -51,18 +58,36 @@ def load(
     "1:768", or a list of columns. What is left out is found, where there is only one plain reading.
     `header` says whether a CSV file has one, and `agreement` chooses a file of Financial
     PhraseBank. Rows with NaN or infinity are an error unless `drop_nonfinite` is set.
+
+    Large .npy and Parquet files stay on disk, and `X` then reads rows when it is indexed.
     """
     given = {"labels": labels, "split": split, "groups": groups, "texts": texts}
+    data, show_row = unchecked(path, given, vectors, header, agreement)
+    return data if show_row is None else surveyed(data, drop_nonfinite, show_row)
+
+
+def unchecked(
+    path: Any,
+    given: dict[str, Any],
+    vectors: str | Iterable[object] | None = None,
+    header: bool | None = None,
+    agreement: int | None = None,
+) -> tuple[Dataset, Callable[[int], str] | None]:
+    """`load` without its pass over the vectors. `given` holds its labels, split and so on.
+
+    Also returns how to name a row in a message, or None if the data was checked before.
+    """
     given = {role: value for role, value in given.items() if value is not None}
     if not (vectors is None or isinstance(vectors, str)):
         vectors = ",".join(map(str, vectors))
     if (known := _known(path)) is not None:
         if known.notes and not given:
-            return known
+            return known, None
         shards, tables = Shards(known.name, []), [Table(known.name, {"array": known.X})]
     else:
         shards = _shards(path, agreement)
-        tables = list(tables_of(path, shards, vectors, header))
+        reader = open_table if _too_large(shards.files) else None
+        tables = list(tables_of(path, shards, vectors, header, reader))
     chosen = _chosen(tables[0], given)
     given = {**shards.companions, **given}
     layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - given.keys())
@@ -91,7 +116,7 @@ def load(
     else:
         reading = _reading(shards, tables, layout, {r: s for r, s in said.items() if s})
         data = Dataset(X, name=shards.name, notes=(*reading, *gap_notes(shards.files)), **fields)
-    return surveyed(data, drop_nonfinite, _row_namer(tables, sizes))
+    return data, _row_namer(tables, sizes)
 
 
 def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how: Any) -> Dataset:
@@ -115,7 +140,8 @@ def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how
         data = replace(data, X=sparse.toarray(), notes=(*data.notes, "The rows were made dense."))
     cast = data.astype(dtype)
     if cast is not data:
-        check_finite(cast.X, f"As {dtype}, {data.name}")
+        cast = replace(cast, known_scan=scan_rows(cast.X))
+        check_finite(cast.scan.faulty, f"As {dtype}, {data.name}")
     return cast
 
 
@@ -130,7 +156,8 @@ def read_blocks(
     if (known := _known(path)) is not None:
         tables: Iterator[Table] = iter([Table(known.name, {"array": known.X})])
     else:
-        tables = tables_of(path, _shards(path, None), vectors, header, rows)
+        pieces = partial(read_pieces, rows=rows)
+        tables = tables_of(path, _shards(path, None), vectors, header, pieces)
     seen = [next(tables)]
     if not any("vectors" in kind_of(column) for column in seen[0].columns.values()):
         seen += tables  # to tell a dimension from a label may take all of its values
@@ -143,6 +170,22 @@ def read_blocks(
         for start in range(0, X.shape[0], rows):
             block = X[start : start + rows]
             yield block.toarray() if is_sparse(block) else block
+
+
+def open_rows(path: str | os.PathLike[str], vectors: str | None = None) -> Any:
+    """The vectors alone, unchecked, and left on disk where their format allows it."""
+    reader = partial(open_table, others=False)
+    tables = list(tables_of(path, find_shards(path), vectors, None, reader))
+    layout = find_layout(tables, vectors, {}, ())
+    if not layout.vectors:
+        raise InputError(f"{tables[0].name} holds no vectors.")
+    return stacked(tables, layout)[0]
+
+
+def _too_large(files: list[File]) -> bool:
+    size = sum(file.path.stat().st_size for file in files if file.is_plain)
+    mapped = len(files) == 1 and files[0].suffix == ".npy"  # costs no memory until it is copied
+    return not fits(size, _LOADED_SHARE) or (size > _MOST_LOADED_BYTES and not mapped)
 
 
 def _known(given: Any) -> Dataset | None:

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, is_sparse
+from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
+from pcabench.data.budget import need_memory
 from pcabench.data.threads import ordered_map
 from pcabench.errors import UnsupportedError
 
@@ -49,6 +50,9 @@ class Block:
         return Block(pick(self.X), start, pick(self.labels), pick(self.weights))
 
 
+Summand: TypeAlias = Callable[[Block], tuple[Array, ...]]
+
+
 class Source(ABC):
     """Rows that can be read any number of times, block by block."""
 
@@ -69,19 +73,21 @@ class Source(ABC):
         out empty blocks.
         """
 
-    def sum(
-        self, function: Callable[[Block], tuple[Array, ...]], rows: int = DEFAULT_BLOCK_ROWS
-    ) -> list[Array]:
-        """One pass: the parts of all non-empty blocks, added in float64 in row order."""
+    def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
+        """One pass: the parts of all non-empty blocks, added in float64 in a fixed order."""
         xp = self.place.xp
         totals: list[Array] = []
-        for parts in self.map(partial(_unless_empty, function), rows):
+        for parts in self.scan(partial(unless_empty, function), rows):
             if not totals:
                 totals = [xp.astype(xp.asarray(part), xp.float64) for part in parts]
             else:
                 for i, part in enumerate(parts):
                     totals[i] += part
         return totals
+
+    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        """`map`, in whatever fixed order of the blocks is quickest to read."""
+        return self.map(function, rows)
 
     def gather(self, rows: int = DEFAULT_BLOCK_ROWS) -> Array:
         """One pass: all rows as one dense array."""
@@ -91,13 +97,13 @@ class Source(ABC):
             if block.X.shape[0]:
                 out[block.start : block.start + block.X.shape[0], :] = block.X
 
-        for _ in map(store, self.map(_itself, rows)) if self.remote else self.map(store, rows):
+        for _ in map(store, self.map(itself, rows)) if self.remote else self.map(store, rows):
             pass
         return out
 
     def whole(self) -> Block:
         """All dense rows, with their labels and weights, in memory. It may take a pass."""
-        blocks = list(self.map(_itself))
+        blocks = list(self.map(itself))
         parts = ([getattr(b, name) for b in blocks] for name in ("X", "labels", "weights"))
         X, labels, weights = (None if p[0] is None else self.place.xp.concat(p) for p in parts)
         return Block(X, 0, labels, weights)
@@ -124,18 +130,20 @@ class Source(ABC):
         """The same rows with these class codes and weights, which are on the source's device."""
         return _Labelled(self, labels, weights)
 
+    def unfolded(self) -> tuple["Source", tuple[Callable[[Array], Array], ...]]:
+        """The source that holds the rows, and the functions that make these of them."""
+        return self, ()
+
     def labels_only(self) -> "Source":
         """A source with these labels and weights, whose rows need not be worth reading."""
         return self
 
 
-def _itself(block: Block) -> Block:
+def itself(block: Block) -> Block:
     return block
 
 
-def _unless_empty(
-    function: Callable[[Block], tuple[Array, ...]], block: Block
-) -> tuple[Array, ...]:
+def unless_empty(function: Summand, block: Block) -> tuple[Array, ...]:
     if not block.X.shape[0]:
         return ()
     with np.errstate(all="ignore"):  # callers find NaN and overflow in the totals
@@ -151,7 +159,9 @@ class ArraySource(Source):
         labels: Array | None = None,
         weights: Array | None = None,
         rows: HostArray | None = None,
+        streamed: bool = False,
     ) -> None:
+        self.streamed = streamed
         self._whole = Block(X, 0, labels, weights)
         self._rows = rows
         self.shape = (X.shape[0] if rows is None else len(rows), X.shape[1])
@@ -186,12 +196,12 @@ class ArraySource(Source):
     def select(self, rows: HostArray) -> "ArraySource":
         whole = self._whole
         chosen = rows if self._rows is None else self._rows[rows]
-        return ArraySource(whole.X, whole.labels, whole.weights, chosen)
+        return ArraySource(whole.X, whole.labels, whole.weights, chosen, self.streamed)
 
     def labelled(self, labels: Array, weights: Array | None = None) -> Source:
         if self._rows is not None:
             return super().labelled(labels, weights)
-        return ArraySource(self._whole.X, labels, weights)
+        return ArraySource(self._whole.X, labels, weights, streamed=self.streamed)
 
 
 class View(Source):
@@ -202,14 +212,24 @@ class View(Source):
         self.shape, self.dtype, self.place = parent.shape, parent.dtype, parent.place
         self.sparse, self.streamed, self.remote = parent.sparse, parent.streamed, parent.remote
 
+    @abstractmethod
+    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
+        """`function` for the parent's blocks."""
+
+    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        return self._parent.map(self._through(function), rows)
+
+    def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
+        return self._parent.sum(self._through(partial(unless_empty, function)), rows)
+
 
 class _Labelled(View):
     def __init__(self, parent: Source, labels: Array, weights: Array | None) -> None:
         super().__init__(parent)
         self._own = Block(self.place.zeros((self.shape[0], 0)), 0, labels, weights)
 
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        return self._parent.map(partial(_on_labelled, function, self._own), rows)
+    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
+        return partial(_on_labelled, function, self._own)
 
     def select(self, rows: HostArray) -> Source:
         own = self._own.take(rows, 0)
@@ -220,9 +240,8 @@ class _Labelled(View):
 
 
 def _on_labelled(function: Callable[[Block], T], own: Block, block: Block) -> T:
-    if not (count := block.X.shape[0]):
-        return function(replace(own.take(slice(0, 0), block.start), X=block.X))
-    span = slice(block.start, block.start + count)
+    count = block.X.shape[0]
+    span = slice(block.start, block.start + count) if count else slice(0, 0)
     return function(replace(own.take(span, block.start), X=block.X))
 
 
@@ -231,8 +250,8 @@ class _Selected(View):
         super().__init__(parent)
         self._rows, self.shape = rows, (len(rows), parent.shape[1])
 
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        return self._parent.map(partial(_on_selection, function, self._rows), rows)
+    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
+        return partial(_on_selection, function, self._rows)
 
 
 def _on_selection(function: Callable[[Block], T], rows: HostArray, block: Block) -> T:
@@ -248,8 +267,8 @@ class Derived(View):
         self._function = function
         self.shape, self.dtype, self.sparse = (parent.shape[0], width), dtype, False
 
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        return self._parent.map(partial(_on_derived, function, self._function), rows)
+    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
+        return partial(_on_derived, function, self._function)
 
     def select(self, rows: HostArray) -> Source:
         return self._parent.select(rows).derive(self._function, self.shape[1], self.dtype)
@@ -262,6 +281,10 @@ class Derived(View):
     def labels_only(self) -> Source:
         return self._parent.labels_only()
 
+    def unfolded(self) -> tuple[Source, tuple[Callable[[Array], Array], ...]]:
+        source, functions = self._parent.unfolded()
+        return source, (*functions, self._function)
+
 
 def _on_derived(
     function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block
@@ -269,5 +292,69 @@ def _on_derived(
     return function(replace(block, X=derive(block.X)))
 
 
+class ScannedSource(Source):
+    """A source that is read in an order of its own, and holds back results for `map`."""
+
+    @abstractmethod
+    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        pass
+
+    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        early: dict[int, tuple[int, T]] = {}
+        due = 0
+        for start, count, result in self.scan(lambda b: (b.start, b.X.shape[0], function(b)), rows):
+            if count:
+                early[start] = count, result
+            while due in early:
+                count, result = early.pop(due)
+                due += count
+                yield result
+
+
+class LazyRows:
+    """A read-only matrix whose rows are read, or computed, only when they are asked for."""
+
+    ndim = 2
+
+    def __init__(self, source: Source, dtype: Any) -> None:
+        self.source, self.shape, self.dtype = source, source.shape, np.dtype(dtype)
+        self.itemsize: int = self.dtype.itemsize
+        self.nbytes = self.shape[0] * self.shape[1] * self.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.shape[0]:,} x {self.shape[1]:,} {self.dtype})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        return np.asarray(self[:], dtype)
+
+    def __getitem__(self, index: Any) -> HostArray:
+        rows, *columns = index if isinstance(index, tuple) else (index,)
+        if isinstance(rows, slice):
+            span = range(len(self))[rows]
+            wanted = np.arange(span.start, span.stop, span.step)
+        else:
+            wanted = np.arange(len(self))[rows]
+        need_memory(wanted.size * self.shape[1] * self.itemsize, f"Holding {wanted.size:,} rows")
+        if wanted.ndim == 1 and (np.diff(wanted) > 0).all():
+            found = to_host(self.source.select(wanted).gather())
+        else:
+            distinct, places = np.unique(wanted, return_inverse=True)
+            found = to_host(self.source.select(distinct).gather())[places]
+        return found[(..., *columns)]
+
+
 def source_of(X: Array | Source) -> Source:
+    if isinstance(X, LazyRows):
+        return X.source
     return X if isinstance(X, Source) else ArraySource(X)
+
+
+def source_bytes(source: Source) -> int:
+    """What its dense rows would take."""
+    xp, dtype = source.place.xp, source.dtype
+    info = xp.finfo if xp.isdtype(dtype, "real floating") else xp.iinfo
+    size = 1 if xp.isdtype(dtype, "bool") else info(dtype).bits // 8
+    return source.shape[0] * source.shape[1] * size

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from pcabench.data.arrays import HostArray, is_sparse
-from pcabench.data.checks import check_classes, odd_rows, row_list
+from pcabench.data.budget import readable_size
+from pcabench.data.checks import check_classes, row_list
 from pcabench.data.dataset import Dataset
-from pcabench.data.duplicates import exact_copies
+from pcabench.data.disk import DiskRows
 from pcabench.data.names import listed
 from pcabench.errors import InputError, NotFiniteError
 
@@ -19,17 +20,15 @@ _RARE_BELOW = 5
 
 def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]) -> Dataset:
     """`data` with the findings among its notes, or an error if it cannot be fitted."""
-    notes, zero = list(data.notes), np.zeros(0, bool)
-    if data.X.shape[1]:
-        faulty, zero = odd_rows(data.X)
-        if len(rows := np.flatnonzero(faulty)):
-            which = f"{len(rows):,} of its {len(faulty):,} rows, counted from 0: "
-            fault = f"{data.name} has missing values, NaN or infinity in {which}"
-            fault += f"{row_list(rows, show_row)}."
-            if not drop_nonfinite or faulty.all():
-                raise NotFiniteError(fault + " --drop-nonfinite drops them." * (not faulty.all()))
-            data = data.take(np.flatnonzero(~faulty))
-            notes.append(f"{fault} They were dropped.")
+    notes, count = list(data.notes), data.X.shape[0]
+    if len(rows := data.scan.faulty):
+        which = f"{len(rows):,} of its {count:,} rows, counted from 0: "
+        fault = f"{data.name} has missing values, NaN or infinity in {which}"
+        fault += f"{row_list(rows, show_row)}."
+        if not drop_nonfinite or len(rows) == count:
+            raise NotFiniteError(fault + " --drop-nonfinite drops them." * (len(rows) < count))
+        data = data.take(np.delete(np.arange(count), rows))
+        notes.append(f"{fault} They were dropped.")
     if data.split is not None and not (data.split == "train").any():
         raise InputError("The split has no training rows. --split none ignores it.")
 
@@ -39,7 +38,7 @@ def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]
         findings = [
             f"{count:,} x {dims:,} {'sparse ' * is_sparse(data.X)}{data.X.dtype}, all finite"
         ]
-        findings.append(_counted(int(zero.sum()), "zero row"))
+        findings.append(_counted(data.scan.zeros, "zero row"))
     findings.append(_counted(_duplicates(data), "duplicate row"))
     warnings = []
     if data.codes is not None and data.classes is not None:
@@ -49,17 +48,18 @@ def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]
         findings.append(f"{count:,} labels in {len(sizes):,} classes of {span} rows")
         warnings = _class_warnings(data.classes, sizes)
     notes += [f"Data check: {', '.join(findings)}.", *warnings]
+    if isinstance(data.X, DiskRows):
+        notes.append(f"The vectors ({readable_size(data.X.nbytes)}) stay on disk.")
     # A file's name may hold bytes that are not text.
-    return replace(data, notes=tuple(n.encode(errors="backslashreplace").decode() for n in notes))
+    said = tuple(note.encode(errors="backslashreplace").decode() for note in notes)
+    return replace(data, notes=said, known_scan=data.scan)
 
 
 def _duplicates(data: Dataset) -> int:
     rows, dims = data.X.shape
-    if is_sparse(data.X):
-        return rows - len(np.unique(data.X @ np.random.default_rng(0).standard_normal(dims)))
     if not dims and data.texts is not None:
         return rows - len(set(data.texts))
-    return int((exact_copies(data.X) != np.arange(rows)).sum())
+    return data.scan.exact_copies
 
 
 def _counted(count: int, noun: str) -> str:

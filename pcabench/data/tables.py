@@ -1,6 +1,6 @@
 """The tables of a data set, one after another, and the matrix of their vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -9,11 +9,12 @@ import scipy.sparse
 
 from pcabench.data.arrays import is_sparse
 from pcabench.data.cells import blocks_of, is_text
+from pcabench.data.disk import DiskRows
 from pcabench.data.layout import Layout, find_column
 from pcabench.data.names import listed
 from pcabench.data.numbers import fits_float32
-from pcabench.data.readers.file import Table
-from pcabench.data.readers.formats import read_pieces, read_table
+from pcabench.data.readers.file import File, Table
+from pcabench.data.readers.formats import read_table
 from pcabench.data.readers.memory import read_memory
 from pcabench.data.shards import Shards, by_split, placed
 from pcabench.data.threads import ordered_map
@@ -21,7 +22,11 @@ from pcabench.errors import InputError
 
 
 def tables_of(
-    given: Any, shards: Shards, vectors: str | None, header: bool | None, rows: int | None = None
+    given: Any,
+    shards: Shards,
+    vectors: str | None,
+    header: bool | None,
+    reader: Callable[[File, bool | None], Iterable[Table]] | None = None,
 ) -> Iterator[Table]:
     """Tables with the same columns, whose rows follow one another."""
 
@@ -29,7 +34,7 @@ def tables_of(
         if not shards.files:
             yield read_memory(given)
         for file in shards.files:
-            for table in read_pieces(file, header, rows) if rows else [read_table(file, header)]:
+            for table in reader(file, header) if reader else [read_table(file, header)]:
                 yield placed(table, file) if len(shards.files) > 1 else table
 
     count = 0
@@ -79,6 +84,8 @@ def stacked(tables: list[Table], layout: Layout, width: int | None = None) -> tu
     sizes = [sum(block.shape[0] for block in part) for part in parts]
     blocks = list(chain.from_iterable(parts))
     dtype = np.result_type(*{block.dtype for block in blocks})
+    if all(isinstance(block, DiskRows) for block in blocks):
+        return DiskRows([part for block in blocks for part in block.parts], dtype), sizes
     if all(table.written or is_text(table.columns[layout.vectors[0]]) for table in tables):
         pieces = [b[at : at + 256] for b in blocks for at in range(0, len(b), 256)]
         dtype = np.dtype(np.float32 if all(ordered_map(fits_float32, pieces)) else np.float64)

@@ -1,6 +1,6 @@
 """Measure one backend's cells in its worker, starting a new worker after a failure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Self, cast
@@ -47,6 +47,12 @@ class CellRunner:
         if self._worker is not None:
             self._worker.close()
         self._worker, self._rows_sent = None, 0
+
+    def pose(self, exam: Exam, judge: Judge) -> None:
+        """Go on to other data, in the same process."""
+        self._exam, self._judge, self._rows_sent = exam, judge, 0
+        if self._worker is not None:
+            self._send(self._worker, "test", exam.test)
 
     def measure(self, cell: Cell) -> Cell:
         """Fill in a blank cell. Whatever the backend does, it comes back with a status."""
@@ -119,10 +125,24 @@ class CellRunner:
             reduce, train = best_together(
                 lambda *pair: sum(timed(*pair).values()), reduce, train, sum(first.values())
             )
+        cell = replace(cell, first_call=first)
+        cell = self._scored(cell, job, worker, reduce, train, reduce_trials, train_trials)
+        return self._sampled(cell, job, worker, reduce, train)
+
+    def _scored(
+        self,
+        cell: Cell,
+        job: Job,
+        worker: Worker,
+        reduce: Choice,
+        train: Choice,
+        reduce_trials: Sequence[Trial] = (),
+        train_trials: Sequence[Trial] = (),
+    ) -> Cell:
+        """With its peak memory and the referee's verdicts, from one untimed pass."""
         answer: Answer = worker.call("inspected_pass", reduce, train)
         cell = replace(
             cell,
-            first_call=first,
             startup_seconds=self._startup,
             host_peak_bytes=answer.host_peak,
             device_peak_bytes=answer.device_peak,
@@ -136,7 +156,10 @@ class CellRunner:
             solve = self._solve(model.solver, train, verdict, train_trials)
             solve = replace(solve, iterations=int(model.iterations))
             cell = replace(cell, classifier=solve, accuracy=accuracy, macro_f1=macro_f1)
+        return cell
 
+    def _sampled(self, cell: Cell, job: Job, worker: Worker, reduce: Choice, train: Choice) -> Cell:
+        """With its timed passes and its status."""
         passes: list[dict[str, float]] = []
         paces: list[float] = []
         while not passes or (  # fewer samples are better than none, so stop short of the limit
@@ -144,10 +167,10 @@ class CellRunner:
             and worker.seconds_left > 2 * sum(passes[-1].values()) + 0.5
         ):
             paces.append(worker.timed("pace", self._settings.threads))
-            passes.append(timed(reduce, train))
-        samples = {stage: tuple(each[stage] for each in passes) for stage in first}
+            passes.append(worker.timed("timed_pass", reduce, train).seconds)
+        samples = {stage: tuple(each[stage] for each in passes) for stage in passes[0]}
         cell = replace(cell, samples=samples, pace=median(paces))
-        if job.labels is not None and not trains:
+        if job.labels is not None and "logistic" not in self._backend.tasks:
             return replace(cell, status="unsupported", detail=str(self._backend.lacks("logistic")))
         misses = _misses(cell)
         return replace(cell, status="missed_target", detail=misses) if misses else cell
@@ -184,7 +207,7 @@ class CellRunner:
             kind=(job.reducer, job.components),
         )
 
-    def _solve(self, solver: str, choice: Choice, verdict: Verdict, trials: list[Trial]) -> Solve:
+    def _solve(self, solver: str, choice: Choice, verdict: Verdict, trials: Sequence[Trial]) -> Solve:
         threads = choice.threads or self._settings.threads
         return Solve(str(solver), dict(choice.options), threads, *verdict, trials=tuple(trials))
 

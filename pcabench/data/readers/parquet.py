@@ -13,14 +13,14 @@ from pcabench.data.cells import is_list
 from pcabench.data.readers.file import File, Table, arrow_columns, named
 from pcabench.data.threads import ordered_map
 
-_VALUES_IN_CACHE = 1 << 19
+VALUES_IN_CACHE = 1 << 19
 # Left to itself, Arrow holds all of a column's bytes before it decodes any.
-_STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
+STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
 
 
 def read_parquet(file: File) -> Table:
     source = _source(file)
-    with pq.ParquetFile(source, **_STREAMING) as opened:
+    with pq.ParquetFile(source, **STREAMING) as opened:
         names = opened.schema_arrow.names
         found = {field.name: _matrix(source, opened, field) for field in opened.schema_arrow}
         matrices = {name: matrix for name, matrix in found.items() if matrix is not None}
@@ -32,7 +32,7 @@ def read_parquet(file: File) -> Table:
 
 def parquet_pieces(file: File, rows: int) -> Iterator[Table]:
     """The file as tables of at most `rows` rows, each read when it is asked for."""
-    with pq.ParquetFile(_source(file), **_STREAMING) as opened:
+    with pq.ParquetFile(_source(file), **STREAMING) as opened:
         start = 0
         for group in range(opened.num_row_groups):
             for batch in opened.iter_batches(rows, [group]):
@@ -59,8 +59,8 @@ def _matrix(source: Any, opened: Any, field: Any) -> HostArray | None:
     starts = np.cumsum([0, *(meta.row_group(n).num_rows for n in range(meta.num_row_groups))])
 
     def fill(group: int) -> bool:
-        at, rows = starts[group], max(1, _VALUES_IN_CACHE // width)
-        with pq.ParquetFile(source, metadata=meta, **_STREAMING) as own:
+        at, rows = starts[group], max(1, VALUES_IN_CACHE // width)
+        with pq.ParquetFile(source, metadata=meta, **STREAMING) as own:
             for batch in own.iter_batches(rows, [group], [field.name], use_threads=False):
                 cells = batch[0]
                 if cells.null_count or (pc.list_value_length(cells).to_numpy() != width).any():

@@ -1,0 +1,105 @@
+"""What one pass over the vectors shows: unusable rows, zero rows and copies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcabench.data.arrays import HOST, Array, HostArray, is_sparse
+from pcabench.data.source import Block, Source, source_of
+
+_PROBES = 8
+# One text embedded in two batches differs in its last digits. Rows count as copies when they
+# differ by less than this share of the spread of the data.
+_SAME = 1e-4
+_ROWS_AT_ONCE = 2**16
+_NO_PAIRS = np.zeros((2, 0), np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    of: Array
+    faulty: HostArray
+    """The rows that hold NaN or infinity. If there are any, copies are not looked for."""
+    zeros: int
+    exact_copies: int
+    copies: HostArray
+    """2 x pairs: a row, and an earlier one that equals it to within rounding."""
+
+
+def scan_rows(X: Array) -> Scan:
+    rows, dims = X.shape
+    if not dims:
+        return Scan(X, _NO_PAIRS[0], 0, 0, _NO_PAIRS)
+    if is_sparse(X):
+        return _scan_sparse(X)
+    source, dtype = source_of(X), HOST.work_dtype(X.dtype)
+    probes = np.random.default_rng(0).standard_normal((dims, _PROBES)).astype(dtype)
+    seen, keys = np.empty((rows, _PROBES), dtype), np.empty(rows, np.uint64)
+    faulty, zero = np.zeros((2, rows), bool)
+
+    def look(block: Block) -> None:
+        own, values = slice(block.start, block.start + len(block.X)), HOST.cast(block.X, dtype)
+        with np.errstate(all="ignore"):
+            first = np.matmul(values, probes, out=seen[own])[:, 0]
+            keys[own] = _hashes(values[:, :: -(-dims // _PROBES)])
+        # A random projection is finite and not zero unless the row is worth a closer look.
+        odd = np.flatnonzero(~np.isfinite(first) | (first == 0))
+        faulty[own][odd] = ~np.isfinite(values[odd]).all(axis=1)
+        zero[own][odd] = ~values[odd].any(axis=1)
+
+    for _ in source.scan(look, max(256, 2**18 // dims)):
+        pass
+    if faulty.any():
+        return Scan(X, np.flatnonzero(faulty), int(zero.sum()), 0, _NO_PAIRS)
+    exact = _exact_copies(source, keys)
+    copies = np.hstack([exact, _near_copies(seen)])
+    return Scan(X, _NO_PAIRS[0], int(zero.sum()), exact.shape[1], copies)
+
+
+def _scan_sparse(X: Array) -> Scan:
+    rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    zeros = X.shape[0] - len(np.unique(rows[X.data != 0]))
+    copies = repeats(X @ np.random.default_rng(0).standard_normal(X.shape[1]))
+    return Scan(X, np.unique(rows[~np.isfinite(X.data)]), zeros, copies.shape[1], copies)
+
+
+def repeats(keys: HostArray) -> HostArray:
+    """2 x pairs: each position whose key came before, and where it first did."""
+    shared = _sharing(keys)
+    _, first, inverse = np.unique(keys[shared], return_index=True, return_inverse=True)
+    pairs = np.stack([shared, shared[first[inverse]]])
+    return pairs[:, pairs[0] != pairs[1]]
+
+
+def _sharing(keys: HostArray) -> HostArray:
+    ordered = np.sort(keys)
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(twice):
+        return _NO_PAIRS[0]
+    return np.flatnonzero(twice[np.searchsorted(twice, keys).clip(max=len(twice) - 1)] == keys)
+
+
+def _hashes(values: HostArray) -> HostArray:
+    words = np.ascontiguousarray(values + 0.0, np.float64).view(np.uint32)  # -0.0 is 0.0
+    return words @ np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+
+
+def _exact_copies(source: Source, keys: HostArray) -> HostArray:
+    """`keys` hash a few columns of every row. Hash all columns of the rows that collide."""
+    if not len(suspects := _sharing(keys)):
+        return _NO_PAIRS
+    whole = source.select(suspects).map(lambda block: _hashes(block.X), 1024)
+    return suspects[repeats(np.concatenate(list(whole)))]
+
+
+def _near_copies(seen: HostArray) -> HostArray:
+    """Bucket the rows by their random projections, and check each against its bucket's first."""
+    with np.errstate(all="ignore"):  # finite rows can have projections that are not
+        spread = float(np.median(np.abs(seen[:: -(-len(seen) // _ROWS_AT_ONCE)] - seen[0])))
+        if not spread > 0:
+            return _NO_PAIRS
+        parts = np.array_split(seen, -(-len(seen) // _ROWS_AT_ONCE))
+        pairs = repeats(np.concatenate([_hashes(np.round(p / (0.02 * spread))) for p in parts]))
+        # The mean square of a difference's projections estimates its squared length.
+        apart = (seen[pairs[0]] - seen[pairs[1]]) / spread
+        return pairs[:, np.mean(apart**2, axis=1) <= _SAME**2]
