@@ -11,7 +11,7 @@ _PROBES = 8
 # One text embedded in two batches differs in its last digits. Rows count as copies when they
 # differ by less than this share of the spread of the data.
 _SAME = 1e-4
-_ROWS_AT_ONCE = 2**16
+_ROWS_AT_ONCE = 2**13
 _NO_PAIRS = np.zeros((2, 0), np.int64)
 
 

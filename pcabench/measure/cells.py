@@ -207,7 +207,9 @@ class CellRunner:
             kind=(job.reducer, job.components),
         )
 
-    def _solve(self, solver: str, choice: Choice, verdict: Verdict, trials: Sequence[Trial]) -> Solve:
+    def _solve(
+        self, solver: str, choice: Choice, verdict: Verdict, trials: Sequence[Trial]
+    ) -> Solve:
         threads = choice.threads or self._settings.threads
         return Solve(str(solver), dict(choice.options), threads, *verdict, trials=tuple(trials))
 
