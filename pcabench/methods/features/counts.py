@@ -74,6 +74,7 @@ class Vocabulary(Encoder):
     def __init__(self, terms: list[str], counter: Any, idf: HostArray | None) -> None:
         self.terms, self.dims = terms, len(terms)
         self._counter, self._idf = counter, idf
+        self.about = "counts of terms" if idf is None else "weighted counts of terms, unit length"
 
     def transform(self, texts: Texts) -> Array:
         from sklearn.preprocessing import normalize

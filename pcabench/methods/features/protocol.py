@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from pathlib import PurePath
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from pcabench.data.arrays import Array, HostArray
+from pcabench.errors import InputError
 
 Texts: TypeAlias = Sequence[str] | HostArray
 State: TypeAlias = Mapping[str, HostArray]
@@ -18,6 +18,8 @@ class Encoder(ABC):
     """Fitted features. A text's row does not depend on the texts that it comes with."""
 
     dims: int
+    about: str
+    """What a row is, in a few words."""
     step = 8192
     """How many texts make a worthwhile call of `transform`."""
 
@@ -28,6 +30,11 @@ class Encoder(ABC):
     @abstractmethod
     def state(self) -> State:
         """Plain arrays: all that was learned, or the fingerprint of what was loaded."""
+
+    @property
+    def nbytes(self) -> int:
+        """Of all that turns a text into a row."""
+        return sum(array.nbytes for array in self.state().values())
 
     def notes(self, texts: Texts) -> list[str]:
         """What the rows of these texts leave out."""
@@ -67,14 +74,23 @@ class Features(ABC):
     @property
     def name(self) -> str:
         """For results, which show no path."""
-        return self._written(self._short_source())
+        return self._written(self._without_path())
 
-    def _short_source(self) -> str:
-        return PurePath(self.source).name
+    def _without_path(self) -> str:
+        return self.source
 
     def _written(self, source: str) -> str:
         settings = ",".join(f"{key}={value}" for key, value in self.settings.items())
         return f"{source}:{settings}" if settings else source
+
+
+def check_same(state: State, encoder: Encoder, features: Features) -> Encoder:
+    """A model or a file of vectors is loaded again, and may have changed since."""
+    if not np.array_equal(state["fingerprint"], encoder.state()["fingerprint"]):
+        raise InputError(
+            f"The files of {features.using} are not those that these features were made with."
+        )
+    return encoder
 
 
 def packed(words: Sequence[str]) -> HostArray:

@@ -7,36 +7,57 @@ from dataclasses import fields
 from pcabench.data.names import listed, quoted
 from pcabench.errors import InputError
 from pcabench.methods.features.counts import Counts
+from pcabench.methods.features.glove import Glove
+from pcabench.methods.features.model import Model
 from pcabench.methods.features.protocol import Features
+from pcabench.methods.features.word2vec import Word2Vec
 
-_KINDS: dict[str, type[Features]] = {"bow": Counts, "tfidf": Counts}
+_KINDS: dict[str, type[Features]] = {
+    "bow": Counts,
+    "tfidf": Counts,
+    "cbow": Word2Vec,
+    "skipgram": Word2Vec,
+    "glove": Glove,
+}
 NAMES = tuple(_KINDS)
 
 _SETTINGS = re.compile(r"(.+?):(\w+=.*)", re.DOTALL)
 
 
 def text_features(using: str | os.PathLike[str] | Features) -> Features:
-    """The features of this name. Settings follow a colon, as in "tfidf:ngrams=2,min_texts=2"."""
+    """The features of this name, "glove:FILE", or else the Hugging Face model or its folder.
+
+    Settings follow a colon, as in "tfidf:ngrams=2,min_texts=2". Nothing is loaded yet.
+    """
     if isinstance(using, Features):
         return using
     source, settings = str(using), ""
-    if match := _SETTINGS.fullmatch(source):
+    if not os.path.exists(source) and (match := _SETTINGS.fullmatch(source)):  # noqa: PTH110
         source, settings = match.groups()
-    if source not in _KINDS:
-        raise InputError(f"There are no features called {quoted(source)}. Use {listed(NAMES)}.")
-    kind = _KINDS[source]
+    name, colon, rest = source.partition(":")
+    name = name.lower().replace("-", "")
+    if name == "glove":
+        source = f"glove:{rest}"
+    elif name in _KINDS and not colon:
+        source = name
+    elif name in _KINDS:
+        raise InputError(f"Settings are written as {name}:KEY=VALUE,KEY=VALUE, not {quoted(rest)}.")
+    elif os.path.isfile(source):  # noqa: PTH113 - Path's raises on a name that is too long
+        name, source = "glove", f"glove:{source}"
+    kind = _KINDS.get(name, Model)
     return kind(source, **_parsed(settings, kind, source))
 
 
 def _parsed(settings: str, kind: type[Features], source: str) -> dict[str, int | str]:
-    types = {field.name: int if field.type is int else str for field in fields(kind)[1:]}
+    whole = {field.name: field.type is int for field in fields(kind)[1:]}
     values: dict[str, int | str] = {}
     for item in re.split(r",\s*(?=\w+=)", settings) if settings else ():
         key, _, value = item.partition("=")
-        if key not in types:
-            known = f"It has {listed(types)}." if types else "It has none."
-            raise InputError(f"{source} has no setting {quoted(key)}. {known}")
-        if types[key] is int and not re.fullmatch(r"[1-9][0-9]{0,8}", value):
+        if key not in whole:
+            raise InputError(
+                f"{source} has no setting {quoted(key)}. It has {listed(whole) or 'none'}."
+            )
+        if whole[key] and not re.fullmatch(r"[1-9][0-9]{0,8}", value):
             raise InputError(f"{key} takes a whole number above 0, not {quoted(value)}.")
-        values[key] = int(value) if types[key] is int else value
+        values[key] = int(value) if whole[key] else value
     return values

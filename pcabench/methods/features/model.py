@@ -1,0 +1,52 @@
+"""A Hugging Face model, by name or folder."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pcabench.errors import InputError
+from pcabench.extras import need
+from pcabench.methods.features import model_folder as files
+from pcabench.methods.features.protocol import Encoder, Features, State, Texts, check_same
+
+
+@dataclass(frozen=True)
+class Model(Features):
+    """Each setting replaces the model's own."""
+
+    pooling: str = ""
+    max_tokens: int = 0
+    prompt: str = ""
+    """Put before each text."""
+
+    learns = False
+
+    def __post_init__(self) -> None:
+        if self.pooling not in ("", *files.POOLINGS):
+            raise InputError(f"pooling must be {', '.join(files.POOLINGS)}, not {self.pooling!r}.")
+
+    def _without_path(self) -> str:
+        local = files.is_folder(self.source) or self.source.startswith(("/", ".", "~"))
+        return Path(self.source).resolve().name if local else self.source
+
+    def fit(self, texts: Texts, seed: int = 0) -> Encoder:
+        for module in ("torch", "transformers"):
+            need(module, "models", f"{self.source}, taken for a Hugging Face model,")
+        from pcabench.methods.features.network import Network
+
+        folder = files.model_folder(self.source)
+        try:
+            recipe = files.read_recipe(folder)
+            recipe = replace(
+                recipe,
+                pooling=(self.pooling,) if self.pooling else recipe.pooling,
+                max_tokens=self.max_tokens or recipe.max_tokens,
+                prompt=self.prompt or recipe.prompt,
+            )
+            return Network(recipe, files.fingerprint(folder))
+        except MemoryError:
+            raise
+        except Exception as error:  # the tokenizer and safetensors libraries raise bare ones
+            raise InputError(f"{self.source} cannot be used: {files.first_line(error)}.") from error
+
+    def restore(self, state: State) -> Encoder:
+        return check_same(state, self.fit([]), self)

@@ -1,0 +1,112 @@
+"""A Hugging Face model's files, and what they say about making one vector of a text."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pcabench.data.names import quoted
+from pcabench.errors import InputError
+from pcabench.extras import need
+
+# Each of these, and nothing else, can change a vector. Code and pickles are never fetched.
+_FILES = (
+    *("config*.json", "modules.json", "sentence_*config.json", "model*.safetensors*"),
+    *("tokenizer*.json", "*tokens*.json", "vocab*", "merges.txt", "bpe.codes", "*.model"),
+)
+_OLD_POOLING = {
+    "cls_token": "cls",
+    "max_tokens": "max",
+    "mean_tokens": "mean",
+    "mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "weightedmean_tokens": "weightedmean",
+    "lasttoken": "lasttoken",
+}
+POOLINGS = tuple(_OLD_POOLING.values())
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What sentence-transformers would do. A plain model has the mean over its tokens."""
+
+    network: Path
+    pooling: tuple[str, ...] = ("mean",)
+    after: tuple[tuple[str, Path], ...] = ()
+    """The "Dense" and "Normalize" steps in order, each with its folder."""
+    max_tokens: int | None = None
+    lower: bool = False
+    prompt: str = ""
+    pools_prompt: bool = True
+
+
+def is_folder(source: str) -> bool:
+    return os.path.isdir(os.path.expanduser(source))  # noqa: PTH111, PTH112 - Path's may raise
+
+
+def model_folder(source: str) -> Path:
+    """`source` if it is a folder, or else the copy of that model in Hugging Face's cache."""
+    if is_folder(source):
+        return Path(source).expanduser()
+    if source.startswith(("/", ".", "~")):
+        raise InputError(f"{source} is not there.")
+    hub = need("huggingface_hub", "models", f"{source}, taken for a Hugging Face model,")
+    patterns = [*_FILES, *(f"[0-9]_*/{name}" for name in _FILES)]
+    try:
+        return Path(hub.snapshot_download(source, allow_patterns=patterns))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{quoted(source)} is not bow, tfidf, cbow, skipgram, glove:FILE or a folder, and "
+            f"Hugging Face gave no model of that name ({first_line(error)})."
+        ) from error
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+
+
+def settings_in(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
+
+
+def read_recipe(folder: Path) -> Recipe:
+    modules = [
+        (module["type"], folder / module["path"]) for module in settings_in(folder / "modules.json")
+    ]
+    if not modules:
+        return Recipe(folder)
+    steps = [
+        (name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name, place)
+        for name, place in modules
+    ]
+    names = [name for name, _ in steps]
+    if names[:2] != ["Transformer", "Pooling"] or not {"Dense", "Normalize"} >= set(names[2:]):
+        raise ValueError(
+            f"its steps are {', '.join(names)}, and pcabench runs only Transformer, Pooling, "
+            "Dense and Normalize"
+        )
+    network = steps[0][1]
+    own = settings_in(min(network.glob("sentence_*config.json"), default=network / "none"))
+    pooling = json.loads((steps[1][1] / "config.json").read_text(encoding="utf-8"))
+    old = [mode for key, mode in _OLD_POOLING.items() if pooling.get(f"pooling_mode_{key}")]
+    modes = pooling.get("pooling_mode") or old or "mean"
+    whole = settings_in(folder / "config_sentence_transformers.json")
+    return Recipe(
+        network,
+        pooling=(modes,) if isinstance(modes, str) else tuple(modes),
+        after=tuple(steps[2:]),
+        max_tokens=own.get("max_seq_length"),
+        lower=bool(own.get("do_lower_case")),
+        prompt=(whole.get("prompts") or {}).get(whole.get("default_prompt_name")) or "",
+        pools_prompt=pooling.get("include_prompt", True),
+    )
+
+
+def fingerprint(folder: Path) -> bytes:
+    digest = hashlib.sha256()
+    for path in sorted({p for n in _FILES for at in ("", "[0-9]_*/") for p in folder.glob(at + n)}):
+        if path.is_file():
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.digest()
