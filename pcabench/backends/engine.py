@@ -4,14 +4,12 @@ from typing import ClassVar
 
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
 from pcabench.data.arrays import Array
-from pcabench.data.budget import fits
+from pcabench.data.budget import KEPT_SHARE, fits
 from pcabench.data.source import Source, source_bytes, source_of
 from pcabench.engine.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
 from pcabench.engine.project import predict, projected
 from pcabench.engine.records import Decomposition, LinearModel
-
-_KEPT_SHARE = 0.6
 
 
 class NumpyBackend(Backend):
@@ -40,9 +38,11 @@ class NumpyBackend(Backend):
 
     def has_room(self, source: Source) -> bool:
         """To hold these rows and still work on them."""
-        return fits(source_bytes(source), _KEPT_SHARE, self.spare_bytes)
+        return fits(source_bytes(source), KEPT_SHARE, self.spare_bytes)
 
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
+        if isinstance(X, Source) and X.streamed and not X.remote and training.variances is None:
+            X = self.keep(X) if self.has_room(X) else X  # it will be read many times
         return fit_logistic(
             source_of(X).labelled(training.labels, training.weights),
             training.classes,

@@ -12,6 +12,7 @@ from typer import Option
 from pcabench.errors import InputError
 
 RESULTS_FOLDER = Path("pcabench-results")
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
@@ -74,7 +75,7 @@ def reads_data(*only: str) -> Callable[[Callable[..., None]], Callable[..., None
     """Put the options of `load`, or `only` these, in place of a command's `reading` parameter."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        names, keyword = only or tuple(_READING), inspect.Parameter.KEYWORD_ONLY
+        names = only or tuple(_READING)
 
         @functools.wraps(command)
         def wrapped(**values: Any) -> None:
@@ -84,14 +85,34 @@ def reads_data(*only: str) -> Callable[[Callable[..., None]], Callable[..., None
         parameters = []
         for own in inspect.signature(command).parameters.values():
             added = [own.replace(name=n, annotation=_READING[n], default=None) for n in names]
-            parameters += [
-                p.replace(kind=keyword) for p in (added if own.name == "reading" else [own])
-            ]
-        wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
-        wrapped.__dict__["__signature__"] = inspect.Signature(parameters)
-        return wrapped
+            parameters += added if own.name == "reading" else [own]
+        return _taking(parameters, wrapped)
 
     return decorate
+
+
+def with_memory(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --memory, and run it within that budget."""
+
+    @functools.wraps(command)
+    def wrapped(memory: str | None, **values: Any) -> None:
+        from pcabench.data.budget import memory_budget
+
+        with memory_budget(memory):
+            command(**values)
+
+    own = inspect.Parameter("memory", _KEYWORD, default=None, annotation=Memory)
+    return _taking([*inspect.signature(command).parameters.values(), own], wrapped)
+
+
+def _taking(
+    parameters: list[inspect.Parameter], command: Callable[..., None]
+) -> Callable[..., None]:
+    command.__annotations__ = {p.name: p.annotation for p in parameters}
+    command.__dict__["__signature__"] = inspect.Signature(
+        [p.replace(kind=_KEYWORD) for p in parameters]
+    )
+    return command
 
 
 def loaded(data: str | None, reading: Reading) -> Any:

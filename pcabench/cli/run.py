@@ -10,6 +10,7 @@ from pcabench.cli import options
 from pcabench.errors import InputError
 
 
+@options.with_memory
 @options.reads_data()
 def run(
     data: Annotated[

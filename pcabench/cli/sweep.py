@@ -13,6 +13,7 @@ from pcabench.errors import InputError
 _NAMES = {"Model": "model.npz", "Figures": "sweep.json", "Report": "report.html"}
 
 
+@options.with_memory
 @options.reads_data()
 def sweep(
     data: Annotated[str, Argument(help=options.DATA_HELP)],

@@ -11,6 +11,8 @@ import psutil
 from pcabench.errors import InputError, OverBudgetError
 
 VARIABLE = "PCABENCH_MEMORY"
+KEPT_SHARE = 0.6
+"""Rows are held if they take at most this share of the memory to spare."""
 _DEFAULT_SHARE = 0.8
 LEAST_BYTES = 500e6
 _NEGLIGIBLE_BYTES = 2**23

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from pcabench.backends.protocol import Problem, Task
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.engine.decompose import DEFAULT_SHORTFALL, check_components
-from pcabench.engine.project import affine, project
+from pcabench.engine.project import affine, projected
 from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
@@ -27,7 +27,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     backend: str
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the components of `X`, which is never changed."""
+        """Find the components of `X`, which is never changed. A path is streamed from disk."""
         tol = inputs.positive("tol", self.tol, or_zero=True)
         X = inputs.checked(self, X, fitting=True, sparse=self._task == "svd")
         k, fraction = self._request(X)
@@ -76,16 +76,14 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def transform(self, X: Any) -> Array:
         """The scores of `X`, as an array in the same place as `X`."""
-        check_is_fitted(self)
+        inputs.need_fitted(self)
         X = inputs.checked(self, X, fitting=False, sparse=self._task == "svd")
-        source = inputs.source_for(self.backend, X)
-        return inputs.beside(
-            X, project(source, self._fitted, whiten=getattr(self, "whiten", False))
-        )
+        source, whiten = inputs.source_for(self.backend, X), getattr(self, "whiten", False)
+        return inputs.delivered(X, projected(source, self._fitted, whiten=whiten))
 
     def inverse_transform(self, X: Any) -> Array:
         """The nearest points to the original rows that these scores can describe."""
-        check_is_fitted(self)
+        inputs.need_fitted(self)
         X = X if inputs.on_gpu(X) else check_array(inputs.host_vector(X), ensure_all_finite=False)
         if X.shape[1] != self.n_components_:
             raise InputError(

@@ -1,15 +1,19 @@
 """Accept an estimator's input without copying it, and find the backend that should take it."""
 
+import os
 from numbers import Real
 from typing import Any
 
 import array_api_compat
-from sklearn.utils.validation import validate_data
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pcabench.backends.protocol import Backend
-from pcabench.backends.registry import ENGINE_BACKENDS, get_backend, usable_backend
+from pcabench.backends.registry import get_backend, usable_backend
 from pcabench.data.arrays import HOST, Array, Place, from_torch, is_sparse, to_host
-from pcabench.data.source import ArraySource
+from pcabench.data.budget import KEPT_SHARE, fits
+from pcabench.data.source import LazyRows, Source, source_bytes, source_of
+from pcabench.engine.project import Mapped
 from pcabench.errors import InputError, NotFiniteError
 
 
@@ -22,6 +26,15 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
 
     It is not scanned for NaN: the engine meets any in its sums, and raises then.
     """
+    if isinstance(X, str | os.PathLike):
+        from pcabench.data.load import open_rows
+
+        X = open_rows(X)
+    if not fitting and _plainly_fits(estimator, X):
+        return X
+    if isinstance(X, LazyRows):
+        validate_data(estimator, X, reset=fitting, skip_check_array=True)
+        return X
     if not on_gpu(X):
         return validate_data(
             estimator,
@@ -37,24 +50,50 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
     return X.tocsr() if is_sparse(X) else X
 
 
+def _plainly_fits(estimator: Any, X: Any) -> bool:
+    """scikit-learn's own check takes longer than the product with a few rows."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype.char in "fd"
+        and X.shape[1:] == (estimator.n_features_in_,)
+        and len(X) > 0
+        and not hasattr(estimator, "feature_names_in_")
+    )
+
+
+def need_fitted(estimator: Any) -> None:
+    if not hasattr(estimator, "backend_"):
+        check_is_fitted(estimator, "backend_")
+
+
 def backend_for(name: str, X: Array) -> tuple[Backend, Array]:
     """The named backend, or for "auto" our engine where `X` is; and `X` on its device."""
     if name == "auto":
-        return get_backend("cupy" if on_gpu(X) else "numpy"), X
+        backend = get_backend("cupy" if on_gpu(X) else "numpy")
+        return backend, X.source if isinstance(X, LazyRows) else X
     backend = usable_backend(name)
-    if name not in ENGINE_BACKENDS:  # not every library notices
-        values = X.data if is_sparse(X) else X
-        xp = Place.of(X).xp
-        if not bool(xp.all(xp.isfinite(values))):
+    placed = backend.admit(X.get() if backend.device == "cpu" and on_gpu(X) else X)
+    if not backend.streams:  # not every library notices
+        xp = Place.of(placed).xp
+        if not bool(xp.all(xp.isfinite(placed.data if is_sparse(placed) else placed))):
             raise NotFiniteError
-    return backend, backend.upload(X.get() if backend.device == "cpu" and on_gpu(X) else X)
+    return backend, placed
 
 
-def source_for(name: str, X: Array) -> ArraySource:
+def source_for(name: str, X: Array) -> Source:
     """Rows to apply a fitted map to: on the GPU if they are there or a GPU backend was named."""
     if name != "auto" and (backend := get_backend(name)).device == "gpu":
-        X = backend.upload(X)
-    return ArraySource(X)
+        X = backend.admit(X)
+    return source_of(X)
+
+
+def delivered(X: Array, rows: Mapped) -> Array:
+    """Where the caller's `X` is. Rows from disk that would not fit in memory stay lazy."""
+    if isinstance(X, LazyRows) and not fits(source_bytes(rows), KEPT_SHARE):
+        return LazyRows(rows, result_dtype(X))
+    if rows.streamed and not rows.place.is_host:  # the device has no room for them
+        return np.concatenate(list(rows.map(lambda block: to_host(block.X))))
+    return beside(X, rows.gather())
 
 
 def beside(X: Array, result: Array) -> Array:

@@ -13,15 +13,15 @@ from sklearn.utils.validation import (
     assert_all_finite,
     check_array,
     check_consistent_length,
-    check_is_fitted,
     column_or_1d,
 )
 
 from pcabench.backends.protocol import Problem, Training
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
+from pcabench.data.source import Source
 from pcabench.engine.logistic.fit import DEFAULT_GAP, MOST_ITERATIONS
-from pcabench.engine.project import affine, class_codes
+from pcabench.engine.project import affine, predict
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
@@ -80,7 +80,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         y = column_or_1d(inputs.host_vector(y), warn=True)
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
-        check_consistent_length(X, y)
+        check_consistent_length(range(X.shape[0]), y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError("Logistic regression needs at least 2 classes, but y has 1 class.")
@@ -128,10 +128,13 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.solver_, self.converged_, self.backend_ = model.solver, model.converged, backend
         return self
 
-    def _logits(self, X: Any) -> Array:
-        check_is_fitted(self)
+    def _source(self, X: Any) -> tuple[Array, Source]:
+        inputs.need_fitted(self)
         X = inputs.checked(self, X, fitting=False, sparse=True)
-        source = inputs.source_for(self.backend, X)
+        return X, inputs.source_for(self.backend, X)
+
+    def _logits(self, X: Any) -> Array:
+        X, source = self._source(X)
         return inputs.beside(X, affine(source, self.coef_, self.intercept_))
 
     def decision_function(self, X: Any) -> Array:
@@ -141,8 +144,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> HostArray:
         """The likeliest label of each row, always as NumPy, since labels may be text."""
-        codes = to_host(class_codes(self._logits(X)))
-        return self.classes_[codes]
+        source = self._source(X)[1]
+        return self.classes_[
+            to_host(predict(source, LinearModel(self.coef_, self.intercept_, 0, "")))
+        ]
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, in the order of `classes_`."""

@@ -66,6 +66,8 @@ def savings(found: Sweep, timings: Timings) -> list[str]:
         f"{words.size(small * found.rows)} instead of {words.size(large * found.rows)} in all."
     ]
     once = f"The projection takes {words.duration(timings.reduce_seconds)} to fit and apply."
+    if timings.rows < found.training_rows:
+        once += f" Times are for a sample of {timings.rows:,} rows, which fits in memory."
     if not timings.train_seconds:
         return [*lines, once]
     fast, slow = (timings.train_seconds[found.row(k).k] for k in (found.k, found.dims))

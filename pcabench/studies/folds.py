@@ -1,17 +1,24 @@
 """One decomposition for a set of training rows, and classifiers on any prefix of it."""
 
+from collections.abc import Container
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from pcabench.backends.protocol import Backend, Problem, Training
-from pcabench.data.arrays import Array, HostArray, to_host
+from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.dataset import Dataset
-from pcabench.data.source import ArraySource
-from pcabench.engine.project import affine, class_codes
+from pcabench.data.shared import sharing_passes
+from pcabench.data.source import Block, Source, source_of
+from pcabench.engine.project import class_codes
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
+from pcabench.studies.scores import Scores
+
+Key: TypeAlias = tuple[int, float]
+"""A component count and a C."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,51 +32,65 @@ class Verdicts:
 
 def class_positions(codes: HostArray) -> tuple[HostArray, HostArray]:
     """The classes that occur, and each row's place among them."""
-    present, labels = np.unique(codes, return_inverse=True)
-    if len(present) < 2:
+    occurs = np.bincount(codes) > 0
+    if np.count_nonzero(occurs) < 2:
         raise InputError("The training rows all have the same label.")
-    return present, labels
+    return np.flatnonzero(occurs).astype(np.int32), (np.cumsum(occurs, dtype=np.int32) - 1)[codes]
 
 
 class Fold:
-    """Components nest, so the rows are projected once and each k is a slice."""
-
     def __init__(
-        self, data: Dataset, training: HostArray, held_out: HostArray, backend: Backend
+        self,
+        data: Dataset,
+        training: HostArray,
+        held_out: HostArray,
+        backend: Backend,
+        most: int | None = None,
     ) -> None:
+        """`most` limits the number of components."""
         self._backend, self.training, self.held_out = backend, training, held_out
-        X = backend.upload(data.X[training])
+        X = backend.admit(data.X, training)
         # Centring leaves n rows with n - 1 directions, and those few describe them completely.
-        width = min(len(training) - 1, X.shape[1])
+        width = min(len(training) - 1, X.shape[1], most or X.shape[1])
         self._options = backend.accurate(Problem("pca", len(training), X.shape[1], width))
         self.fitted = backend.fit_pca(X, width, self._options)
         if self.fitted.rank == 0:
             raise InputError("The training vectors are all the same.")
-        self._models: dict[tuple[int, float], LinearModel] = {}
+        self._models: dict[Key, LinearModel] = {}
+        self._verdicts: dict[Key, Verdicts] = {}
+        self._accuracies: dict[Key, float] = {}
+        held_width = 0
         if data.codes is not None:
             self.present, self.labels = class_positions(data.codes[training])
             self._placed_labels = backend.place.put(self.labels)
             self._truth = data.codes[held_out]
-            self.scores: Array = backend.project(X, self.fitted, self._options)
+            self.scores = Scores(backend, X, self.fitted, self._options)
+            held_width = self.scores.width
+        del X
         if len(held_out):
-            held = data.X[held_out]
-            self._held_scores = self.project(held)
+            held = backend.admit(data.X, held_out)
+            self._held_scores = Scores(backend, held, self.fitted, self._options, held_width or 1)
             self.squared_errors = self._squared_errors(held)
 
     @property
     def converged(self) -> bool:
         return self.fitted.converged and all(model.converged for model in self._models.values())
 
-    def project(self, X: HostArray) -> Array:
-        return self._backend.project(self._backend.upload(X), self.fitted, self._options)
+    def release(self) -> None:
+        """Free the scores. What was found from them stays."""
+        for name in ("scores", "_held_scores"):
+            self.__dict__.pop(name, None)
 
-    def _squared_errors(self, held: HostArray) -> HostArray:
+    def project(self, X: Array, rows: HostArray) -> Scores:
+        """Other rows, to `predict` once or twice."""
+        return Scores(self._backend, self._backend.admit(X, rows), self.fitted, self._options, 1)
+
+    def _squared_errors(self, held: Array) -> HostArray:
         """Of the held-out rows' reconstruction from 0, 1, 2, ... components."""
-        scores = to_host(self._held_scores)
-        along = np.einsum("ij,ij->j", scores, scores, dtype=np.float64)
-        unspanned = 0.0
+        along, unspanned = self._held_scores.squares(), 0.0
         if len(along) < held.shape[1]:
-            unspanned = np.sum(np.square(held - self.fitted.mean, dtype=np.float64)) - along.sum()
+            [total] = source_of(held).sum(partial(_squared_distances, self.fitted.mean), 1024)
+            unspanned = float(total) - along.sum()
         # Adding up what is left out cancels no digits, as subtracting what is kept would.
         return np.cumsum([max(unspanned, 0.0), *along[::-1]])[::-1]
 
@@ -77,54 +98,101 @@ class Fold:
         """Trained on the first `k` scores, less any that hold only rounding error."""
         k = min(k, self.fitted.rank)
         if (k, C) not in self._models:
-            usable = [key for key in self._models if key[0] <= k and key[1] <= C]
-            nearest = min(usable, key=lambda key: (k / key[0] * C / key[1], key), default=None)
-            self._models[k, C] = self._train(k, C, self._models[nearest] if nearest else None)
+            self._models[k, C] = self._train(k, C, self._nearest(k, C))
         return self._models[k, C]
 
+    def _nearest(self, k: int, C: float) -> LinearModel | None:
+        usable = [key for key in self._models if key[0] <= k and key[1] <= C]
+        nearest = min(usable, key=lambda key: (k / key[0] * C / key[1], key), default=None)
+        return self._models[nearest] if nearest else None
+
     def train_in_turn(self, counts: list[int], C: float) -> None:
-        """Start each of these ascending counts from the one before, whatever other threads do."""
+        """Start each of these ascending counts from the one before, whatever other threads do.
+
+        Those whose scores are not held are left to `train_together`.
+        """
         model = None
         for k in dict.fromkeys(min(k, self.fitted.rank) for k in counts):
-            model = self._models[k, C] = self._train(k, C, model)
+            if k <= self.scores.width:
+                model = self._models[k, C] = self._train(k, C, model)
 
-    def _train(self, k: int, C: float, start: LinearModel | None) -> LinearModel:
+    def train_together(self, wanted: dict[int, list[float]]) -> None:
+        """Train each count whose scores are not held at its values of C, sharing every pass."""
+        wanted = {min(k, self.fitted.rank): sorted(penalties) for k, penalties in wanted.items()}
+        starts = {k: self._nearest(k, wanted[k][0]) for k in wanted if k > self.scores.width}
+
+        def chain(k: int, rows: Source) -> None:
+            model = starts[k]
+            for C in (C for C in wanted[k] if (k, C) not in self._models):
+                model = self._models[k, C] = self._train(k, C, model, rows)
+
+        if (rows := self.scores.rows) is not None and starts and not rows.remote:
+            sharing_passes(rows, [partial(chain, k) for k in starts])
+
+    def _train(
+        self, k: int, C: float, start: LinearModel | None, rows: Source | None = None
+    ) -> LinearModel:
         backend, classes = self._backend, len(self.present)
         training = Training(self._placed_labels, classes, C, None, start, self.fitted.variances[:k])
         options = backend.accurate(Problem("logistic", len(self.labels), k, classes))
-        X = self.scores[:, :k]
-        if 2 * k < self.scores.shape[1]:  # a narrow slice of long rows is slow to read
-            X = backend.place.xp.asarray(X, copy=True)
-        return backend.fit_logistic(X, training, options)
+        return backend.fit_logistic(self.scores.first(k, rows), training, options)
 
-    def _logits(self, scores: Array, model: LinearModel) -> Array:
-        return affine(ArraySource(scores[:, : model.coef.shape[1]]), model.coef, model.intercept)
+    def _due(self, k: int, C: float, scores: Scores, done: Container[Key]) -> list[Key]:
+        """This model if it is not `done`, and where that takes a pass, all others that would."""
+        self.model(k, C)
+        if (key := (min(k, self.fitted.rank), C)) in done:
+            return []
+        if key[0] <= scores.width:
+            return [key]
+        return sorted(key for key in self._models if key[0] > scores.width and key not in done)
 
     def verdicts(self, k: int, C: float) -> Verdicts:
-        logits = to_host(self._logits(self._held_scores, self.model(k, C)))
-        if logits.shape[1] == 1:
-            logits = np.hstack([np.zeros_like(logits), logits])
-        best = logits.argmax(axis=1)
-        logits = logits - logits[np.arange(len(best)), best, None]
-        own = np.searchsorted(self.present, self._truth).clip(max=len(self.present) - 1)
-        losses = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(own)), own]
-        known = self.present[own] == self._truth
-        return Verdicts(self.present[best], float(losses[known].sum(dtype=np.float64)))
+        if keys := self._due(k, C, self._held_scores, self._verdicts):
+            judge = partial(_verdicts, self.present, self._truth)
+            found = self._held_scores.judge([self._models[key] for key in keys], judge)
+            for key, parts in zip(keys, found, strict=True):
+                said = np.concatenate([part.predictions for part in parts])
+                self._verdicts[key] = Verdicts(said, sum(part.log_loss for part in parts))
+        return self._verdicts[min(k, self.fitted.rank), C]
 
-    def predict(self, scores: Array, k: int, C: float) -> HostArray:
-        return self.present[to_host(class_codes(self._logits(scores, self.model(k, C))))]
+    def predict(self, scores: Scores, k: int, C: float) -> HostArray:
+        [parts] = scores.judge([self.model(k, C)], lambda logits, _: class_codes(logits))
+        return self.present[np.concatenate(parts)]
 
     def training_accuracy(self, k: int, C: float) -> float:
-        return float(np.mean(self.predict(self.scores, k, C) == self.present[self.labels]))
+        if keys := self._due(k, C, self.scores, self._accuracies):
+            models = [self._models[key] for key in keys]
+            found = self.scores.judge(models, partial(_right, self.labels))
+            for key, counts in zip(keys, found, strict=True):
+                self._accuracies[key] = sum(counts) / len(self.labels)
+        return self._accuracies[min(k, self.fitted.rank), C]
 
     def informative_axes(self) -> HostArray:
         """Which axes, each by itself, separate the training classes far beyond chance."""
-        rank, classes, rows = self.fitted.rank, len(self.present), len(self.labels)
-        members = csr_array(
-            (np.ones(rows, np.float32), (self.labels, np.arange(rows))), (classes, rows)
-        )
-        sums = members @ to_host(self.scores)
+        rank, classes = self.fitted.rank, len(self.present)
+        sums = self.scores.class_sums(self._placed_labels, classes)
         between = np.sum(sums[:, :rank] ** 2 / np.bincount(self.labels)[:, None], axis=0)
         # Without a link this is chi-squared with classes - 1 degrees of freedom.
         chance = classes - 1 + 8 * np.sqrt(2 * (classes - 1)) + 12
         return between / self.fitted.variances[:rank] > chance
+
+
+def _squared_distances(mean: Array, block: Block) -> tuple[Array]:
+    place = Place.of(block.X)
+    xp = place.xp
+    return (xp.sum(xp.square(xp.astype(block.X, xp.float64) - place.put(mean, xp.float64))),)
+
+
+def _right(labels: HostArray, logits: HostArray, start: int) -> int:
+    return int(np.count_nonzero(class_codes(logits) == labels[start : start + len(logits)]))
+
+
+def _verdicts(present: HostArray, truth: HostArray, logits: HostArray, start: int) -> Verdicts:
+    truth = truth[start : start + len(logits)]
+    if logits.shape[1] == 1:
+        logits = np.hstack([np.zeros_like(logits), logits])
+    best = logits.argmax(axis=1)
+    logits = logits - logits[np.arange(len(best)), best, None]
+    own = np.searchsorted(present, truth).clip(max=len(present) - 1)
+    losses = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(own)), own]
+    return Verdicts(present[best], float(losses[present[own] == truth].sum(dtype=np.float64)))

@@ -5,7 +5,7 @@ Centring changes cosines, whatever the width, so the rows are reduced by truncat
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import Array, HostArray
 from pcabench.data.source import ArraySource, Block
 from pcabench.engine.project import project
 from pcabench.engine.records import Decomposition
@@ -25,9 +25,7 @@ def sampled(rows: HostArray, most: int, rng: np.random.Generator) -> HostArray:
 class NeighbourSearch:
     """Held-out rows look for their neighbours among each other and among `others`."""
 
-    def __init__(
-        self, X: HostArray, queries: HostArray, others: HostArray, svd: Decomposition
-    ) -> None:
+    def __init__(self, X: Array, queries: HostArray, others: HostArray, svd: Decomposition) -> None:
         self.queries, self.searched = queries, len(queries) + len(others)
         self._count = min(NEIGHBOURS, self.searched - 1)
         both = X[np.concatenate([queries, others])]

@@ -138,6 +138,8 @@ def sweep(
     say("Fitting the chosen model")
     final = validation.folds[0]
     if not splits.own_validation:
+        for fold in validation.folds:
+            fold.release()
         final = Fold(data, splits.development, splits.development[:0], fitter)
     fitted, model, test = evidence.finish(final, k, splits.test)
     if not (final.converged and all(fold.converged for fold in validation.folds)):

@@ -87,10 +87,11 @@ class ByClassifier:
         """The models on the final training rows, and their one look at the test rows."""
         dims, codes = self._data.X.shape[1], self._data.codes
         assert codes is not None
+        final.train_together({n: [self.C(n)] for n in (k, dims if len(test) else k)})
         model = final.model(k, self.C(k))
         if not len(test):
             return final.fitted, model, None
-        scores = final.project(self._data.X[test])
+        scores = final.project(self._data.X, test)
         said = {n: final.predict(scores, n, self.C(n)) for n in (k, dims)}
         said[0] = np.full(len(test), final.present[np.bincount(final.labels).argmax()])
         scored = {n: self._test_scores(n, codes[test], answers) for n, answers in said.items()}

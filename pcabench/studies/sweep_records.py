@@ -67,7 +67,7 @@ class TextLengths:
 
 @dataclass(frozen=True)
 class Timings:
-    """Fits from nothing, each timed by itself, on the rows of the saved model."""
+    """Fits from nothing, each timed by itself, on the saved model's rows or a sample."""
 
     rows: int
     hardware: str

@@ -4,9 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
+import numpy as np
+
 from pcabench.backends.protocol import Backend, Problem, Task, Training
 from pcabench.data.arrays import Array, HostArray
+from pcabench.data.budget import spare_bytes
 from pcabench.data.dataset import Dataset
+from pcabench.data.source import Source
+from pcabench.data.splits import nested_order
 from pcabench.measure.clock import Clock, settle
 from pcabench.measure.machine import describe_machine
 from pcabench.studies.folds import class_positions
@@ -14,10 +19,13 @@ from pcabench.studies.sweep_records import Sweep, Timings
 
 # A fit is repeated, up to this many times, while the samples so far took less than this.
 _SAMPLES, _SECONDS = 5, 0.15
+# The rows, their scores, a slice of those, and room to work.
+_BYTES_A_VALUE = 16
 
 
 def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Sweep) -> Timings:
-    X, dims = backend.upload(data.X[rows]), found.dims
+    dims, rows = found.dims, _held_rows(data, rows, found)
+    X = backend.upload(data.X[rows])
 
     def reduce(task: Task, k: int) -> Array:
         options = backend.accurate(Problem(task, len(rows), dims, k))
@@ -32,13 +40,29 @@ def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Swe
         placed, reduced = backend.place.put(labels), [row.k for row in found.table[:-1]]
         scores = reduce("pca", reduced[-1]) if reduced else X
         for row in found.table:
-            own = backend.place.xp.asarray(scores[:, : row.k], copy=True) if row.k in reduced else X
+            own = _leading(backend, scores, row.k) if row.k in reduced else X
             options = backend.accurate(Problem("logistic", len(rows), own.shape[1], len(present)))
             training = Training(placed, len(present), row.C or 1.0)
             seconds[row.k] = _seconds(
                 backend, partial(backend.fit_logistic, own, training, options)
             )
     return Timings(len(rows), backend.card() or describe_machine().cpu, seconds, reducing)
+
+
+def _held_rows(data: Dataset, rows: HostArray, found: Sweep) -> HostArray:
+    """All, or a stratified sample of a round number if there are too many to hold."""
+    room = spare_bytes() // (_BYTES_A_VALUE * found.dims)
+    most = max(room - room % 10 ** (len(str(room)) - 1), 2 * found.dims, 10 * (found.classes or 1))
+    if len(rows) <= max(room, most):
+        return rows
+    strata = np.zeros(len(rows), int) if data.codes is None else data.codes[rows]
+    return np.sort(rows[nested_order(strata, np.random.default_rng(found.seed))[:most]])
+
+
+def _leading(backend: Backend, scores: Array, k: int) -> Array:
+    if isinstance(scores, Source):
+        return backend.keep(scores.derive(lambda X: X[:, :k], k, scores.dtype))
+    return backend.place.xp.asarray(scores[:, :k], copy=True)
 
 
 def _seconds(backend: Backend, work: Callable[[], object]) -> float:

@@ -1,5 +1,6 @@
 """Scores on validation rows, pooled over the folds."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -9,6 +10,7 @@ import numpy as np
 
 from pcabench.backends.protocol import Backend
 from pcabench.data.arrays import HostArray
+from pcabench.data.budget import fits
 from pcabench.data.dataset import Dataset
 from pcabench.data.splits import CROSS_VALIDATE_BELOW, Splits
 from pcabench.data.threads import ordered_map
@@ -22,6 +24,7 @@ Metric = Literal["accuracy", "macro_f1"]
 # Classes count as imbalanced when their effective number is below this share of the real one,
 # as it is for two classes from about 71 : 29 on.
 _BALANCED = 0.85
+_FOLD_BYTES_A_VALUE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +39,17 @@ class Scored:
 
 class Validation:
     def __init__(
-        self, data: Dataset, splits: Splits, backend: Backend, metric: Metric | None = None
+        self,
+        data: Dataset,
+        splits: Splits,
+        backend: Backend,
+        metric: Metric | None = None,
+        make_fold: Callable[[Dataset, HostArray, HostArray, Backend], Fold] = Fold,
     ) -> None:
-        self._threaded = backend.name == "numpy"
-        self.folds = self.each(lambda rows: Fold(data, *rows, backend), splits.folds)
+        # Folds that share a tight budget must see what the earlier ones took of it.
+        roomy = fits(_FOLD_BYTES_A_VALUE * len(splits.folds) * math.prod(data.X.shape), 1)
+        self._threaded = backend.name == "numpy" and roomy
+        self.folds = self.each(lambda rows: make_fold(data, *rows, backend), splits.folds)
         self.rows = np.concatenate([fold.held_out for fold in self.folds])
         self.rank = min(fold.fitted.rank for fold in self.folds)
         self._dims = data.X.shape[1]
@@ -65,6 +75,8 @@ class Validation:
         alone = len(self.folds[0].training) > CROSS_VALIDATE_BELOW * 0.8
         for some in [[chain] for chain in chains] if alone else [chains]:
             self.each(lambda chain: chain[1].train_in_turn(counts, chain[0]), some)
+        for fold in self.folds:
+            fold.train_together(dict.fromkeys(counts, penalties))
 
     def squared_errors(self) -> HostArray:
         """Over all validation rows, with 0 to `width` components."""

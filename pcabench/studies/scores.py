@@ -1,0 +1,107 @@
+"""PCA scores of some rows: held as far as memory allows, and computed on each pass beyond that."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from pcabench.backends.protocol import Backend, Options
+from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.data.source import Block, Source, source_bytes, source_of
+from pcabench.engine.project import Mapped, projected
+from pcabench.engine.records import Decomposition, LinearModel
+
+T = TypeVar("T")
+
+# Of the memory to spare. A narrow slice is copied, and the solver needs room too.
+_HELD_SHARE = 0.4
+_VALUES_A_BLOCK = 2**21
+
+
+class Scores:
+    """Components nest, so the rows are projected once and each k is a slice."""
+
+    def __init__(
+        self, backend: Backend, X: Array, fitted: Decomposition, options: Options, most: int = 0
+    ) -> None:
+        """`X` is on the backend's device. If not all scores fit, `most` are worth holding."""
+        self.fitted, self.width = fitted, len(fitted.axes)
+        self.rows: Source | None = None
+        if not backend.streams:
+            self._held = backend.project(X, fitted, options)
+            return
+        source = source_of(X)
+        every = projected(source, fitted)
+        if (share := _HELD_SHARE * backend.spare_bytes() / source_bytes(every)) < 1:
+            self.rows, self.width = source, int(share * self.width)
+            self.width = min(self.width, most or self.width)
+            every = projected(source, fitted.head(max(self.width, 1)))
+        self._held = backend.keep(every) if self.width else None
+
+    def first(self, k: int, rows: Source | None = None) -> Array:
+        """An array or a source. `rows` stands in for the rows, if `k` is beyond what is held."""
+        held = self._held
+        if k > self.width:
+            assert self.rows is not None
+            return projected(rows or self.rows, self.fitted.head(k))
+        if isinstance(held, Source):
+            return held.derive(partial(_first, k), k, held.dtype)
+        if 2 * k < self.width:  # a narrow slice of long rows is slow to read
+            return Place.of(held).xp.asarray(held[:, :k], copy=True)
+        return held[:, :k]
+
+    def squares(self) -> HostArray:
+        """Each score's sum of squares."""
+        return to_host(source_of(self.first(len(self.fitted.axes))).sum(_squares)[0])
+
+    def class_sums(self, labels: Array, classes: int) -> HostArray:
+        """Classes x components."""
+        scores, rows = self.first(len(self.fitted.axes)), max(64, _VALUES_A_BLOCK // classes)
+        if not isinstance(scores, Mapped):
+            part = partial(_class_sums, classes)
+            return to_host(source_of(scores).labelled(labels).sum(part, min(rows, 4096))[0])
+        moved = scores.rows.derive(scores.frame.enter, scores.rows.shape[1], scores.dtype)
+        sums, sizes = map(to_host, moved.labelled(labels).sum(partial(_class_sums, classes), rows))
+        return sums @ to_host(scores.transposed) + sizes[:, None] * to_host(scores.offset)
+
+    def judge(
+        self, models: list[LinearModel], function: Callable[[HostArray, int], T]
+    ) -> list[list[T]]:
+        """For each model, `function` of each block's logits and first row. It takes one pass."""
+        k = max(model.coef.shape[1] for model in models)
+        coef = np.vstack([np.pad(m.coef, [(0, 0), (0, k - m.coef.shape[1])]) for m in models])
+        intercept = np.concatenate([model.intercept for model in models])
+        if k > self.width:  # the rows go straight to their logits
+            scores, matrix = self.first(k), coef @ self.fitted.axes[:k].astype(np.float64)
+            origin = None if scores.frame.shift is None else to_host(scores.frame.shift)
+            offset = intercept - (0 if self.fitted.mean is None else matrix @ self.fitted.mean)
+            logits = Mapped(scores.rows, matrix, offset, origin)
+        else:
+            held = self.first(k) if isinstance(self._held, Source) else self._held[:, :k]
+            logits = Mapped(source_of(held), coef, intercept)
+        rows = max(256, _VALUES_A_BLOCK // max(len(coef), logits.rows.shape[1]))
+        blocks = logits.map(partial(_judged, function, len(models)), rows)
+        return [list(own) for own in zip(*filter(None, blocks), strict=True)]
+
+
+def _first(k: int, X: Array) -> Array:
+    return X[:, :k]
+
+
+def _squares(block: Block) -> tuple[Array]:
+    xp = Place.of(block.X).xp
+    return (xp.sum(xp.square(xp.astype(block.X, xp.float64)), axis=0),)
+
+
+def _class_sums(classes: int, block: Block) -> tuple[Array, Array]:
+    place = Place.of(block.X)
+    member = place.xp.arange(classes, device=place.device)[:, None] == block.labels
+    member = place.xp.astype(member, block.X.dtype)
+    return member @ block.X, place.xp.sum(member, axis=1)
+
+
+def _judged(function: Callable[[HostArray, int], T], models: int, block: Block) -> list[T]:
+    if not block.X.shape[0]:
+        return []
+    return [function(own, block.start) for own in np.split(to_host(block.X), models, axis=1)]
