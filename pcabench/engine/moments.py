@@ -11,7 +11,8 @@ from typing import Any
 
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import Block, Source
-from pcabench.engine.kernels import column_squares, combine_rows, scatter
+from pcabench.engine.kernels import column_squares, scatter
+from pcabench.engine.thin import combine_rows
 from pcabench.errors import NotFiniteError
 
 _PILOT_ROWS = 256
