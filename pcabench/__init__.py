@@ -22,6 +22,7 @@ _HOMES = {
     "pick": "studies.pick",
     "embed": "studies.embed",
     "alternatives": "studies.alternatives",
+    "alternatives_html": "report.alternatives_page",
     "inspect": "studies.inspect",
     "memory_budget": "data.budget",
     "compare": "studies.compare",
