@@ -12,6 +12,7 @@ from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.checks import checked_dtype
 from pcabench.data.disk import DiskRows
 from pcabench.data.scan import Scan, scan_rows
+from pcabench.data.text_step import TextStep
 from pcabench.data.threads import ordered_map
 
 _HASHED_ROWS = 4096
@@ -48,6 +49,8 @@ class Dataset:
     recipe: dict[str, int | str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What was taken from the files, and what the data check found."""
+    text_step: TextStep | None = None
+    """How `embed` made the rows."""
     known_scan: Scan | None = field(default=None, repr=False)
 
     @cached_property

@@ -46,9 +46,10 @@ def find_layout(
     """`chosen` holds the columns that the user named, and `sought` the roles still to fill."""
     first = tables[0]
     kinds = {name: kind_of(c) for name, c in first.columns.items() if name not in chosen.values()}
-    dims = (
-        _found_vectors(tables, kinds) if vectors is None else _named_vectors(first, vectors, kinds)
-    )
+    if vectors is None:
+        dims = _found_vectors(tables, kinds)
+    else:
+        dims = [] if vectors == "none" else _named_vectors(first, vectors, kinds)
     taken = set(dims)
     rest = {name: kind for name, kind in kinds.items() if name not in taken}
     roles = chosen | find_roles(tables, rest, sought, bool(dims))

@@ -18,6 +18,7 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.layout import Layout, find_column, find_layout
 from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.names import listed, quoted
+from pcabench.data.readers.embedded import shared_step
 from pcabench.data.readers.file import File, Table
 from pcabench.data.readers.formats import read_pieces
 from pcabench.data.readers.lazy import open_table
@@ -55,7 +56,7 @@ def load(
 
     `labels`, `split`, `groups` and `texts` are each a column, a file, "file:column", a sequence,
     or "none". `vectors` is a column or array, a pattern such as "dim_*", a range such as
-    "1:768", or a list of columns. What is left out is found, where there is only one plain reading.
+    "1:768", a list of columns, or "none". What is left out is found, if it has one plain reading.
     `header` says whether a CSV file has one, and `agreement` chooses a file of Financial
     PhraseBank. Rows with NaN or infinity are an error unless `drop_nonfinite` is set.
 
@@ -112,11 +113,24 @@ def unchecked(
                 f"for the {role} in {said[role]}."
             )
     if known is not None:  # with other labels, a recipe no longer describes the data
+        before: Any = known.split
         data = replace(known, recipe={} if given else known.recipe, notes=(), **fields)
+        _check_split(data, "split" in fields and not np.array_equal(fields["split"], before))
     else:
         reading = _reading(shards, tables, layout, {r: s for r, s in said.items() if s})
         data = Dataset(X, name=shards.name, notes=(*reading, *gap_notes(shards.files)), **fields)
+        data = replace(data, text_step=shared_step(shards.files) if layout.vectors else None)
+        _check_split(data, layout.roles.get("split") != "split")
     return data, _row_namer(tables, sizes)
+
+
+def _check_split(data: Dataset, replaced: bool) -> None:
+    if replaced and data.text_step is not None and data.text_step.fitted:
+        raise InputError(
+            f"The features in {data.name} learned from the training rows of its own split, so "
+            f"another split would score them on texts that they have seen. Add --using "
+            f"{data.text_step.name} to fit them afresh."
+        )
 
 
 def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how: Any) -> Dataset:
@@ -125,8 +139,8 @@ def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how
     rows, dims = data.X.shape
     if not dims:
         raise InputError(
-            f"{data.name} holds texts but no vectors. Embed the texts, then give the vectors "
-            f"with --labels {data.name}."
+            f"{data.name} holds texts but no vectors. Name features with --using, such as "
+            "--using tfidf."
         )
     if is_sparse(data.X):
         sparse: Any = data.X.astype(dtype or data.X.dtype) if dtype != "float16" else data.X

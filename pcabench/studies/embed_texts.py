@@ -1,6 +1,5 @@
 """Texts as the input of a study, and the rows that features may learn from."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -16,14 +15,17 @@ from pcabench.methods.features.word_means import words_of
 
 def load_texts(data: Any, labels: Any = None, **reading: Any) -> Dataset:
     """`load`, for texts: any vectors beside them are left out. `data` may be a list of strings."""
-    plain = not isinstance(data, str | os.PathLike | Dataset) and not hasattr(data, "keys")
-    listed = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
-    if listed and (plain or hasattr(data, "ndim")):
-        data = {"text": data}
-    found = load(data, labels, **reading)
+    if isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1:
+        data = {"text": data} if any(isinstance(cell, str) for cell in data) else data
+    if isinstance(data, Dataset) and data.text_step is not None:
+        data = replace(data, text_step=None)  # or it would hold on to its split
+    found = load(data, labels, **{**reading, "vectors": "none"})
     if found.texts is None:
         raise InputError(f"{found.name} has no texts. Name their column or file with --texts.")
-    return replace(found, X=np.empty((len(found.texts), 0), np.float32), recipe={})
+    if not found.X.shape[1]:
+        return found
+    no_vectors = np.empty((len(found.texts), 0), np.float32)
+    return load(replace(found, X=no_vectors, recipe={}, notes=()))
 
 
 def text_splits(data: Dataset, seed: int) -> Splits:

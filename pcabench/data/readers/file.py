@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from charset_normalizer import from_bytes
 
 from pcabench.data.arrays import HostArray
+from pcabench.data.readers.sparse import holds_sparse_rows, sparse_rows
 from pcabench.errors import InputError
 
 Column: TypeAlias = Any
@@ -122,6 +123,9 @@ def named(pairs: Iterable[tuple[object, Column]]) -> dict[str, Column]:
                 column = pa.chunked_array(chunks, column.type.storage_type)
             if _holds_one_record(column):  # as an API answers a request for one text
                 column = pc.list_flatten(column)
+            if holds_sparse_rows(column):
+                columns[name] = sparse_rows(column)
+                continue
             if pa.types.is_struct(column.type):
                 fields = [f"{name}.{field.name}" for field in column.type]
                 columns |= named(zip(fields, column.flatten(), strict=True))

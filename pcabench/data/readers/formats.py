@@ -14,6 +14,7 @@ from pcabench.data.readers.delimited import read_delimited
 from pcabench.data.readers.file import File, Table, first_lines
 from pcabench.data.readers.hdf5 import read_hdf5
 from pcabench.data.readers.json import JSON_START, read_json
+from pcabench.data.readers.lines import is_prose, read_lines
 from pcabench.data.readers.npy import read_npy, read_npz
 from pcabench.data.readers.parquet import parquet_pieces, read_parquet
 from pcabench.data.readers.phrasebank import is_phrasebank, read_phrasebank
@@ -36,7 +37,8 @@ BINARY: dict[str, Reader] = {
     **dict.fromkeys(BIN_TYPES, read_bin),
 }
 _JSON = (".json", ".jsonl", ".ndjson")
-TEXT = (".csv", ".tsv", ".txt", ".vec", ".out", *_JSON)
+_TABULAR = (".csv", ".tsv")
+TEXT = (*_TABULAR, ".txt", ".vec", ".out", *_JSON)
 _SIGNATURES: dict[bytes, Reader] = {
     b"\x93NUMPY": read_npy,
     b"PAR1": read_parquet,
@@ -59,7 +61,11 @@ def read_table(file: File, header: bool | None = None) -> Table:
             return read_json(file, data)
         if form == "phrasebank":
             return read_phrasebank(file, data)
-        return read_words(file, data) if form == "words" else read_delimited(file, data, header)
+        if form == "words":
+            return read_words(file, data)
+        if file.suffix not in _TABULAR and is_prose(first_lines(data)):
+            return read_lines(file, data, header)
+        return read_delimited(file, data, header)
 
 
 def reader_of(file: File) -> Reader | None:
@@ -77,7 +83,7 @@ def reader_of(file: File) -> Reader | None:
 def text_format(file: File, data: bytes) -> Literal["json", "phrasebank", "words", "delimited"]:
     if not (lines := first_lines(data)):
         raise InputError(f"{file.name} is empty.")
-    tabular = file.suffix in (".csv", ".tsv")
+    tabular = file.suffix in _TABULAR
     if file.suffix in _JSON or (not tabular and JSON_START.match(data)):
         return "json"
     if is_phrasebank(lines):

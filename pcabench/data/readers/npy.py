@@ -6,29 +6,50 @@ import zipfile
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.readers.file import Column, File, Table, named
 from pcabench.data.readers.pickled import refusal
 
 _HEADER_BYTES = 1 << 16
+STEP_MEMBER = "pcabench.features"
+# An array of strings would give each text the room of the longest.
+TEXT_MEMBERS = ("text.utf8", "text.ends")
+_SPARSE_MEMBERS = {"format", "shape", "data", "indices", "indptr", "_is_array"}
+_SPARSE_MEMBERS |= {"row", "col", "coords", "offsets"}
 
 
 def read_npy(file: File) -> Table:
     return Table(file.name, array_columns(_array(file.mapped(), file)))
 
 
+def npz_archive(file: File) -> zipfile.ZipFile:
+    return zipfile.ZipFile(file.path if file.is_plain else io.BytesIO(file.read()))
+
+
 def read_npz(file: File) -> Table:
-    with zipfile.ZipFile(file.path if file.is_plain else io.BytesIO(file.read())) as archive:
+    with npz_archive(file) as archive:
         members = (
             (name, np.frombuffer(archive.read(name), np.uint8)) for name in archive.namelist()
         )
         columns = {
             (key := name.removesuffix(".npy")): _array(data, file, key) for name, data in members
         }
+    columns.pop(STEP_MEMBER, None)
+    if columns.keys() >= set(TEXT_MEMBERS):
+        columns["text"] = _texts(*map(columns.pop, TEXT_MEMBERS))
     if {"format", "shape", "data"} <= columns.keys():
-        return Table(file.name, {"array": _sparse(file)})
+        beside = {name: column for name, column in columns.items() if name not in _SPARSE_MEMBERS}
+        columns = beside | {"array": _sparse(file)}
     return Table(file.name, columns)
+
+
+def _texts(utf8: Column, ends: Column) -> Column:
+    starts = pa.py_buffer(np.append(0, ends).astype(np.int64))
+    texts = pa.LargeStringArray.from_buffers(len(ends), starts, pa.py_buffer(utf8))
+    texts.validate(full=True)
+    return pa.chunked_array([texts])
 
 
 def array_columns(array: Column) -> dict[str, Column]:

@@ -19,7 +19,7 @@ STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
 
 
 def read_parquet(file: File) -> Table:
-    source = _source(file)
+    source = parquet_source(file)
     with pq.ParquetFile(source, **STREAMING) as opened:
         names = opened.schema_arrow.names
         found = {field.name: _matrix(source, opened, field) for field in opened.schema_arrow}
@@ -32,7 +32,7 @@ def read_parquet(file: File) -> Table:
 
 def parquet_pieces(file: File, rows: int) -> Iterator[Table]:
     """The file as tables of at most `rows` rows, each read when it is asked for."""
-    with pq.ParquetFile(_source(file), **STREAMING) as opened:
+    with pq.ParquetFile(parquet_source(file), **STREAMING) as opened:
         start = 0
         for group in range(opened.num_row_groups):
             for batch in opened.iter_batches(rows, [group]):
@@ -40,7 +40,7 @@ def parquet_pieces(file: File, rows: int) -> Iterator[Table]:
                 start += len(batch)
 
 
-def _source(file: File) -> Any:
+def parquet_source(file: File) -> Any:
     return file.path if file.is_plain else pa.py_buffer(file.read())
 
 

@@ -2,14 +2,15 @@
 
 import os
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from pcabench.data.names import listed, quoted
+from pcabench.data.text_step import TextStep
 from pcabench.errors import InputError
 from pcabench.methods.features.counts import Counts
 from pcabench.methods.features.glove import Glove
 from pcabench.methods.features.model import Model
-from pcabench.methods.features.protocol import Features
+from pcabench.methods.features.protocol import Encoder, Features
 from pcabench.methods.features.word2vec import Word2Vec
 
 _KINDS: dict[str, type[Features]] = {
@@ -46,6 +47,21 @@ def text_features(using: str | os.PathLike[str] | Features) -> Features:
         name, source = "glove", f"glove:{source}"
     kind = _KINDS.get(name, Model)
     return kind(source, **_parsed(settings, kind, source))
+
+
+def restored(step: TextStep, using: str | None = None) -> Encoder:
+    """The encoder of a stored step. `using` says where its model or word vectors are now."""
+    features = text_features(step.using)
+    if using is not None:
+        if features.learns or type(moved := text_features(using)) is not type(features):
+            raise InputError(f"These features are {step.name}, and {using} cannot stand for them.")
+        features = replace(features, source=moved.source)
+    try:
+        return features.restore(step.state)
+    except InputError:
+        raise
+    except (LookupError, ValueError) as error:
+        raise InputError(f"The stored record of {step.name} is damaged: {error}.") from error
 
 
 def _parsed(settings: str, kind: type[Features], source: str) -> dict[str, int | str]:
