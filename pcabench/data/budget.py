@@ -48,18 +48,27 @@ def _room_in_groups(root: Path) -> Iterator[int]:
                 yield max(0, int(most) - int((folder / use).read_text()) + cached)
 
 
-def held_bytes(process: psutil.Process | None = None) -> int:
+def held_bytes(pid: int | None = None) -> int:
     """A process's anonymous memory: mapped files do not count, since the system can drop them."""
-    info = (process or psutil.Process()).memory_info()
+    try:
+        info = psutil.Process(pid).memory_info()
+    except psutil.NoSuchProcess:
+        return 0
     return int(info.rss - getattr(info, "shared", 0))
 
 
+def given() -> int | None:
+    """The budget that the user set, if any."""
+    return parse_budget(size) if (size := os.environ.get(VARIABLE)) else None
+
+
 def spare_bytes() -> int:
-    """What this process may still allocate within the budget."""
+    """What may still be allocated within the budget, which child processes draw on too."""
     free = int(_DEFAULT_SHARE * available_bytes())
-    if given := os.environ.get(VARIABLE):
-        return max(0, min(free, parse_budget(given) - held_bytes()))
-    return free
+    if (most := given()) is None:
+        return free
+    family = [None, *(child.pid for child in psutil.Process().children(recursive=True))]
+    return max(0, min(free, most - sum(map(held_bytes, family))))
 
 
 def fits(count: float, share: float, spare: Callable[[], int] = spare_bytes) -> bool:

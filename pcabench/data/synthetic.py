@@ -20,16 +20,23 @@ _LOGIT_SCALE = 2.75
 
 
 def synthetic(
-    rows: int = 20_000, dims: int = 768, classes: int = 3, dtype: str = "float32", seed: int = 0
+    rows: int = 20_000,
+    dims: int = 768,
+    classes: int = 3,
+    dtype: str = "float32",
+    seed: int = 0,
+    *,
+    skip: int = 0,
 ) -> Dataset:
     """Labelled vectors that resemble sentence embeddings. `classes=0` leaves the labels out.
 
-    A larger set with the same other arguments starts with the rows of a smaller one.
+    A larger set with the same other arguments starts with the rows of a smaller one, so
+    a set too large to hold can be made in pieces that each `skip` the rows before them.
     """
-    if rows < 1 or dims < 1 or classes == 1 or classes < 0 or seed < 0:
+    if rows < 1 or dims < 1 or classes == 1 or min(classes, seed, skip) < 0:
         raise InputError(
             "Synthetic data needs at least 1 row and 1 dimension, 0 or at least 2 classes, "
-            "and a seed of 0 or more."
+            "and a seed and a skip of 0 or more."
         )
     checked_dtype(dtype)
     rng = np.random.default_rng([GENERATOR_VERSION, seed, dims])
@@ -44,11 +51,11 @@ def synthetic(
         latent = own.standard_normal((_BLOCK, dims), np.float32)
         latent *= own.lognormal(-0.02, 0.15, (_BLOCK, 1)).astype(np.float32)  # heavier tails
         logits = latent @ teacher + bias + own.gumbel(size=(_BLOCK, len(bias)))
-        count = min(_BLOCK, rows - start)
-        X[start : start + count] = (latent @ mixing + mean)[:count]
-        y[start : start + count] = logits.argmax(axis=1)[:count]
+        first, last = max(start, skip), min(start + _BLOCK, skip + rows)
+        taken, placed = slice(first - start, last - start), slice(first - skip, last - skip)
+        X[placed], y[placed] = (latent @ mixing + mean)[taken], logits.argmax(axis=1)[taken]
 
-    for _ in ordered_map(fill, range(0, rows, _BLOCK)):
+    for _ in ordered_map(fill, range(skip - skip % _BLOCK, skip + rows, _BLOCK)):
         pass
     recipe: dict[str, int | str] = {
         "generator": GENERATOR_VERSION,
@@ -58,6 +65,7 @@ def synthetic(
         "dtype": dtype,
         "seed": seed,
     }
+    recipe |= {"skip": skip} if skip else {}
     return Dataset(X, y if classes else None, "synthetic", recipe=recipe)
 
 

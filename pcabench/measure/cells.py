@@ -9,6 +9,8 @@ import numpy as np
 
 from pcabench.backends.protocol import Problem, Task
 from pcabench.data.arrays import HostArray
+from pcabench.data.source import LazyRows, itself
+from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
 from pcabench.measure.installation import HERE, Installation
 from pcabench.measure.judge import CHUNK_BYTES, Exam, Judge, Verdict
@@ -63,8 +65,10 @@ class CellRunner:
         try:
             job = self._job(cell)
             worker = self._worker or self._start(job)
-            if self._rows_sent < job.rows:  # a size that is too large must not cost the smaller
-                self._send(worker, "train", self._exam.order[: job.rows])
+            cell = replace(cell, streamed=job.rows > self._exam.held_rows)
+            # Rows are sent as they are needed, so a size that is too large costs no smaller one.
+            if self._rows_sent != job.rows and not job.rows < self._rows_sent <= self._exam.held_rows:
+                self._send(worker, "train", self._exam.training(job.rows))
                 self._rows_sent = job.rows
             worker.allow(self._settings.timeout)
             worker.call("begin", job)
@@ -101,9 +105,17 @@ class CellRunner:
         X = self._exam.X
         step = max(1, CHUNK_BYTES // (X.itemsize * X.shape[1]))
         worker.allow(_SETUP_SECONDS)
+        if len(rows) > self._exam.held_rows:
+            worker.call("attach", name, X.keep(rows))
+            return
         worker.call("allocate", name, (len(rows), X.shape[1]), X.dtype.name)
-        for start in range(0, len(rows), step):
-            worker.call("fill", name, start, X[rows[start : start + step]])
+        if not isinstance(X, LazyRows):
+            for start in range(0, len(rows), step):
+                worker.call("fill", name, start, X[rows[start : start + step]])
+            return
+        places = np.argsort(rows)  # one pass in the order of the files, since seeking is slow
+        for block in X.source.select(rows[places]).scan(itself, step):
+            worker.call("place", name, places[block.start : block.start + len(block.X)], block.X)
 
     def _measure(self, cell: Cell, job: Job, worker: Worker) -> Cell:
         def timed(reduce: Choice, train: Choice) -> dict[str, float]:
@@ -117,8 +129,8 @@ class CellRunner:
             worker.call("prepare", None)
             reduce, reduce_trials = self._tune(job.reducer, job, worker)
         if cell.settings == "tuned" and trains:
-            worker.call("prepare", reduce if job.reducer else None)
-            train, train_trials = self._tune("logistic", job, worker)
+            fitted = worker.call("prepare", reduce if job.reducer else None)
+            train, train_trials = self._tune("logistic", job, worker, fitted)
 
         first = timed(reduce, train)
         if reduce_trials and train_trials and self._backend.device == "cpu":
@@ -175,11 +187,11 @@ class CellRunner:
         misses = _misses(cell)
         return replace(cell, status="missed_target", detail=misses) if misses else cell
 
-    def _tune(self, task: Task, job: Job, worker: Worker) -> tuple[Choice, list[Trial]]:
+    def _tune(self, task: Task, job: Job, worker: Worker, fitted: Decomposition | None = None) -> tuple[Choice, list[Trial]]:
         verdict: Callable[[Answer], Verdict]
         if task == "logistic" and job.labels is not None:
             problem = Problem(task, job.rows, job.components, int(job.labels.max()) + 1)
-            verdict = self._judge.logistic(job, worker)
+            verdict = self._judge.logistic(job, worker, fitted)
         else:
             problem = Problem(task, job.rows, self._exam.X.shape[1], job.components)
 

@@ -1,5 +1,6 @@
 """Bring a cell's answers before the referee, solving each reference problem only once."""
 
+import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.source import ArraySource
+from pcabench.data.arrays import Array, HostArray
+from pcabench.data.budget import KEPT_SHARE, fits
+from pcabench.data.source import ArraySource, Source, source_of
 from pcabench.data.threads import own_threads
 from pcabench.engine.records import Decomposition
 from pcabench.measure.referee import TARGET, predictions, usable
@@ -32,18 +34,24 @@ CHUNK_BYTES = 2**24
 class Exam:
     """The problem that every cell of a run solves."""
 
-    X: HostArray
+    X: Array
     codes: HostArray | None
     order: HostArray
     """Training rows; each size takes a prefix."""
     test: HostArray
     C: float | None
+    held_rows: float = math.inf
+    """More rows than this are left on disk, and read there on the clock."""
+
+    def training(self, rows: int) -> HostArray:
+        """The first `rows` training rows, in the order that a worker has them in."""
+        return np.sort(self.order[:rows]) if rows > self.held_rows else self.order[:rows]
 
     def labels(self, rows: int) -> tuple[HostArray, HostArray] | tuple[None, None]:
         """The classes among the first `rows` training rows, and each row's place in them."""
         if self.codes is None:
             return None, None
-        present, labels = np.unique(self.codes[self.order[:rows]], return_inverse=True)
+        present, labels = np.unique(self.codes[self.training(rows)], return_inverse=True)
         return present, labels.astype(np.int32)
 
 
@@ -63,16 +71,21 @@ class Judge:
         self._exam = exam
         self._exact: dict[tuple[int, str | None], DecompositionReferee] = {}
         self._unreduced: dict[int, LogisticReferee] = {}
+        self._picked: dict[bytes, HostArray] = {}
         self._latest: tuple[str, LogisticReferee] | None = None
 
-    def _rows(self, count: int) -> ArraySource:
+    def _rows(self, count: int) -> Source:
         """The first `count` training rows, with their codes, in the order of the file."""
-        exam, labels = self._exam, None
-        compact = exam.labels(count)[1]
-        if compact is not None:
-            labels = np.zeros(len(exam.X), np.int32)
-            labels[exam.order[:count]] = compact
-        return ArraySource(exam.X, labels).select(np.sort(exam.order[:count]))
+        rows, labels = self._exam.training(count), self._exam.labels(count)[1]
+        order = np.argsort(rows, kind="stable")
+        source = source_of(self._exam.X).select(rows[order])
+        return source if labels is None else source.labelled(labels[order])
+
+    def _checked(self, rows: HostArray) -> HostArray:
+        """These few rows, which are costly to pick out of some files."""
+        if (key := rows.tobytes()) not in self._picked:
+            self._picked[key] = self._exam.X[rows]
+        return self._picked[key]
 
     def decomposition(self, job: Job, fitted: Decomposition) -> DecompositionScore:
         key = job.rows, job.reducer
@@ -85,9 +98,9 @@ class Judge:
 
     def reduction(self, job: Job, fitted: Decomposition, worker: Worker) -> tuple[Verdict, float]:
         """The verdict on a decomposition and the worker's scores, and the variance kept."""
-        score, rows = self.decomposition(job, fitted), self._exam.order[: job.rows][:_CHECKED_ROWS]
+        score, rows = self.decomposition(job, fitted), self._exam.training(job.rows)[:_CHECKED_ROWS]
         faults = score.faults or projection_faults(
-            self._exam.X[rows], worker.call("features", 0, len(rows)), fitted
+            self._checked(rows), worker.call("features", 0, len(rows)), fitted
         )
         return Verdict(score.shortfall, faults), score.variance_kept
 
@@ -99,7 +112,7 @@ class Judge:
         assert exam.codes is not None
         assert present is not None
         assert answer.model is not None
-        verdict = self.logistic(job, worker)(answer)
+        verdict = self.logistic(job, worker, answer.fitted)(answer)
         if (
             said is None
             or not usable(said, exam.test.shape)
@@ -124,7 +137,7 @@ class Judge:
 
     def _test_features(self, job: Job, answer: Answer) -> HostArray | None:
         """Of some test rows, by the backend's own axes; None if those are at fault."""
-        X = self._exam.X[self._exam.test[self._checked_tests]].astype(np.float64)
+        X = self._checked(self._exam.test[self._checked_tests]).astype(np.float64)
         if answer.fitted is None:
             return X
         return (
@@ -133,9 +146,18 @@ class Judge:
             else scores_of(X, answer.fitted)
         )
 
-    def logistic(self, job: Job, worker: Worker) -> Callable[[Answer], Verdict]:
-        """Judges models by their objective gap on the features that the worker now holds."""
-        referee = self._logistic_referee(job, worker)
+    def logistic(
+        self, job: Job, worker: Worker, fitted: Decomposition | None = None
+    ) -> Callable[[Answer], Verdict]:
+        """Judges models by their objective gap on the features that the worker now holds.
+
+        Features too large to hold twice are those that its `fitted` axes give.
+        """
+        size = 8 * job.rows * job.components
+        if fitted is not None and (job.rows > self._exam.held_rows or not fits(size, KEPT_SHARE)):
+            referee = self._referee_through(job, fitted)
+        else:
+            referee = self._logistic_referee(job, worker)
 
         def verdict(answer: Answer) -> Verdict:
             assert answer.model is not None
@@ -149,6 +171,15 @@ class Judge:
             return Verdict(None, (f"the {what} are not finite or have the wrong shape",))
 
         return verdict
+
+    def _referee_through(self, job: Job, fitted: Decomposition) -> LogisticReferee | None:
+        if malformed(fitted, job.components, self._exam.X.shape[1]):
+            return None
+        parts = (np.int64(job.rows), fitted.axes, *[fitted.mean] * (fitted.mean is not None))
+        digest = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
+        if self._latest is None or self._latest[0] != digest:
+            self._latest = digest, LogisticReferee(self._rows(job.rows), job.C, through=fitted)
+        return self._latest[1]
 
     def _logistic_referee(self, job: Job, worker: Worker) -> LogisticReferee | None:
         if job.reducer is None:

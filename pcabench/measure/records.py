@@ -85,6 +85,8 @@ class Cell:
     """Seconds for one fixed task, timed between the samples. It shows how the machine drifted."""
     processes: tuple[Process, ...] = ()
     """What `compare` judges: `samples` come from one process, which hides most of the noise."""
+    streamed: bool = False
+    """The rows did not fit the memory budget, so the times include reading them from disk."""
 
     @property
     def key(self) -> tuple[str, str, int, str, int]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pcabench.backends.registry import get_backend
-from pcabench.errors import UnavailableError, UnsupportedError
+from pcabench.errors import OverBudgetError, UnavailableError, UnsupportedError
 from pcabench.measure.machine import blas_kernels, versions
 from pcabench.measure.workload import Choice, Job, Workload
 
@@ -51,6 +51,8 @@ def _failure(error: Exception) -> tuple[str, str]:
         return "unsupported", str(error)
     if isinstance(error, UnavailableError):
         return "unavailable", str(error)
+    if isinstance(error, OverBudgetError):
+        return "out_of_memory", str(error)
     status = "out_of_memory" if isinstance(error, MemoryError) else "crashed"
     return status, f"{type(error).__name__}: {error}"
 

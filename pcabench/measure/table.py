@@ -14,7 +14,7 @@ _TEXT = (
     *("backend", "settings", "reducer", "status", "detail", "data", "fingerprint", "hardware"),
     *("decomposition_solver", "classifier_solver"),
 )
-_COUNTS = ("rows", "components", "dims", "seed")
+_WHOLE = ("rows", "components", "dims", "seed", "streamed")
 
 
 def read_results(path: Paths) -> pd.DataFrame:
@@ -25,7 +25,7 @@ def read_results(path: Paths) -> pd.DataFrame:
 def results_table(runs: list[Run]) -> pd.DataFrame:
     rows = [_row(run, cell) for run in runs for cell in run.cells]
     table = pd.DataFrame(rows, columns=list(_row(runs[0], Cell("", "shipped", 0, "none", 0))))
-    return table.astype({name: float for name in table if name not in _TEXT + _COUNTS})
+    return table.astype({name: float for name in table if name not in _TEXT + _WHOLE})
 
 
 def hardware(run: Run, backend: str) -> str:
@@ -60,6 +60,7 @@ def _row(run: Run, cell: Cell) -> dict[str, Any]:
         "variance_kept": cell.variance_kept,
         "host_peak_bytes": cell.host_peak_bytes,
         "device_peak_bytes": cell.device_peak_bytes,
+        "streamed": cell.streamed,
         "detail": cell.detail,
         "data": run.data.name,
         "fingerprint": run.data.fingerprint,

@@ -13,10 +13,13 @@ from typing import Any, Self
 
 import psutil
 
+from pcabench.data import budget
 from pcabench.measure.clock import settle
 from pcabench.measure.machine import anonymous
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# About what a process can fill between two looks at it.
+_LEAST_FREE_BYTES = 500_000_000
 # Waits for its input to close, which happens even if we are killed, then ends the worker's group.
 _GUARD = 'read _; kill -s KILL -- "-$0"'
 
@@ -52,6 +55,10 @@ class Worker:
         self, backend: str, environment: Mapping[str, str], python: str = sys.executable
     ) -> None:
         self._connection, theirs = Pipe()
+        self._least_free = min(_LEAST_FREE_BYTES, budget.available_bytes() // 8)
+        if budget.given() is not None:  # this process's part of the budget is not the worker's
+            share = max(budget.spare_bytes(), budget.LEAST_BYTES)
+            environment = {**environment, budget.VARIABLE: str(share)}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
@@ -94,6 +101,7 @@ class Worker:
             while not self._connection.poll(0.1):
                 if self._process.poll() is not None:
                     raise EOFError
+                self._watch_memory()
                 if time.monotonic() - began > self.seconds_left:
                     raise WorkerFailure("timeout", f"not finished after {self._limit:g} s")
             status, value = self._connection.recv()
@@ -104,6 +112,19 @@ class Worker:
         if status != "ok":
             raise WorkerFailure(status, value)
         return value
+
+    def _watch_memory(self) -> None:
+        """A library's needs cannot be known beforehand, so stop it before the machine swaps."""
+        most = budget.given()
+        if most is not None and budget.held_bytes(self._process.pid) + budget.held_bytes() > most:
+            why = f"it went past the memory budget of {budget.readable_size(most)}"
+        elif budget.available_bytes() < self._least_free:
+            why = "the machine was about to run out of memory"
+        else:
+            return
+        self._process.kill()
+        self._process.wait()
+        raise WorkerFailure("out_of_memory", f"stopped, since {why}")
 
     def _death(self) -> WorkerFailure:
         with suppress(subprocess.TimeoutExpired):

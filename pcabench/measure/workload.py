@@ -2,6 +2,8 @@
 
 import gc
 import hashlib
+import math
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +13,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from pcabench.backends.protocol import Backend, Options, Task, Training
-from pcabench.data.arrays import Array, HostArray
+from pcabench.data.arrays import Array, HostArray, to_host
+from pcabench.data.budget import need_memory
+from pcabench.data.source import LazyRows, Source
+from pcabench.engine.project import Mapped
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.clock import Clock, Overtaken, give_up_after, pace, settle
 from pcabench.measure.memory import host_peak
@@ -52,19 +57,26 @@ class Answer:
 
 
 class Workload:
-    """Holds the data in host memory. Nothing that one pass computes is used by the next."""
+    """Holds the data in host memory, or on disk. Nothing that one pass computes is used by the next."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._pools = ThreadpoolController()
-        self._arrays: dict[str, HostArray] = {}
+        self._arrays: dict[str, Array] = {}
         self._job = Job(0, None, 0)
         self._kept: Array = None
 
     def allocate(self, name: str, shape: tuple[int, int], dtype: str) -> None:
         self._kept = None
         self._arrays.pop(name, None)  # or the old and the new would be held together
+        need_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"Holding {shape[0]:,} rows")
         self._arrays[name] = np.empty(shape, dtype)
+
+    def attach(self, name: str, rows: LazyRows) -> None:
+        self._kept, self._arrays[name] = None, rows
+
+    def place(self, name: str, positions: HostArray, rows: HostArray) -> None:
+        self._arrays[name][positions] = rows
 
     def fill(self, name: str, start: int, rows: HostArray) -> None:
         self._arrays[name][start : start + len(rows)] = rows
@@ -90,15 +102,15 @@ class Workload:
             lambda: self._backend.device_peak(lambda: results.append(self._pipeline(reduce, train)))
         )
         answer, self._kept = results[0]
-        return replace(answer, host_peak=host, device_peak=device)
+        return replace(answer, host_peak=None if self._backend.remote else host, device_peak=device)
 
     def _pipeline(self, reduce: Choice, train: Choice) -> tuple[Answer, Array]:
         backend, job, clock = self._backend, self._job, Clock(self._backend.wait)
         fitted = model = predictions = None
         with clock.stage("upload"):
-            X = backend.upload(self._arrays["train"][: job.rows])
+            X = self._training_rows()
             training = self._training()
-            test = backend.upload(self._arrays["test"]) if training else None
+            test = backend.admit(self._arrays["test"]) if training else None
         if job.reducer:
             with self._pools.limit(limits=reduce.threads):
                 with clock.stage("fit"):
@@ -106,6 +118,8 @@ class Workload:
                 with clock.stage("transform"):
                     X = backend.project(X, fitted, reduce.options)
                     test = backend.project(test, fitted, reduce.options) if training else None
+                    if isinstance(X, Mapped) and not training:  # too many to hold, but not free
+                        deque(X.scan(lambda block: to_host(block.X)), 0)
         if training:
             with self._pools.limit(limits=train.threads):
                 with clock.stage("train"):
@@ -113,7 +127,8 @@ class Workload:
                 with clock.stage("predict"):
                     predictions = backend.predict(test, model, train.options)
         with clock.stage("download"):
-            output = backend.download(predictions if training else X)
+            result = predictions if training else X
+            output = None if isinstance(result, Mapped) else backend.download(result)
         answer = Answer(
             clock.seconds,
             _plain(fitted, Decomposition) if job.reducer else None,
@@ -121,6 +136,10 @@ class Workload:
             output if training else None,
         )
         return answer, X
+
+    def _training_rows(self) -> Array:
+        X = self._arrays["train"]
+        return self._backend.admit(X if isinstance(X, LazyRows) else X[: self._job.rows])
 
     def _training(self) -> Training | None:
         labels = self._job.labels
@@ -132,14 +151,16 @@ class Workload:
         fit = self._backend.fit_pca if self._job.reducer == "pca" else self._backend.fit_svd
         return fit(X, self._job.components, choice.options)
 
-    def prepare(self, reduce: Choice | None) -> None:
+    def prepare(self, reduce: Choice | None) -> Decomposition | None:
         """Keep the input of the stage to be tuned on the device: rows, or their scores."""
         self._kept = None
-        X = self._backend.upload(self._arrays["train"][: self._job.rows])
+        X, fitted = self._training_rows(), None
         if reduce is not None:
             with self._pools.limit(limits=reduce.threads):
-                X = self._backend.project(X, self._decompose(X, reduce), reduce.options)
+                fitted = self._decompose(X, reduce)
+                X = self._backend.project(X, fitted, reduce.options)
         self._kept = X
+        return None if fitted is None else _plain(fitted, Decomposition)
 
     def trial(self, task: Task, choice: Choice, limit: float) -> Answer | None:
         """Time one candidate on the prepared input, or give up on it after `limit` seconds."""
@@ -158,7 +179,10 @@ class Workload:
             return None
 
     def features(self, start: int, stop: int) -> HostArray:
-        return self._backend.download(self._kept[start : min(stop, self._job.rows), :])
+        kept, stop = self._kept, min(stop, self._job.rows)
+        if isinstance(kept, Source):
+            return to_host(kept.select(np.arange(start, stop)).gather())
+        return self._backend.download(kept[start:stop, :])
 
     def features_digest(self) -> str:
         """Equal for equal features, so that the referee need not find their optimum twice."""

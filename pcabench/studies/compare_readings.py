@@ -96,6 +96,7 @@ def _problem(run: Run) -> str:
 def _reading(run: Run, cell: Cell) -> Reading:
     machine = run.machine
     where = f"{hardware(run, cell.backend)} ({machine.cores} cores, {machine.system})"
+    where += " with the rows on disk" * cell.streamed
     status = f"{cell.status} ({cell.detail})" if cell.detail else cell.status
     if not ran(cell):
         return Reading(status, FAILED, where)

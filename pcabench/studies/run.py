@@ -174,6 +174,11 @@ def pose(
         notes = dataset.notes + notes
     sizes = run_plan.sizes(sizes, exam)
     widths = run_plan.component_counts(widths, sizes[-1], exam.X.shape[1])
+    if streamed := [size for size in sizes if size > exam.held_rows]:
+        notes += (
+            f"From {streamed[0]:,} rows on, the data is not held in memory, and the times include "
+            "reading it from disk.",
+        )
     return dataset, exam, sizes, widths, notes
 
 

@@ -1,15 +1,17 @@
 """Settle the one problem that every cell of a run solves: rows, test set, sizes and C."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
-import psutil
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import DataIdentity, Dataset
+from pcabench.data.budget import need_memory, spare_bytes
+from pcabench.data.disk import DiskRows
 from pcabench.data.splits import CROSS_VALIDATE_BELOW, make_splits, nested_order
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError
@@ -20,6 +22,10 @@ from pcabench.studies.penalty import choose_one_C
 SYNTHETIC_ROWS = (2_000, 6_000, 20_000)
 _SYNTHETIC_TEST_ROWS = 5_000
 _SYNTHETIC_CHUNK = 1_000
+# Of the memory to spare, for the training rows and again for the test rows.
+_HELD_SHARE = 0.3
+# These resolve a third of a point. More would only make predicting the costliest stage.
+_MOST_TEST_ROWS = 100_000
 _DEFAULT_COMPONENTS = (16, 64, 256)
 
 
@@ -40,15 +46,8 @@ def synthetic_exam(
     """
     chunks = -(-max(most_rows, CROSS_VALIDATE_BELOW if classes else 0) // _SYNTHETIC_CHUNK)
     rows = _SYNTHETIC_TEST_ROWS + chunks * _SYNTHETIC_CHUNK
-    needed, memory = (
-        rows * dims * np.dtype(checked_dtype(dtype)).itemsize,
-        psutil.virtual_memory().total,
-    )
-    if needed > memory:
-        raise InputError(
-            f"{rows:,} x {dims:,} synthetic values take {needed / 1e9:,.0f} GB, "
-            f"and this machine has {memory / 1e9:,.0f} GB."
-        )
+    needed = rows * dims * np.dtype(checked_dtype(dtype)).itemsize
+    need_memory(needed, f"Making {rows:,} x {dims:,} synthetic values")
     data = synthetic(rows, dims, classes, dtype, seed)
     data = replace(data, recipe={key: value for key, value in data.recipe.items() if key != "rows"})
     rng, codes = np.random.default_rng(seed), _strata(data)
@@ -81,7 +80,11 @@ def data_exam(data: Dataset, seed: int, C: float | None) -> tuple[Exam, tuple[st
     order = splits.development[nested_order(data.codes[splits.development], rng)]
     if C is None and (splits.own_validation or len(order) <= CROSS_VALIDATE_BELOW):
         C = choose_one_C(data, splits)
-    return _exam(data, order, splits.test, seed, C), splits.notes
+    test, notes = splits.test, splits.notes
+    if data.split is None and len(test) > _MOST_TEST_ROWS:
+        notes += (f"Accuracy is measured on {_MOST_TEST_ROWS:,} of {len(test):,} held-out rows.",)
+        test = np.sort(test[nested_order(data.codes[test], rng)[:_MOST_TEST_ROWS]])
+    return _exam(data, order, test, seed, C), notes
 
 
 def _strata(data: Dataset) -> HostArray:
@@ -89,8 +92,11 @@ def _strata(data: Dataset) -> HostArray:
 
 
 def _exam(data: Dataset, order: HostArray, test: HostArray, seed: int, C: float | None) -> Exam:
+    held = math.inf
+    if isinstance(data.X, DiskRows):
+        held = _HELD_SHARE * spare_bytes() / (data.X.shape[1] * data.X.itemsize)
     if data.codes is None:
-        return Exam(data.X, None, order, test, None)
+        return Exam(data.X, None, order, test, None, held)
     if C is None:  # on a stratified sample of the training rows, however many there are
         rows = np.sort(order[:CROSS_VALIDATE_BELOW])
         groups = None if data.groups is None else data.groups[rows]
@@ -98,7 +104,7 @@ def _exam(data: Dataset, order: HostArray, test: HostArray, seed: int, C: float 
             data.X[rows], data.codes[rows], split=np.full(len(rows), "train"), groups=groups
         )
         C = choose_one_C(sample, make_splits(sample, seed))
-    return Exam(data.X, data.codes, order, test, C)
+    return Exam(data.X, data.codes, order, test, C, held)
 
 
 def sizes(asked: tuple[int, ...] | None, exam: Exam) -> tuple[int, ...]:

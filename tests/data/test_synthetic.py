@@ -30,3 +30,10 @@ def test_it_resembles_bert(real_data):
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(InputError):
         synthetic(**arguments)
+
+
+def test_pieces_make_up_the_whole():
+    whole, piece = synthetic(5000, 8), synthetic(3000, 8, skip=2000)
+    np.testing.assert_array_equal(piece.X, whole.X[2000:])
+    np.testing.assert_array_equal(piece.y, whole.y[2000:])
+    assert piece.identity().fingerprint != synthetic(3000, 8).identity().fingerprint

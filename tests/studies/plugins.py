@@ -18,6 +18,7 @@ _BACKENDS = {
     "troubled": f"{__name__}:Troubled",
     "spy": f"{__name__}:Spy",
     "stillborn": f"{__name__}:Stillborn",
+    "greedy": f"{__name__}:Greedy",
     "absent": "no_such_module:Backend",
 }
 
@@ -162,3 +163,14 @@ class Stillborn(NumpyBackend):
 
     def load(self):
         raise OSError("the driver is too old")
+
+
+class Greedy(NumpyBackend):
+    name = "greedy"
+    summary = "fills a gigabyte when asked for 5 components"
+
+    def fit_pca(self, X, k, options):
+        if k == 5:
+            self.hoard = np.ones(10**9, np.uint8)
+            time.sleep(60)
+        return super().fit_pca(X, k, options)

@@ -198,7 +198,7 @@ def test_a_run_resumes_only_with_the_same_settings_and_data(tmp_path):
         ({"dims": 5}, "describe synthetic data"),
         ({"device": 0}, "none of these backends"),
         ({"data": None, "labels": DATA.y}, "no vectors"),
-        ({"data": None, "rows": 10**12}, "GB, and this machine has"),
+        ({"data": None, "rows": 10**12}, "GB of memory, and"),
         ({"data": DATA.X * 1e6, "dtype": "float16"}, "infinit"),
         ({"split": ["train"] * 900}, "no test rows"),
     ],

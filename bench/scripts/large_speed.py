@@ -1,0 +1,173 @@
+"""Time and memory on data that stays on disk.
+
+    python -m bench.scripts.large_speed FOLDER [CASE ...]
+
+FOLDER gets 9 GB of synthetic shards, which later calls reuse. Each case runs in a process of its
+own, and its figures replace those of that case in results/large_speed.json.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import pcabench
+from pcabench.data.budget import held_bytes
+from pcabench.measure.machine import describe_machine
+
+RESULT = Path(__file__).parents[2] / "results" / "large_speed.json"
+DIMS, COMPONENTS, SHARD_ROWS = 768, 128, 100_000
+SETS = {
+    "npy-float16-4M": (4_000_000, "float16"),
+    "npy-float32-400k": (400_000, "float32"),
+    "parquet-float32-400k": (400_000, "float32"),
+}
+
+
+def make(folder: Path, name: str) -> None:
+    rows, dtype = SETS[name]
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, start in enumerate(range(0, rows, SHARD_ROWS)):
+        path = folder / f"part-{number}.{name.split('-')[0]}"
+        if path.exists():
+            continue
+        made = pcabench.synthetic(SHARD_ROWS, DIMS, dtype=dtype, skip=start)
+        if path.suffix == ".npy":
+            np.save(folder / f"labels-{number}.npy", made.y)
+            np.save(path, made.X)
+        else:
+            vectors = pa.FixedSizeListArray.from_arrays(made.X.ravel(), DIMS)
+            pq.write_table(pa.table({"embedding": vectors, "label": made.y}), path)
+    os.sync()
+
+
+def shards(folder: Path) -> list[Path]:
+    return sorted(folder.glob("part-*"))
+
+
+def set_cache(folder: Path, warm: bool) -> None:
+    for path in shards(folder):
+        with path.open("rb") as file:
+            if not warm:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while warm and file.read(2**23):
+                pass
+
+
+def bare_read(folder: Path) -> Iterator[np.ndarray]:
+    """Each shard by its own library's plain call."""
+    for path in shards(folder):
+        if path.suffix == ".npy":
+            yield np.load(path)
+        else:
+            for chunk in pq.read_table(path, columns=["embedding"])[0].chunks:
+                yield chunk.flatten().to_numpy().reshape(-1, DIMS)
+
+
+def read(folder: Path) -> Callable[[], object]:
+    return lambda: sum(map(len, bare_read(folder)))
+
+
+def in_memory(folder: Path) -> Callable[[], object]:
+    X = np.asarray(pcabench.load(folder).X)
+    return partial(pcabench.PCA(COMPONENTS).fit, X)
+
+
+def streamed(folder: Path) -> Callable[[], object]:
+    import pcabench.data.load
+
+    return partial(pcabench.PCA(COMPONENTS).fit, folder)
+
+
+def incremental(folder: Path) -> Callable[[], object]:
+    """Batches of 20,000 rows, in float32: larger ones are no quicker, and its default is slower."""
+    from sklearn.decomposition import IncrementalPCA
+
+    def fit() -> object:
+        pca = IncrementalPCA(COMPONENTS, copy=False)
+        for shard in bare_read(folder):
+            for start in range(0, len(shard), 20_000):
+                pca.partial_fit(shard[start : start + 20_000].astype(np.float32))
+        return pca
+
+    return fit
+
+
+def sweep(folder: Path) -> Callable[[], object]:
+    from pcabench.cli import main
+
+    out = str(folder.with_name("sweep"))
+    return partial(main, ["sweep", str(folder), "--memory", "2GB", "--out", out, "--overwrite"])
+
+
+WORKS = {work.__name__: work for work in (read, in_memory, streamed, incremental, sweep)}
+CASES = [
+    *(f"{name}/{w}/{cache}" for name in SETS for w in ("read", "streamed") for cache in ("cold", "warm")),
+    *(f"{name}/in_memory/warm" for name in SETS),
+    "npy-float32-400k/incremental/warm",
+    "parquet-float32-400k/incremental/warm",
+    "npy-float16-4M/sweep/cold",
+    "npy-float16-4M/sweep/warm",
+]
+
+
+def time_here(root: Path, case: str) -> list[float]:
+    name, work, cache = case.split("/")
+    call, samples = WORKS[work](root / name), list[float]()
+    while len(samples) < 3 and sum(samples) < 8:
+        set_cache(root / name, cache == "warm")
+        began = time.perf_counter()
+        try:
+            call()
+        except SystemExit as stop:
+            if stop.code:
+                raise
+        samples.append(time.perf_counter() - began)
+    return samples
+
+
+def measure(root: Path, case: str) -> dict[str, Any]:
+    """The peak is the anonymous memory of the process and its children, looked at every 10 ms."""
+    command = [sys.executable, "-m", __spec__.name, "--here", str(root), case]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        peak, family, looks = 0, [child.pid], 0
+        while child.poll() is None:
+            if (looks := looks + 1) % 50 == 0:
+                family = [child.pid, *(other.pid for other in child.children(recursive=True))]
+            peak = max(peak, sum(map(held_bytes, family)))
+            time.sleep(0.01)
+        *said, samples = child.stdout.read().splitlines()
+    if child.returncode:
+        raise SystemExit(f"{case} failed.")
+    print(*said, sep="\n", file=sys.stderr)
+    return {"seconds": json.loads(samples), "peak_bytes": peak}
+
+
+def main(root: Path, cases: list[str]) -> None:
+    for case in cases or CASES:
+        name = case.split("/")[0]
+        make(root / name, name)
+        if case == name:  # only the data was asked for
+            continue
+        found = measure(root, case) | {"cpu": describe_machine().cpu}
+        print(f"{case}: {median(found['seconds']):.2f} s, {found['peak_bytes'] / 1e6:,.0f} MB")
+        stored = json.loads(RESULT.read_text()) if RESULT.exists() else {}
+        RESULT.write_text(json.dumps(stored | {case: found}, indent=1, sort_keys=True) + "\n")
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "--here":
+        print(json.dumps(time_here(Path(sys.argv[2]), sys.argv[3])))
+    else:
+        main(Path(sys.argv[1]), sys.argv[2:])
