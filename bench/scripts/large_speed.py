@@ -113,7 +113,12 @@ def sweep(folder: Path) -> Callable[[], object]:
 
 WORKS = {work.__name__: work for work in (read, in_memory, streamed, incremental, sweep)}
 CASES = [
-    *(f"{name}/{w}/{cache}" for name in SETS for w in ("read", "streamed") for cache in ("cold", "warm")),
+    *(
+        f"{name}/{w}/{cache}"
+        for name in SETS
+        for w in ("read", "streamed")
+        for cache in ("cold", "warm")
+    ),
     *(f"{name}/in_memory/warm" for name in SETS),
     "npy-float32-400k/incremental/warm",
     "parquet-float32-400k/incremental/warm",

@@ -67,7 +67,10 @@ class CellRunner:
             worker = self._worker or self._start(job)
             cell = replace(cell, streamed=job.rows > self._exam.held_rows)
             # Rows are sent as they are needed, so a size that is too large costs no smaller one.
-            if self._rows_sent != job.rows and not job.rows < self._rows_sent <= self._exam.held_rows:
+            if (
+                self._rows_sent != job.rows
+                and not job.rows < self._rows_sent <= self._exam.held_rows
+            ):
                 self._send(worker, "train", self._exam.training(job.rows))
                 self._rows_sent = job.rows
             worker.allow(self._settings.timeout)
@@ -187,7 +190,9 @@ class CellRunner:
         misses = _misses(cell)
         return replace(cell, status="missed_target", detail=misses) if misses else cell
 
-    def _tune(self, task: Task, job: Job, worker: Worker, fitted: Decomposition | None = None) -> tuple[Choice, list[Trial]]:
+    def _tune(
+        self, task: Task, job: Job, worker: Worker, fitted: Decomposition | None = None
+    ) -> tuple[Choice, list[Trial]]:
         verdict: Callable[[Answer], Verdict]
         if task == "logistic" and job.labels is not None:
             problem = Problem(task, job.rows, job.components, int(job.labels.max()) + 1)

@@ -8,9 +8,9 @@ from numbers import Integral
 import numpy as np
 
 from pcabench.data.arrays import HostArray
+from pcabench.data.budget import need_memory, spare_bytes
 from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import DataIdentity, Dataset
-from pcabench.data.budget import need_memory, spare_bytes
 from pcabench.data.disk import DiskRows
 from pcabench.data.splits import CROSS_VALIDATE_BELOW, make_splits, nested_order
 from pcabench.data.synthetic import synthetic
