@@ -158,6 +158,7 @@ class CellRunner:
         answer: Answer = worker.call("inspected_pass", reduce, train)
         cell = replace(
             cell,
+            first_call=cell.first_call or answer.seconds,
             startup_seconds=self._startup,
             host_peak_bytes=answer.host_peak,
             device_peak_bytes=answer.device_peak,

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -178,7 +179,9 @@ class Judge:
         parts = (np.int64(job.rows), fitted.axes, *[fitted.mean] * (fitted.mean is not None))
         digest = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
         if self._latest is None or self._latest[0] != digest:
-            self._latest = digest, LogisticReferee(self._rows(job.rows), job.C, through=fitted)
+            scores = partial(scores_of, fitted=fitted)
+            features = self._rows(job.rows).derive(scores, job.components, np.dtype(np.float64))
+            self._latest = digest, LogisticReferee(features, job.C)
         return self._latest[1]
 
     def _logistic_referee(self, job: Job, worker: Worker) -> LogisticReferee | None:

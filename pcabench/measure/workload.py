@@ -57,7 +57,7 @@ class Answer:
 
 
 class Workload:
-    """Holds the data, or where it lies on disk. Nothing that one pass computes is used by the next."""
+    """Holds the data, or its place on disk. Nothing that one pass computes is used by the next."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
