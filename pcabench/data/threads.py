@@ -47,6 +47,11 @@ def blas_architecture() -> str:
     return next((str(getattr(library, "architecture", "")).lower() for library in _blas()), "")
 
 
+def reads_in_place() -> bool:
+    """Whether BLAS does products of up to a million multiplications without repacking them."""
+    return blas_architecture() in ("skylakex", "cooperlake", "sapphirerapids")
+
+
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix=_PREFIX)
@@ -105,3 +110,19 @@ def ordered_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
                 yield pending.popleft().result()
         finally:
             wait([future for future in pending if not future.cancel()])
+
+
+def each(function: Callable[[T], object], items: Sequence[T]) -> None:
+    """Call `function` with each item, on threads."""
+    deque(ordered_map(function, items), maxlen=0)
+
+
+def spans(total: int, count: int) -> list[slice]:
+    """At most `count` equal runs that cover `total` items."""
+    count = max(1, min(count, total))
+    return [slice(total * i // count, total * (i + 1) // count) for i in range(count)]
+
+
+def shares(work: float, least: float) -> int:
+    """How many parts to cut `work` into. The thread count plays no part, so sums repeat."""
+    return min(2 ** max(int(work / least).bit_length() - 1, 0), 16)

@@ -1,39 +1,28 @@
-"""PCA and truncated SVD, by the method that suits the shape of the data."""
+"""PCA and truncated SVD, by the route that suits the shape and the place of the data."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, to_host
-from pcabench.data.source import ArraySource, Block, Source
-from pcabench.data.threads import ordered_map, own_threads
-from pcabench.engine.eigen import (
-    Eigenpairs,
-    Operator,
-    leading_eigenpairs,
-    orthonormal,
-    subspace_iteration,
-)
-from pcabench.engine.moments import Frame, choose_frame, moments
+from pcabench.data.arrays import HostArray, to_host
+from pcabench.data.budget import readable_size, spare_bytes
+from pcabench.data.source import Source
+from pcabench.engine.moments import FLOAT32_SAFE
 from pcabench.engine.records import Decomposition, with_standard_signs
-from pcabench.errors import InputError, UnsupportedError
+from pcabench.engine.routes.covariance import by_covariance
+from pcabench.engine.routes.gram import by_gram
+from pcabench.engine.routes.passes import by_costly_passes, by_few_passes
+from pcabench.engine.routes.request import Request, Solved
+from pcabench.engine.routes.sampled import by_sample
+from pcabench.engine.routes.sparse import by_sparse_products
+from pcabench.errors import InputError, NotFiniteError, UnsupportedError
 
 DEFAULT_SHORTFALL = 1e-6
-# Up to this width a covariance is cheap enough to serve any number of rows.
-_ALWAYS_COVARIANCE = 128
-# SciPy's sparse product runs on one thread, and is quickest while its operand fits the cache.
-_SPARSE_COLUMNS = 32
-
-
-@dataclass(frozen=True)
-class _Solved:
-    """Eigenpairs of the (centred or raw) second moment, with each column's mean and variance."""
-
-    pairs: Eigenpairs
-    mean: Array
-    spread: Array
-    route: str
+# Up to these widths a covariance serves any number of rows: in memory, and where passes are dear.
+_ALWAYS_COVARIANCE, _STREAMED_COVARIANCE = 128, 8192
+# The float64 total, the parts that wait to be added to it, and the eigensolver's copies.
+_BYTES_A_COVARIANCE_ENTRY = 32
 
 
 def decompose(
@@ -41,20 +30,19 @@ def decompose(
 ) -> Decomposition:
     """The `k` leading axes: of the centred rows (PCA), or of the rows as they are (SVD).
 
-    Tall data takes one pass and a look at a sample. Wide and sparse data must be resident.
+    A streamed source is read once, unless its covariance would not fit in memory.
     """
-    rows, width = source.shape
     check_components(source.shape, k, centre=centre)
-    if source.sparse and centre:
-        raise UnsupportedError("PCA takes dense data. Use TruncatedSVD for sparse data.")
-    frame = choose_frame(source)
-    if source.sparse:
-        solve = _by_products
-    else:
-        solve = _by_gram if width > max(rows, _ALWAYS_COVARIANCE) else _by_covariance
-    solved = solve(source, frame, k, centre, tol)
-    with own_threads():
-        return _record(solved, source, frame, centre)
+    xp = source.place.xp
+    request = Request(source, k, centre, tol, source.place.work_dtype(source.dtype))
+    if source.dtype == xp.float32 and not source.sparse:
+        # Squares that leave float32's range show in the result, so no scan looks for them first.
+        with suppress(NotFiniteError):
+            fitted = _record(_solve(request), request)
+            if fitted.total_variance > FLOAT32_SAFE[0] ** 2 * source.shape[1]:
+                return fitted
+        request = replace(request, dtype=xp.float64)
+    return _record(_solve(request), request)
 
 
 def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
@@ -68,96 +56,48 @@ def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
         )
 
 
-def _by_covariance(source: Source, frame: Frame, k: int, centre: bool, tol: float) -> _Solved:
-    found = moments(source, frame)
-    matrix = found.covariance
-    spread = source.place.xp.abs(source.place.xp.linalg.diagonal(matrix))
-    if not centre:
-        matrix = matrix + found.mean[:, None] * found.mean[None, :]
-    return _Solved(
-        leading_eigenpairs(matrix, k, tol, source.place, frame.dtype),
-        found.mean,
-        spread,
-        "covariance",
-    )
+def _solve(request: Request) -> Solved:
+    source, (rows, width) = request.source, request.source.shape
+    if source.sparse:
+        return by_sparse_products(request)
+    if source.streamed or source.remote:
+        return _solve_streamed(request)
+    may_save = source.place.is_host and request.tol > 0
+    if may_save and (solved := by_few_passes(request) or by_sample(request)):
+        return solved
+    if width > max(rows, _ALWAYS_COVARIANCE):
+        return by_gram(request, source.whole().X)
+    return by_covariance(request)
 
 
-def _by_gram(source: Source, frame: Frame, k: int, centre: bool, tol: float) -> _Solved:
-    """Solve the rows x rows problem, reading the transpose in blocks, and map it back."""
-    place, xp, rows = source.place, source.place.xp, source.shape[0]
-    columns = ArraySource(source.resident().T)
-    found = moments(source, frame, diagonal=True)
-    # Each block of the transpose holds whole columns, so it can be centred by itself.
-    centred = columns.derive(partial(_centre_columns, frame), rows, frame.dtype)
-    gram, cross = centred.sum(partial(_gram_part, frame, found.mean), max(4096, 2 * rows))
-    if not centre:  # the mean goes back in float64, where it costs no digits
-        gram += cross[:, None] + cross[None, :] + xp.sum(xp.square(found.mean))
-    pairs = leading_eigenpairs(gram / rows, k, tol, place, frame.dtype)
-    left = xp.astype(pairs.vectors, frame.dtype)
-    axes = xp.astype(centred.derive(partial(_times, left), k, frame.dtype).gather(), xp.float64)
-    if not centre:
-        axes += found.mean[:, None] * xp.sum(pairs.vectors, axis=0)[None, :]
-    # The length of a mapped vector is its singular value, to twice the digits of the Gram matrix.
-    values = xp.minimum(xp.abs(pairs.values), xp.sum(xp.square(axes), axis=0) / rows)
-    pairs = replace(pairs, values=values, vectors=orthonormal(axes, place))
-    return _Solved(pairs, found.mean, found.covariance, "gram")
+def _solve_streamed(request: Request) -> Solved:
+    rows, width = request.source.shape
+    needed = _BYTES_A_COVARIANCE_ENTRY * width**2
+    fits = width <= 1024 or needed <= spare_bytes()
+    too_wide = not fits or width > max(rows, _STREAMED_COVARIANCE)
+    if too_wide and (solved := by_costly_passes(request, spare_bytes())):
+        return solved
+    if not fits:
+        raise UnsupportedError(
+            f"{request.k:,} components of {width:,} streamed columns need {readable_size(needed)} "
+            "of memory. Ask for fewer components, or allow more memory."
+        )
+    return by_covariance(request)
 
 
-def _centre_columns(frame: Frame, columns: Array) -> Array:
-    xp = frame.place.xp
-    columns = frame.place.cast(columns, frame.dtype)
-    centred = columns - xp.mean(columns, axis=1, keepdims=True)
-    centred -= xp.mean(centred, axis=1, keepdims=True)  # what rounding left of a large mean
-    return centred
-
-
-def _gram_part(frame: Frame, mean: Array, block: Block) -> tuple[Array, Array]:
-    own = mean[block.start : block.start + block.X.shape[0]]
-    return block.X.T @ block.X, frame.place.xp.astype(own, frame.dtype) @ block.X
-
-
-def _times(right: Array, X: Array) -> Array:
-    return X @ right
-
-
-def _by_products(source: Source, frame: Frame, k: int, centre: bool, tol: float) -> _Solved:
-    """Iterate on the shorter side, with sparse products only."""
-    place, (rows, width) = source.place, source.shape
-    found = moments(source, frame, diagonal=True)
-    X = frame.enter(source.resident())
-    outer, inner = (X, X.T.tocsr()) if rows < width else (X.T.tocsr(), X)
-    xp, length = place.xp, float(place.xp.linalg.vector_norm(X.data)) or 1.0
-    rough_outer, rough_inner = ((M / length).astype(xp.float32) for M in (outer, inner))
-    operator = Operator(
-        size=min(rows, width),
-        times=partial(_sparse_times, outer, inner, place.is_host),
-        roughly_times=partial(_sparse_times, rough_outer, rough_inner, False),
-        scale=length**2,
-        columns=_SPARSE_COLUMNS if place.is_host else None,
-    )
-    pairs = subspace_iteration(operator, k, tol, place)
-    vectors = orthonormal(inner @ pairs.vectors, place) if rows < width else pairs.vectors
-    pairs = replace(pairs, values=pairs.values / rows, vectors=vectors)
-    return _Solved(pairs, found.mean, found.covariance, "sparse")
-
-
-def _sparse_times(outer: Array, inner: Array, threaded: bool, V: Array) -> Array:
-    if not threaded:
-        return outer @ (inner @ V)
-    parts = np.array_split(V, -(-V.shape[1] // _SPARSE_COLUMNS), axis=1)
-    return np.hstack(list(ordered_map(lambda part: outer @ (inner @ part), parts)))
-
-
-def _record(solved: _Solved, source: Source, frame: Frame, centre: bool) -> Decomposition:
-    xp, rows = source.place.xp, source.shape[0]
+def _record(solved: Solved, request: Request) -> Decomposition:
+    source, centre = request.source, request.centre
+    xp, (rows, width) = source.place.xp, source.shape
     axes = with_standard_signs(to_host(solved.pairs.vectors).T)
-    mean, spread = to_host(solved.mean), to_host(solved.spread)
-    values = np.minimum.accumulate(np.maximum(to_host(solved.pairs.values), 0))
+    vectors = to_host(xp.concat([solved.mean, solved.spread, solved.pairs.values]))  # one transfer
+    mean, spread = vectors[:width], vectors[width : 2 * width]
+    values = np.minimum.accumulate(np.maximum(vectors[2 * width :], 0))
     unbias = rows / (rows - 1) if centre else 1.0
-    variances = values if centre else np.maximum(values - (axes @ mean) ** 2, 0)
+    # einsum, here and below, leaves BLAS's threads asleep.
+    variances = values if centre else np.maximum(values - np.einsum("kd,d", axes, mean) ** 2, 0)
     stored = source.dtype if xp.isdtype(source.dtype, "real floating") else xp.float64
     noise = _rounding_noise(
-        axes, values, mean, spread, float(xp.finfo(frame.dtype).eps), float(xp.finfo(stored).eps)
+        axes, values, mean, spread, float(xp.finfo(request.dtype).eps), float(xp.finfo(stored).eps)
     )
     return Decomposition(
         mean=mean if centre else None,
@@ -167,7 +107,6 @@ def _record(solved: _Solved, source: Source, frame: Frame, centre: bool) -> Deco
         total_variance=float(spread.sum()) * unbias,
         solver=f"{solved.route}+{solved.pairs.solver}",
         noise=noise,
-        converged=solved.pairs.converged,
     )
 
 
@@ -186,4 +125,6 @@ def _rounding_noise(
     """
     width = len(mean)
     by_column = 8 * np.sqrt(width) * work_eps * spread + stored_eps**2 / 4 * (spread + mean**2)
-    return axes**2 @ by_column + 8 * np.sqrt(width) * np.finfo(np.float64).eps * values[0]
+    largest = by_column.max() or 1.0
+    along = np.einsum("kd,kd,d->k", axes, axes, (by_column / largest).astype(axes.dtype))
+    return along * largest + 8 * np.sqrt(width) * np.finfo(np.float64).eps * values[0]

@@ -1,23 +1,28 @@
 """Mean and covariance in one pass, as accurate in float32 as the data allows.
 
-Rows are centred on a provisional mean from a small sample before they are multiplied, so a
-large mean cancels no digits. Blocks are multiplied in their own precision and added in float64.
+Rows are centred on a provisional mean before they are multiplied, so a large mean cancels no
+digits. Blocks are multiplied in their own precision and added in float64.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import Block, Source
-from pcabench.engine.kernels import column_squares, scatter
-from pcabench.engine.thin import combine_rows
+from pcabench.engine.kernels import scatter, symmetric
 from pcabench.errors import NotFiniteError
 
-_PILOT_ROWS = 256
-# Values in this range can be squared and summed in float32, with room for smaller columns.
-_FLOAT32_SAFE = (1e-10, 1e12)
+_PILOT_ROWS, _BLOCK_PILOT_ROWS = 256, 64
+FLOAT32_SAFE = (1e-10, 1e12)
+"""Values in this range can be squared and summed in float32, with room for smaller columns."""
+SMALL_MEAN = 16
+"""A mean within this many deviations costs under two digits when subtracted after a product."""
+_MOST_PENDING = 256
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,13 @@ class Frame:
     shift: Array | None
 
     def enter(self, X: Array) -> Array:
-        X = self.place.cast(X, self.dtype)
-        return X if self.shift is None else X - self.shift
+        cast = self.place.cast(X, self.dtype)
+        if self.shift is None:
+            return cast
+        if cast is X:
+            return X - self.shift
+        cast -= self.shift
+        return cast
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ def choose_frame(source: Source) -> Frame:
     typical = float(size) / (pilot.shape[0] * pilot.shape[1])
     if not math.isfinite(typical):
         raise NotFiniteError
-    if not _FLOAT32_SAFE[0] < typical < _FLOAT32_SAFE[1]:
+    if not FLOAT32_SAFE[0] < typical < FLOAT32_SAFE[1]:
         dtype = xp.float64
     return Frame(place, dtype, xp.astype(total / pilot.shape[0], dtype))
 
@@ -64,45 +74,98 @@ def _pilot_part(place: Place, block: Block) -> tuple[Array, Array]:
     return xp.sum(X, axis=0), xp.sum(xp.abs(X))
 
 
-def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
-    """One pass over `source`. Raises NotFiniteError, so no separate scan is needed."""
-    xp, width = source.place.xp, source.shape[1]
-    # Tall enough to repay a columns x columns result, short enough to add up in float32.
-    rows = max(64, 2**18 // width) if diagonal else 8192
-    if source.shape[0] * width**2 > 1e9:  # enough work to share between two threads at least
-        rows = min(rows, -(-source.shape[0] // 2))
+def rough_mean(X: Array, place: Place, dtype: Any) -> Array:
+    """Of a few rows from all over a block."""
+    some = X[:: -(-X.shape[0] // _BLOCK_PILOT_ROWS), :]
+    return place.xp.sum(place.cast(some, dtype), axis=0) / some.shape[0]
+
+
+def moments(source: Source, frame: Frame, *, diagonal: bool = False, rows: int = 0) -> Moments:
+    """One pass over `source`. Raises NotFiniteError, so no separate scan is needed.
+
+    If `frame` has no shift, each block finds its own. That needs no look at the rows
+    beforehand, and follows a mean that drifts.
+    """
+    xp, rows = source.place.xp, rows or _block_rows(source, diagonal)
+    parts: Iterable[tuple[Array, ...]]
     if source.sparse:
-        rows = source.shape[0]
-    weight, total, second = source.sum(
-        partial(_diagonal_part if diagonal else _full_part, frame), rows
-    )
-    offset = total / weight
-    second /= weight
-    if not bool(xp.all(xp.isfinite(second if diagonal else xp.linalg.diagonal(second)))):
+        origin = source.place.zeros(source.shape[1])
+        parts = [(origin, *source.sum(partial(_sparse_part, source.place), source.shape[0]))]
+    elif frame.shift is not None:  # such parts can be added up wherever they are made
+        parts = [(frame.shift, *source.sum(partial(_part, frame, diagonal), rows))]
+    else:
+        parts = filter(None, source.map(partial(_own_part, frame, diagonal), rows))
+    with np.errstate(all="ignore"):
+        found = _combined(parts, source.place, diagonal)
+    spread = found.covariance if diagonal else xp.linalg.diagonal(found.covariance)
+    if not bool(xp.all(xp.isfinite(spread))):
         raise NotFiniteError
+    return found
+
+
+def _block_rows(source: Source, diagonal: bool) -> int:
+    """Tall enough to repay a columns x columns result, short enough to add up in float32."""
+    count, width = source.shape
+    if not source.place.is_host:
+        return 2048
+    rows = max(64, 2**21 // width) if diagonal else max(8192, 2**21 // width)
+    enough_for_two = count * width * (width + 100) > 3e8
+    return min(rows, -(-count // 2)) if enough_for_two else rows
+
+
+def _part(frame: Frame, diagonal: bool, block: Block) -> tuple[Array, ...]:
+    place = frame.place
+    weights = block.weights
+    weight = place.zeros(()) + block.X.shape[0] if weights is None else place.xp.sum(weights)
+    return weight, *scatter(block.X, frame.shift, weights, place.xp, diagonal=diagonal)
+
+
+def _own_part(frame: Frame, diagonal: bool, block: Block) -> tuple[Array, ...]:
+    if not block.X.shape[0]:
+        return ()
+    with np.errstate(all="ignore"):
+        shift = rough_mean(block.X, frame.place, frame.dtype)
+        weight, total, second = _part(Frame(frame.place, frame.dtype, shift), diagonal, block)
+    if frame.place.is_host and not np.isfinite(total).all():  # spare the rest of a long pass
+        raise NotFiniteError
+    return shift, weight, total, second
+
+
+def _sparse_part(place: Place, block: Block) -> tuple[Array, ...]:
+    xp, X = place.xp, place.cast(block.X, place.xp.float64)
+    weights = place.zeros(X.shape[0]) + (1.0 if block.weights is None else block.weights)
+    return xp.sum(weights), X.T @ weights, X.multiply(X).T @ weights
+
+
+def _combined(parts: Iterable[tuple[Array, ...]], place: Place, diagonal: bool) -> Moments:
+    """Add up (shift, weight, sum, scatter) about the first shift, and then about the mean.
+
+    Moving a part's origin by s adds `u s' + s u'` to its scatter, with u = sum + weight s / 2.
+    These corrections wait, so that one product can make many of them.
+    """
+    xp = place.xp
+    origin: Array = None
+    left: list[Array] = []
+    right: list[Array] = []
+    for shift, *part in parts:
+        if origin is None:
+            origin = xp.astype(shift, xp.float64)
+            weight, total, second = (xp.astype(xp.asarray(x), xp.float64, copy=False) for x in part)
+            continue
+        step = shift - origin
+        lever = part[1] + part[0] / 2 * step
+        weight, total = weight + part[0], total + part[1] + part[0] * step
+        second += part[2]
+        if diagonal:
+            second += 2 * lever * step
+            continue
+        left += [lever, step]
+        right += [step, lever]
+        if len(left) >= _MOST_PENDING:
+            second += xp.stack(left).T @ xp.stack(right)
+            left, right = [], []
+    offset = total / weight
     if diagonal:
-        second = xp.abs(second - offset * offset)
-    else:
-        second = xp.where(xp.tril(xp.ones_like(second, dtype=xp.bool)), second, second.T)
-        second -= offset[:, None] * offset[None, :]
-    return Moments(offset if frame.shift is None else offset + frame.shift, second)
-
-
-def _full_part(frame: Frame, block: Block) -> tuple[Array, ...]:
-    xp = frame.place.xp
-    if block.weights is None:
-        weight = frame.place.zeros(()) + block.X.shape[0]
-    else:
-        weight = xp.sum(block.weights)
-    return weight, *scatter(block.X, frame.shift, block.weights, frame.dtype, xp)
-
-
-def _diagonal_part(frame: Frame, block: Block) -> tuple[Array, ...]:
-    xp = frame.place.xp
-    X = frame.enter(block.X)
-    if block.weights is None:
-        weights = xp.ones(X.shape[0], dtype=frame.dtype, device=frame.place.device)
-    else:
-        weights = xp.astype(block.weights, frame.dtype)
-    total = combine_rows(weights[None, :], X)[0, :]
-    return xp.sum(weights, dtype=xp.float64), total, column_squares(X, weights, xp)
+        return Moments(origin + offset, xp.abs(second / weight - offset * offset))
+    update = xp.stack([*left, total]), xp.stack([*right, -offset])
+    return Moments(origin + offset, symmetric(second, 1 / weight, update))

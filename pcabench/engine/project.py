@@ -1,5 +1,6 @@
 """Apply a fitted projection or classifier, block by block."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -7,12 +8,11 @@ import numpy as np
 from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import Block, Derived, Source
 from pcabench.engine.kernels import product_into
-from pcabench.engine.moments import Frame
+from pcabench.engine.moments import SMALL_MEAN, Frame
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import NotFiniteError
 
-# A mean within this many deviations costs under two digits when subtracted after the product.
-_SMALL_MEAN = 16
+_FEW_ROWS = 32
 
 
 class Mapped(Derived):
@@ -26,13 +26,17 @@ class Mapped(Derived):
         self, rows: Source, matrix: HostArray, offset: HostArray, origin: HostArray | None = None
     ) -> None:
         place, dtype, shift = rows.place, rows.place.work_dtype(rows.dtype), None
-        if origin is not None and not rows.sparse:
+        if origin is not None and rows.sparse:  # they cannot be moved, so they need more digits
+            dtype = place.xp.float64
+        elif origin is not None:
             single = dtype == place.xp.float32
             rounded: HostArray = origin.astype(np.float32 if single else np.float64)
             offset = offset + np.einsum("kd,d", matrix, rounded, dtype=np.float64)
             shift = place.put(rounded)
         self.frame = Frame(place, dtype, shift)
-        self.transposed, self.offset = place.put(matrix.T, dtype), place.put(offset, dtype)
+        # Laying the matrix out by rows repays its copy once there are more rows than outputs.
+        laid_out = np.ascontiguousarray(matrix.T) if rows.shape[0] > len(matrix) else matrix.T
+        self.transposed, self.offset = place.put(laid_out, dtype), place.put(offset, dtype)
         apply = partial(_mapped, self.frame, self.transposed, self.offset)
         super().__init__(rows, apply, len(matrix), dtype)
 
@@ -50,7 +54,7 @@ class Mapped(Derived):
             out = place.xp.empty(self.shape, dtype=self.dtype, device=place.device)
             store = partial(_mapped_into, self.frame, self.transposed, self.offset, out)
             finite = list(self.rows.map(store, rows))
-        if not all(map(bool, finite)):  # asked last, so that a device is not waited for in between
+        if not place.xp.all(place.xp.stack(finite)):  # a device is waited for this once
             raise NotFiniteError
         return out
 
@@ -61,15 +65,40 @@ def projected(source: Source, fitted: Decomposition, *, whiten: bool = False) ->
     mean = fitted.mean
     if mean is None:
         return Mapped(source, axes, np.zeros(len(axes)))
-    far = float(mean @ mean) > _SMALL_MEAN**2 * fitted.total_variance
+    far = float(mean @ mean) > SMALL_MEAN**2 * fitted.total_variance
     # Too small a product to wake BLAS's threads for.
     offset = -np.einsum("kd,d", axes, mean, dtype=np.float64)
-    return Mapped(source, axes, offset, mean if far or whiten else None)
+    return Mapped(source, axes, offset, mean if far or (whiten and not source.sparse) else None)
 
 
 def project(source: Source, fitted: Decomposition, *, whiten: bool = False) -> Array:
     """The scores of all rows, on the source's device."""
     return projected(source, fitted, whiten=whiten).gather()
+
+
+def are_few(X: Array) -> bool:
+    """Whether setting up a source would take longer than the product with these rows."""
+    return type(X) is np.ndarray and X.dtype.char in "fd" and len(X) <= _FEW_ROWS
+
+
+@np.errstate(all="ignore")
+def project_few(X: HostArray, fitted: Decomposition, *, whiten: bool = False) -> HostArray:
+    moved = X if fitted.mean is None else (X - fitted.mean).astype(X.dtype, copy=False)
+    scores = _finite(moved.dot(fitted.axes.T).astype(X.dtype, copy=False))
+    if whiten:
+        scores *= fitted.whitening()
+    return scores
+
+
+@np.errstate(all="ignore")
+def affine_few(X: HostArray, matrix: HostArray, offset: HostArray) -> HostArray:
+    return _finite((X.dot(matrix.T) + offset).astype(X.dtype, copy=False))
+
+
+def _finite(outputs: HostArray) -> HostArray:
+    if not all(map(math.isfinite, outputs[:, 0].tolist())):
+        raise NotFiniteError
+    return outputs
 
 
 def predict(source: Source, model: LinearModel) -> Array:
@@ -111,7 +140,7 @@ def _mapped(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
 def _mapped_into(frame: Frame, matrix: Array, offset: Array, out: Array, block: Block) -> Array:
     xp, rows = frame.place.xp, block.X.shape[0]
     if not rows:
-        return True
+        return frame.place.put(True)
     own = out[block.start : block.start + rows, :]
     with np.errstate(all="ignore"):
         product_into(own, frame.enter(block.X), matrix)

@@ -14,7 +14,7 @@ from pcabench.backends.protocol import Problem, Task
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.engine.decompose import DEFAULT_SHORTFALL, check_components
-from pcabench.engine.project import affine, projected
+from pcabench.engine.project import affine, are_few, project_few, projected
 from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
@@ -29,7 +29,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of `X`, which is never changed. A path is streamed from disk."""
         tol = inputs.positive("tol", self.tol, or_zero=True)
-        X = inputs.checked(self, X, fitting=True, sparse=self._task == "svd")
+        X = inputs.checked(self, X, fitting=True, sparse=True)
         k, fraction = self._request(X)
         check_components(X.shape, k, centre=self._task == "pca")
         backend, placed = inputs.backend_for(self.backend, X)
@@ -77,8 +77,11 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def transform(self, X: Any) -> Array:
         """The scores of `X`, as an array in the same place as `X`."""
         inputs.need_fitted(self)
-        X = inputs.checked(self, X, fitting=False, sparse=self._task == "svd")
-        source, whiten = inputs.source_for(self.backend, X), getattr(self, "whiten", False)
+        X = inputs.checked(self, X, fitting=False, sparse=True)
+        whiten = getattr(self, "whiten", False)
+        if are_few(X):
+            return project_few(X, self._fitted, whiten=whiten)
+        source = inputs.source_for(self.backend, X)
         return inputs.delivered(X, projected(source, self._fitted, whiten=whiten))
 
     def inverse_transform(self, X: Any) -> Array:
@@ -101,7 +104,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._task == "svd"
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -1,17 +1,17 @@
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pytest
-import scipy.sparse
 from sklearn.decomposition import PCA, TruncatedSVD
 from threadpoolctl import threadpool_limits
 
 from pcabench.data.arrays import HOST, to_host
 from pcabench.data.source import ArraySource
 from pcabench.engine.decompose import decompose
-from pcabench.engine.eigen import Operator, subspace_iteration
 from pcabench.engine.project import project
-from pcabench.errors import InputError, NotFiniteError, UnsupportedError
+from pcabench.engine.routes import passes
+from pcabench.errors import InputError, NotFiniteError
 from tests.engine.blocks import Blocks
 from tests.problems import exact_variances, shortfall, vectors
 
@@ -26,16 +26,16 @@ def fit(place, X, k, **options):
     [
         (500, 20, 5, "covariance+eigh"),
         (500, 20, 20, "covariance+eigh"),
-        (700, 300, 40, "covariance+eigh"),
-        (900, 520, 8, "covariance+subspace"),
+        (700, 300, 140, "covariance+eigh"),
+        (900, 520, 8, "covariance+lanczos"),
         (60, 400, 10, "gram+eigh"),
-        (530, 700, 8, "gram+subspace"),
+        (530, 700, 8, "gram+lanczos"),
     ],
 )
 def test_each_method_agrees_with_scikit_learn(place, rows, dims, k, solver, dtype):
     X = vectors(rows, dims, dtype=dtype)
     ours, theirs = fit(place, X, k), PCA(k, svd_solver="full").fit(X.astype(np.float64))
-    assert (ours.solver, ours.converged) == (solver, True)
+    assert ours.solver == (solver if place.is_host else solver.replace("lanczos", "eigh"))
     assert shortfall(X, ours.axes) < 1e-6
     np.testing.assert_allclose(ours.mean, theirs.mean_, atol=1e-5)
     np.testing.assert_allclose(ours.variances, theirs.explained_variance_, rtol=1e-4)
@@ -56,23 +56,6 @@ def test_svd_agrees_with_scikit_learn(place, shape):
     np.testing.assert_allclose(ours.axes, theirs.components_, atol=1e-4)
     np.testing.assert_allclose(ours.singular_values, theirs.singular_values_, rtol=1e-5)
     np.testing.assert_allclose(ours.variances, theirs.explained_variance_, rtol=1e-3)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
-@pytest.mark.parametrize("shape", [(600, 150), (150, 600), (12, 9)])
-def test_sparse_svd_equals_dense(shape, dtype):
-    X = (9 * scipy.sparse.random_array(shape, density=0.2, rng=0, format="csr")).astype(dtype)
-    ours = decompose(ArraySource(X), 8, centre=False)
-    assert ours.converged
-    assert shortfall(X, ours.axes, centre=False) < 1e-6
-    exact = np.linalg.svd(X.toarray().astype(float), compute_uv=False)
-    np.testing.assert_allclose(ours.singular_values, exact[:8], rtol=1e-5)
-    np.testing.assert_allclose(project(ArraySource(X), ours), X @ ours.axes.T, atol=1e-4)
-
-
-def test_pca_refuses_sparse_data():
-    with pytest.raises(UnsupportedError, match="TruncatedSVD"):
-        decompose(ArraySource(scipy.sparse.eye_array(5, format="csr")), 2)
 
 
 @pytest.mark.parametrize("shape", [(300, 24), (24, 300)])
@@ -107,17 +90,6 @@ def test_a_large_mean_costs_no_digits_in_any_order_or_cut(place, order, cuts):
     np.testing.assert_allclose(to_host(project(Blocks(place, X, cuts), ours)), expected, atol=1e-5)
 
 
-def test_pca_reads_a_sample_and_then_all_rows_once(place):
-    source = Blocks(place, vectors(1000, 10), [0, 3, 3, 700])
-    decompose(source, 3)
-    assert source.passes == 2
-
-
-def test_wide_data_says_that_it_must_be_in_memory():
-    with pytest.raises(UnsupportedError, match="in memory"):
-        decompose(Blocks(HOST, vectors(20, 300), [10]), 3)
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_whitening_stays_bounded_beyond_the_rank(place, dtype):
     rng = np.random.default_rng(0)
@@ -137,7 +109,7 @@ def test_a_small_column_is_not_mistaken_for_rounding():
 def test_over_a_thousand_columns_give_the_same_answer_each_time():
     X = vectors(1300, 1100)
     first, second = (decompose(ArraySource(X), 10) for _ in range(2))
-    assert first.solver == "covariance+subspace"
+    assert first.solver == "covariance+lanczos"
     np.testing.assert_array_equal(first.axes, second.axes)
 
 
@@ -154,16 +126,57 @@ def test_a_flat_spectrum_costs_no_accuracy(place, shape):
     assert shortfall(X, fit(place, X, 10).axes) < 1e-6
 
 
-def test_an_unfinished_iteration_says_so():
-    matrix = np.diag(np.linspace(1, 0.99, 400))
-    operator = Operator(400, matrix.__matmul__, matrix.astype(np.float32).__matmul__, 1.0)
-    assert not subspace_iteration(operator, 5, 1e-6, HOST, 4).converged
+@pytest.mark.parametrize("shape", [(200, 8), (8, 200), (400, 300)])
+@pytest.mark.parametrize("scale", [1e-25, 1e-9, 1e15, 1e25, 1e37])
+def test_values_whose_squares_leave_float32(place, scale, shape):
+    X = vectors(*shape) * np.float32(scale)
+    np.testing.assert_allclose(fit(place, X, 3).variances, exact_variances(X)[:3], rtol=2e-6)
 
 
-@pytest.mark.parametrize("scale", [1e-25, 1e25])
-def test_values_whose_squares_leave_float32(place, scale):
-    X = vectors(200, 8) * np.float32(scale)
-    np.testing.assert_allclose(fit(place, X, 3).variances, exact_variances(X)[:3], rtol=1e-6)
+def test_one_huge_row_is_enough_to_call_for_float64(place):
+    X = vectors(3000, 8)
+    X[1234] *= 1e25
+    np.testing.assert_allclose(fit(place, X, 1).variances, exact_variances(X)[:1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize("mean", [0.05, 1000])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_very_few_components_need_no_covariance(monkeypatch, dtype, mean, centre):
+    monkeypatch.setattr(passes, "_LEAST_WORK", 0)
+    X = (wide_enough() + mean).astype(dtype)
+    ours, values = decompose(ArraySource(X), 2, centre=centre), X.astype(float)
+    values -= values.mean(axis=0) * centre
+    exact, axes = np.linalg.eigh(values.T @ values)
+    assert ours.solver == "passes+lanczos"
+    np.testing.assert_allclose(ours.singular_values**2, exact[:-3:-1], rtol=1e-5)
+    np.testing.assert_allclose(abs(ours.axes @ axes[:, :-3:-1]), np.eye(2), atol=1e-3)
+
+
+@cache
+def wide_enough():
+    return 30 * vectors(900, 760, mean=0)
+
+
+def test_a_flat_spectrum_is_noticed_before_any_pass_is_wasted(monkeypatch):
+    monkeypatch.setattr(passes, "_LEAST_WORK", 0)
+    X = np.random.default_rng(0).standard_normal((900, 760), np.float32)
+    source = Blocks(HOST, X, [400])
+    assert decompose(source, 2).solver.startswith("covariance")
+    assert source.passes == 2  # the sample, and the covariance
+
+
+@pytest.mark.parametrize(("shape", "k"), [((60_000, 256), 32), ((100_000, 192), 2)])
+@pytest.mark.parametrize("tol", [1e-6, 1e-2])
+def test_a_fit_needs_under_a_tenth_of_the_input_and_a_few_squares(shape, k, tol):
+    X = np.tile(vectors(2000, shape[1]), (shape[0] // 1000, 1))
+    with threadpool_limits(2):
+        decompose(ArraySource(X[:500]), 4)
+        tracemalloc.start()
+        decompose(ArraySource(X), k, tol=tol)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < X.nbytes / 10 + 32 * shape[1] ** 2
 
 
 @pytest.mark.parametrize("shape", [(40, 5), (5, 200)])

@@ -1,0 +1,219 @@
+"""Block Lanczos: the leading eigenpairs of a matrix that is known only by its products.
+
+It goes on until the residuals bound the variance shortfall. Every new block is made orthogonal
+to all the earlier ones, so the residuals that the recurrence reports are the true ones.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.engine.kernels import eigh_float32, product
+
+FLOAT32_RANGE = 1e-4
+"""float32 resolves eigenvectors down to this share of the largest eigenvalue."""
+FLOAT32_SHORTFALL = 1e-7
+"""The least shortfall that float32 can be asked for."""
+# The residual bound takes its gaps from Ritz values, which flatter it, so stop well inside.
+_MARGIN = 100
+
+
+@dataclass(frozen=True)
+class Eigenpairs:
+    values: Array
+    """Descending, in float64."""
+    vectors: Array
+    """One a column."""
+    solver: str
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A positive semi-definite matrix."""
+
+    place: Place
+    size: int
+    trace: float
+    multiplier: Callable[[Any], Callable[[Array], Array]]
+    """For a type, the product with a block of columns of that type, divided by `trace`."""
+    cancelled: float = 0.0
+    """The size of a term that the product subtracts again, at a cost in digits."""
+
+
+def expected_vectors(k: int, block: int) -> int:
+    """About how many products with single vectors a decaying spectrum needs."""
+    return int(2.2 * k) + 6 * block
+
+
+def most_held(k: int, block: int) -> int:
+    """How many vectors the basis may hold."""
+    return 2 * expected_vectors(k, block) + 4 * block
+
+
+def lanczos(
+    operator: Operator, k: int, tol: float, dtype: Any, block: int, most_vectors: int
+) -> Eigenpairs | None:
+    """In `dtype` if that resolves the k-th eigenvalue, and otherwise in float64.
+
+    Returns None if `most_vectors` products would not be enough, or if the matrix is too small
+    for the method.
+    """
+    xp = operator.place.xp
+    dtype = dtype if tol >= FLOAT32_SHORTFALL else xp.float64
+    while expected_vectors(k, block) + 2 * block <= min(operator.size, most_vectors + 2 * block):
+        space = _Krylov(operator, k, block, dtype)
+        look_at = expected_vectors(k, block) - block
+        while True:
+            ritz = space.grown(look_at)
+            floor = FLOAT32_RANGE * (ritz.values[0] + operator.cancelled / operator.trace)
+            if dtype != xp.float64 and ritz.values[k - 1] < floor:
+                dtype = xp.float64
+                break
+            excess = _shortfall_bound(ritz, k, block) / max(tol / _MARGIN, 1e-15)
+            if excess <= 1:
+                if not _may_hide_copies(ritz, k, block, tol, float(xp.finfo(dtype).eps)):
+                    return space.pairs(ritz)
+                block = min(k, 8 * block)
+                break
+            # Measured: the bound falls by a factor of ten for every few per cent more vectors.
+            look_at = int(space.spent * (1 + min(0.05 * np.log10(excess), 0.4))) + 1
+            if look_at > most_vectors:
+                return None
+        most_vectors -= space.spent
+    return None
+
+
+@dataclass(frozen=True)
+class _Ritz:
+    """The leading approximations, descending."""
+
+    values: HostArray
+    residuals: HostArray
+    mixing: Array
+    """Their coordinates in the basis."""
+
+
+class _Krylov:
+    """An orthonormal basis, a vector to a row, and the matrix in its coordinates."""
+
+    def __init__(self, operator: Operator, k: int, block: int, dtype: Any) -> None:
+        self._place, self._xp = place, xp = operator.place, operator.place.xp
+        self._operator, self._k, self._block, self._dtype = operator, k, block, dtype
+        self._times, self._random = operator.multiplier(dtype), np.random.default_rng(0)
+        room = min(most_held(k, block), operator.size - block)
+        self._basis = xp.empty((room, operator.size), dtype=dtype, device=place.device)
+        self._upper = place.zeros((room, room))
+        self._count = self._coupled_from = self.spent = 0
+        self._rest = self._noise()
+        """What the last product left outside the basis."""
+
+    def grown(self, spent: int) -> _Ritz:
+        """Extend the basis until so many vectors have been multiplied in all."""
+        while self.spent < spent:
+            V = self._orthonormal(self._rest)
+            if self._count + self._block > self._basis.shape[0]:
+                self._restart()
+            self._extend(V)
+        return self._ritz(self._k + self._block)
+
+    def pairs(self, ritz: _Ritz) -> Eigenpairs:
+        xp = self._xp
+        mixing = ritz.mixing[:, : self._k]
+        vectors = product(self._basis[: self._count, :].T, xp.astype(mixing, self._dtype))
+        values = np.minimum.accumulate(ritz.values[: self._k]) * self._operator.trace
+        return Eigenpairs(self._place.put(values), vectors, "lanczos")
+
+    def _extend(self, V: Array) -> None:
+        start, end = self._count, self._count + self._block
+        self._basis[start:end, :] = V.T
+        W = self._times(V)
+        # The product lies along the last two blocks. Rounding alone puts it along the others.
+        for first in (self._coupled_from, 0):
+            self._upper[first:end, start:end] += self._remove(W, first, end)
+        self._rest, self._coupled_from, self._count = W, start, end
+        self.spent += self._block
+
+    def _remove(self, W: Array, first: int, end: int) -> Array:
+        """Take a run of the basis out of `W`, and return how much of it there was."""
+        rows = self._basis[first:end, :]
+        amounts = product(rows, W)
+        W -= product(rows.T, amounts)
+        return amounts
+
+    def _orthonormal(self, W: Array) -> Array:
+        """Columns that are lost in rounding become new random directions."""
+        eps = float(self._xp.finfo(self._dtype).eps)
+        for attempt in range(8):
+            squares, rotation = np.linalg.eigh(to_host(W.T @ W).astype(np.float64))
+            trusted = squares[0] > (1e-2 if attempt else 100 * eps) ** 2
+            if not trusted and not attempt:
+                W = W + self._noise() * (eps / self._operator.size)
+                continue
+            scaling = rotation / np.sqrt(np.maximum(squares, eps * squares[-1]))
+            W = product(W, self._place.put(np.ascontiguousarray(scaling), self._dtype))
+            if trusted and squares[0] > squares[-1] / 64:
+                break
+            self._remove(W, 0, self._count)
+        return W
+
+    def _noise(self) -> Array:
+        size = self._operator.size
+        values = self._random.random((size, self._block), np.float32) - np.float32(0.5)
+        return self._place.put(values / np.float32(size**0.5), self._dtype)
+
+    def _restart(self) -> None:
+        """Keep the better half of a full basis, which bounds the memory."""
+        xp, kept = self._xp, (self._k + self._count) // 2 - self._block // 2
+        ritz = self._ritz(kept)
+        mixing = xp.astype(ritz.mixing, self._dtype)
+        self._basis[:kept, :] = product(self._basis[: self._count, :].T, mixing).T
+        self._upper[...] = 0.0
+        self._upper[:kept, :kept] = self._place.put(np.diag(ritz.values))
+        self._count, self._coupled_from = kept, 0
+
+    def _ritz(self, most: int) -> _Ritz:
+        xp, count = self._xp, self._count
+        upper = self._upper[:count, :count]
+        matrix = xp.triu(upper) + xp.triu(upper, k=1).T
+        single = self._dtype == xp.float32
+        vectors = (eigh_float32(matrix, xp) if single else xp.linalg.eigh(matrix))[1]
+        mixing = xp.astype(xp.flip(vectors[:, count - most :], axis=1), xp.float64)
+        mixing /= xp.linalg.vector_norm(mixing, axis=0)
+        # Rayleigh quotients are right to twice the digits of their vectors.
+        values = xp.sum(mixing * product(matrix, mixing), axis=0)
+        last = mixing[count - self._block :, :]
+        squares = xp.sum(last * (xp.astype(self._rest.T @ self._rest, xp.float64) @ last), axis=0)
+        values, squares = to_host(xp.stack([values, squares]))
+        return _Ritz(values, np.sqrt(np.abs(squares)), mixing)
+
+
+def _shortfall_bound(ritz: _Ritz, k: int, block: int) -> float:
+    """A Ritz value with residual r is within r of the truth, and within r^2 over its gap.
+
+    A block tells apart as many neighbours as it has columns, so the gap is to the last of those.
+    """
+    values, residuals = ritz.values[:k], ritz.residuals[:k]
+    if (kept := values.sum()) <= 0:
+        return 0.0
+    gaps = np.maximum(values - ritz.values[block - 1 : k + block - 1], residuals) + 1e-300
+    return float(np.sum(residuals**2 / gaps) / kept)
+
+
+def _may_hide_copies(ritz: _Ritz, k: int, block: int, tol: float, eps: float) -> bool:
+    """A block finds no more copies of an eigenvalue than it has columns, and no residual tells.
+
+    So a whole block of values that cannot be told apart, above the k-th, calls for a wider one.
+    """
+    if block >= k:
+        return False
+    values, residuals = (
+        np.lib.stride_tricks.sliding_window_view(x[:k], block)
+        for x in (ritz.values, ritz.residuals)
+    )
+    rounding = 32 * eps * ritz.values[0]
+    alike = values[:, 0] - values[:, -1] <= 4 * residuals.max(axis=1) + rounding
+    above = values[:, -1] - ritz.values[k - 1] > tol * ritz.values[:k].mean() + rounding
+    return bool(np.any(alike & above))

@@ -1,0 +1,1 @@
+"""The ways to a decomposition, one a file. `decompose` chooses among them."""

@@ -1,0 +1,155 @@
+"""A loose tolerance: the covariance of as many rows as the tolerance needs, and no more.
+
+One quick pass finds the exact mean and variances of the columns, and the length of every row.
+Rows that are long enough to matter singly all count in full. The others are drawn at random,
+so their order is of no account, until the noise that the drawn rows show is too small to cost
+the tolerance.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pcabench.data.arrays import HOST, HostArray
+from pcabench.data.source import Block, Source
+from pcabench.data.threads import own_threads
+from pcabench.engine.eigen import leading_eigenpairs
+from pcabench.engine.kernels import CACHED_VALUES, buffer_like, move_into, product
+from pcabench.engine.lanczos import Eigenpairs
+from pcabench.engine.moments import Frame, choose_frame, moments
+from pcabench.engine.routes.request import Request, Solved
+from pcabench.errors import NotFiniteError
+
+_LEAST_SHORTFALL = 1e-5
+# A row is heavy if its squared distance from the mean is this many times the average.
+_HEAVY = 4
+# The reported variances may be off by this share of their sum, or by ten times the tolerance.
+_VARIANCE_ERROR = 1e-2
+# The first pass and each check cost about as much as the covariance of so many columns or rows.
+_SURVEY_COLUMNS, _CHECK_ROWS_A_COLUMN = 100, 10
+_PROBED_SHARE = 4
+_BLOCK_ROWS = 4096
+
+
+def by_sample(request: Request) -> Solved | None:
+    """For rows in host memory. None if the tolerance needs too many of them for it to pay."""
+    source, k, tol = request.source, request.k, request.tol
+    rows, width = source.shape
+    if tol < _LEAST_SHORTFALL:
+        return None
+    allowed = max(_VARIANCE_ERROR, 10 * tol)
+    # What normal rows with a decaying spectrum need, were there no end of them.
+    need = max((3.5 + 16 / k**0.7) / allowed**2, 0.35 * k / tol, 4 * width)
+    skipped = rows - _drawn(need, rows) - _CHECK_ROWS_A_COLUMN * width
+    if skipped * width < 2 * _SURVEY_COLUMNS * rows:
+        return None
+
+    mean, spread, lengths = _survey(source, request)
+    is_heavy = lengths > _HEAVY * lengths.mean()
+    light = np.random.default_rng(0).permutation(np.flatnonzero(~is_heavy))
+    frame = Frame(HOST, request.dtype, mean.astype(request.dtype))
+    fixed = _scatter(source, np.flatnonzero(is_heavy), frame, mean) / rows
+    fixed = fixed if request.centre else fixed + np.outer(mean, mean)
+    drawn, count = np.zeros((width, width)), 0
+    while True:
+        more = _drawn(need, len(light))
+        more = len(light) if more > 0.7 * len(light) else more
+        drawn += _scatter(source, light[count:more], frame, mean)
+        count = more
+        matrix = drawn * (len(light) / (count * rows)) + fixed
+        if count == len(light):
+            pairs = leading_eigenpairs(matrix, k, tol, HOST, request.dtype)
+            return Solved(pairs, mean, spread, "covariance")
+        pairs = leading_eigenpairs(matrix, min(k + max(8, k // 3), width), tol, HOST, frame.dtype)
+        probed = source.select(np.sort(light[: max(count // _PROBED_SHARE, min(count, 2048))]))
+        # The variance of a mean of `count` light rows, for each unit of their own variance.
+        noise = (len(light) / rows) ** 2 * (1 / count - 1 / len(light))
+        with own_threads():
+            shortfall, error = _errors(probed, frame, pairs, drawn / count, noise, k)
+        excess = max(shortfall / tol, (error / allowed) ** 2)
+        if excess <= 1:
+            pairs = replace(pairs, values=pairs.values[:k], vectors=pairs.vectors[:, :k])
+            return Solved(pairs, mean, spread, "sample")
+        need *= 1.2 * excess if np.isfinite(excess) else rows
+
+
+def _drawn(need: float, rows: int) -> int:
+    """Drawing without replacement, so many of `rows` are as good as `need` of an endless supply."""
+    return min(int(1 / (1 / need + 1 / rows)) + 1, rows)
+
+
+def _survey(source: Source, request: Request) -> tuple[HostArray, HostArray, HostArray]:
+    """The mean and variance of each column, and each row's squared distance from near the mean."""
+    rows, width = source.shape
+    shift, lengths = np.asarray(choose_frame(source).shift, request.dtype), np.empty(rows)
+    total, squares = source.sum(partial(_survey_part, shift, lengths), max(64, 2**22 // width))
+    if not np.isfinite(lengths.sum() + squares.sum()):
+        raise NotFiniteError
+    return shift + total / rows, np.abs(squares / rows - (total / rows) ** 2), lengths
+
+
+def _survey_part(shift: HostArray, lengths: HostArray, block: Block) -> tuple[HostArray, HostArray]:
+    rows, width = block.X.shape
+    step = max(32, CACHED_VALUES // width)
+    space, ones = np.empty(step * width, shift.dtype), np.ones(max(step, width), shift.dtype)
+    total, squares = np.zeros(width), np.zeros(width)
+    for start in range(0, rows, step):
+        part = block.X[start : start + step]
+        move_into(moved := buffer_like(part, space), part, shift)
+        total += ones[: len(part)] @ moved
+        squares += ones[: len(part)] @ np.square(moved, out=moved)
+        np.matmul(moved, ones[:width], out=lengths[block.start + start :][: len(part)])
+    return total, squares
+
+
+def _scatter(source: Source, rows: HostArray, frame: Frame, mean: HostArray) -> HostArray | float:
+    """Of these rows about the mean of all."""
+    if not len(rows):
+        return 0.0
+    found = moments(source.select(np.sort(rows)), frame, rows=_BLOCK_ROWS)
+    matrix, offset = found.covariance, found.mean - mean
+    matrix += np.outer(offset, offset)
+    matrix *= len(rows)
+    return matrix
+
+
+def _errors(
+    probed: Source, frame: Frame, pairs: Eigenpairs, drawn: HostArray, noise: float, k: int
+) -> tuple[float, float]:
+    """Cautious estimates of the shortfall and of the variances' error, as shares of what is kept.
+
+    `pairs` goes some way past the k-th. The directions beyond are treated as one, as strong as
+    its last. The noise in the covariance of two directions comes from the scores of `probed`.
+    """
+    kept = pairs.values[:k].sum()
+    if kept <= 0:
+        return np.inf, np.inf
+    values, axes = pairs.values / kept, np.ascontiguousarray(pairs.vectors, frame.dtype)
+    part = partial(_fourth_moments, frame, axes, k, float(kept) ** -0.5)
+    second, fourth, across = (x / probed.shape[0] for x in probed.sum(part, 1024))
+
+    # Two directions that noise couples by e turn into each other, at a cost of e^2 over their gap.
+    e, gaps = np.sqrt(noise * across) + 1e-150, values[:k, None] - np.append(values, values[-1])
+    shortfall = np.sum((e**2 / np.maximum(gaps - 2 * e, e))[:, k:])
+    # They also push each other's variance away by as much.
+    bias = np.abs(np.sum(e**2 * gaps / (gaps**2 + e**2), axis=1))
+
+    # A direction that few rows hold may have escaped the probe, which then misjudges its variance.
+    missed = np.sum(axes * product(drawn, axes.astype(np.float64)), axis=0) / kept - second
+    deviations = np.sqrt(noise * np.maximum(fourth - second**2, missed**2 * probed.shape[0] / 4))
+    # Directions near the k-th may also have changed places with it.
+    distances = (values - values[k - 1 : k + 1].mean()) / (deviations + 1e-150)
+    shortfall += 0.5 * np.sum(deviations * np.exp(-(distances**2) / 2)) * (len(values) > k)
+    error = np.hypot(0.8 * deviations[:k], 2 * bias).sum() + 2 * np.linalg.norm(deviations[:k])
+    return float(shortfall), float(error)
+
+
+def _fourth_moments(
+    frame: Frame, axes: HostArray, k: int, scale: float, block: Block
+) -> tuple[HostArray, ...]:
+    X = frame.enter(block.X)
+    squares = np.square(product(X, axes) * scale)
+    beyond = np.maximum(np.vecdot(X, X) * scale**2 - squares.sum(axis=1), 0)
+    across = squares[:, :k].T @ np.column_stack([squares, beyond])
+    return squares.sum(axis=0), np.square(squares).sum(axis=0), across

@@ -1,0 +1,141 @@
+"""Decompositions of rows that are streamed, in another process, or on a device."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from pcabench.data.arrays import HOST, Place
+from pcabench.data.source import ArraySource, Block
+from pcabench.engine import decompose as choosing
+from pcabench.engine.decompose import decompose
+from pcabench.engine.project import project
+from pcabench.engine.tensor_cores import LEAST_SHORTFALL
+from pcabench.errors import NotFiniteError, UnsupportedError
+from tests.engine.blocks import Blocks
+from tests.problems import exact_variances, shortfall, vectors
+
+
+class Streamed(Blocks):
+    streamed = True
+
+    def whole(self, *_):
+        raise AssertionError("streamed rows must not be held")
+
+    gather = resident = whole
+
+
+class Remote(Streamed):
+    remote = True
+
+    def map(self, function, rows=0):
+        cloudpickle = pytest.importorskip("cloudpickle")
+        for result in super().map(pickle.loads(cloudpickle.dumps(function))):
+            assert not isinstance(result, Block)
+            yield result
+
+
+@pytest.mark.parametrize("tol", [1e-6, 1e-2])
+@pytest.mark.parametrize("shape", [(1000, 10), (20, 300)])
+def test_streamed_rows_are_read_once(place, shape, tol):
+    source = Streamed(place, X := vectors(*shape), [0, 3, 3, 17])
+    assert shortfall(X, decompose(source, 3, tol=tol).axes) < 1e-6
+    assert source.passes == 1
+
+
+def test_a_mean_that_drifts_far_costs_the_weak_axes_no_digits(place):
+    X = np.random.default_rng(0).standard_normal((6000, 4))
+    X[:, :2] += 5000 * (np.arange(6000) // 20)[:, None]  # enough blocks to settle up midway
+    X = X.astype(np.float32)
+    ours = decompose(Streamed(place, X, list(range(20, 6000, 20))), 4)
+    np.testing.assert_allclose(ours.variances, exact_variances(X), rtol=1e-3)
+
+
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize("kind", [Streamed, Remote])
+def test_rows_too_wide_for_a_covariance_take_a_few_passes(monkeypatch, place, kind, centre):
+    if kind is Remote and not place.is_host:
+        pytest.skip("a device does not pickle")
+    monkeypatch.setattr(choosing, "spare_bytes", lambda: 10**7)
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((150, 1200)) * np.arange(1, 1201) ** -0.6 + 50).astype(np.float32)
+    ours = decompose(source := kind(place, X, [70, 70]), 10, centre=centre)
+    assert ours.solver == "passes+lanczos"
+    assert shortfall(X, ours.axes, centre=centre) < 1e-6
+    assert source.passes < 20
+
+
+def test_too_many_components_for_the_memory_are_refused_unread(monkeypatch):
+    monkeypatch.setattr(choosing, "spare_bytes", lambda: 10**7)
+    source = Streamed(HOST, np.ones((600, 1200), np.float32), [])
+    with pytest.raises(UnsupportedError, match="fewer components"):
+        decompose(source, 600)
+    assert source.passes == 0
+
+
+def test_remote_rows_stay_where_they_are():
+    X = vectors(900, 30, mean=1000)
+    ours = decompose(Remote(HOST, X, [100, 500]), 5, tol=1e-2)
+    np.testing.assert_allclose(ours.variances, exact_variances(X)[:5], rtol=1e-5)
+
+
+def test_a_bad_value_ends_the_pass():
+    X, seen = vectors(900, 5), []
+    X[5, 0] = np.nan
+
+    class Watched(Streamed):
+        def map(self, function, rows=0):
+            return super().map(lambda block: seen.append(block.start) or function(block))
+
+    with pytest.raises(NotFiniteError):
+        decompose(Watched(HOST, X, [300, 600]), 2)
+    assert set(seen) == {0}
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Counts the times that the host reads a value or an array from the strict device."""
+    xp = pytest.importorskip("array_api_strict")
+    kind, count = type(xp.zeros(1)), []
+
+    def counted(method):
+        return lambda *arguments, **options: count.append(1) or method(*arguments, **options)
+
+    for name in ("__float__", "__int__", "__bool__", "__index__", "__dlpack__"):
+        monkeypatch.setattr(kind, name, counted(getattr(kind, name)))
+    return Place.of(xp.zeros(1, device=xp.Device("device1"))), count
+
+
+@pytest.mark.parametrize("blocks", [1, 30])
+def test_a_device_is_waited_for_four_times_a_fit_and_once_a_projection(waits, blocks):
+    place, count = waits
+    source = Blocks(place, vectors(900, 300), list(range(0, 900, 900 // blocks)))
+    fitted = decompose(source, 20)
+    assert len(count) == 4
+    project(source, fitted)
+    assert len(count) == 5
+
+
+def test_a_device_is_waited_for_five_times_a_wide_fit(waits):
+    place, count = waits
+    decompose(ArraySource(place.put(vectors(150, 400))), 20)
+    assert len(count) == 5
+
+
+@pytest.mark.parametrize("decay", [0, 0.7, 2])
+def test_values_cut_to_eleven_bits_keep_the_tolerance_that_allows_tensor_cores(decay):
+    X = vectors(2000, 100, decay=decay)
+    moved = X - X.mean(axis=0)
+    cut = (moved.view(np.int32) & ~0x1FFF).view(np.float32)  # the worse of the two roundings
+    assert shortfall(X, decompose(ArraySource(cut), 20).axes) < LEAST_SHORTFALL / 10
+
+
+@pytest.mark.gpu("cupy")
+def test_tensor_cores_keep_the_tolerance_and_are_switched_off_again():
+    import cupy
+
+    X, before = vectors(100_000, 256), cupy._core.get_compute_type(cupy.float32)
+    ours = decompose(ArraySource(cupy.asarray(X)), 32, tol=LEAST_SHORTFALL)
+    assert shortfall(X, ours.axes) < LEAST_SHORTFALL
+    np.testing.assert_allclose(ours.variances, exact_variances(X)[:32], rtol=5e-3)
+    assert cupy._core.get_compute_type(cupy.float32) == before
