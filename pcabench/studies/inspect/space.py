@@ -1,0 +1,71 @@
+"""The reduced space, which every view looks at."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pcabench.backends.registry import get_backend
+from pcabench.data.arrays import HostArray, is_sparse, to_host
+from pcabench.studies.folds import Fold
+from pcabench.studies.inspect.records import Example, Floats
+from pcabench.studies.inspect.sample import Sample, stratified
+
+_LONGEST_TEXT = 300
+
+
+def floats(values: HostArray) -> Floats:
+    return tuple(np.asarray(values, np.float64).tolist())
+
+
+def strongest(values: HostArray, count: int) -> HostArray:
+    """The positions of the largest values, the largest first."""
+    return np.argsort(-values, kind="stable")[:count]
+
+
+class Space:
+    """The first `k` principal components of a sample's training rows, or as many as they span.
+
+    Rows are numbered within the sample, except in what `example` returns.
+    """
+
+    def __init__(
+        self, sample: Sample, k: int, seed: int, terms: Sequence[str] | None = None
+    ) -> None:
+        self.data, self.rows, self.seed, self.terms = sample.data, sample.rows, seed, terms
+        self.training, self.held_out = sample.training, sample.held_out
+        self.fold = Fold(self.data, self.training, self.held_out, get_backend("numpy"))
+        self.fitted = self.fold.fitted
+        self.k = min(k, self.fitted.rank)
+        self.all_scores = to_host(self.fold.project(self.data.X))
+        self.scores = self.all_scores[:, : self.k].astype(np.float64)
+        self.unit = float(np.sqrt(self.fitted.variances[: self.k].sum()))
+        self.points = self.scores / self.unit
+        """The scores at a total variance of 1, since libraries have absolute tolerances."""
+
+    def rng(self) -> np.random.Generator:
+        """A fresh one, so that no view's draw depends on which others could be made."""
+        return np.random.default_rng(self.seed)
+
+    def some(self, rows: HostArray, most: int) -> HostArray:
+        return stratified(rows, self.data, most, self.rng())
+
+    def distinct(self, rows: HostArray, count: int) -> HostArray:
+        """The first `count` of `rows`, without copies or a second member of a group."""
+        assert self.data.groups is not None
+        return rows[np.sort(np.unique(self.data.groups[rows], return_index=True)[1])[:count]]
+
+    def original(self, rows: HostArray) -> HostArray:
+        """These vectors in the unit of `points`, centred unless they are sparse."""
+        X = self.data.X[rows].astype(np.float64)
+        return (X if is_sparse(X) else X - self.fitted.mean) / self.unit
+
+    def class_name(self, code: int) -> str:
+        assert self.data.classes is not None
+        return str(self.data.classes[code])
+
+    def example(self, row: int) -> Example:
+        data, text = self.data, None
+        if data.texts is not None:
+            text = " ".join(str(data.texts[row]).split())
+            text = text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."
+        return Example(int(self.rows[row]), None if data.y is None else str(data.y[row]), text)

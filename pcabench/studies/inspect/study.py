@@ -1,0 +1,179 @@
+"""Put every view of a reduced space together."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from pcabench.data.dataset import Dataset
+from pcabench.data.load import load
+from pcabench.data.splits import make_splits
+from pcabench.errors import InputError
+from pcabench.studies.inspect import clusters, ends, shape
+from pcabench.studies.inspect.explain import Explainer
+from pcabench.studies.inspect.maps import maps
+from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier
+from pcabench.studies.inspect.records import Inspection
+from pcabench.studies.inspect.sample import Sample, draw_sample
+from pcabench.studies.inspect.space import Space, strongest
+from pcabench.studies.run_plan import component_counts, counts
+from pcabench.studies.sweep import sweep
+from pcabench.studies.sweep_records import Sweep
+
+SAMPLE_ROWS = 20_000
+LEAST_SAMPLE_ROWS = 50
+MOST_EXPLAINED = 20
+# Up to this product of rows, dimensions and classes, a sweep over all folds takes seconds.
+_CROSS_VALIDATED = 3e7
+_USED_DESCRIBED = 3
+
+
+def inspect(
+    X: Any,
+    y: Any = None,
+    *,
+    components: int | None = None,
+    explain: Iterable[int] | int | None = None,
+    split: Any = None,
+    groups: Any = None,
+    texts: Any = None,
+    sample: int = SAMPLE_ROWS,
+    seed: int = 0,
+    progress: Callable[[str], None] | None = None,
+) -> Inspection:
+    """Look at the space of the first `components` principal components from every side.
+
+    `X` is anything that `load` takes. Without `components`, a sweep chooses the count. `explain`
+    numbers the rows, from 0, whose predictions are explained one by one. No view looks at more
+    than `sample` rows. `inspect_html` makes a page of the result.
+    """
+    say = progress or (lambda _: None)
+    wanted = _checked(components, explain, sample, seed)
+    data = load(X, y, split=split, groups=groups, texts=texts)
+    rows, dims = data.X.shape
+    if not dims:
+        raise InputError(f"{data.name} holds texts but no vectors. Name features with --using.")
+    if wanted and data.y is None:
+        raise InputError("Without labels there is no prediction to explain.")
+    if wanted and wanted[-1] >= rows:
+        raise InputError(f"There is no row {wanted[-1]}: the rows are 0 to {rows - 1}.")
+    if components is not None:
+        component_counts((components,), rows, dims)
+
+    say("Splitting")
+    splits = make_splits(data, seed)
+    drawn = draw_sample(data, splits, sample, wanted, seed)
+    swept = _swept(data, drawn, components, seed, say)
+    k, k_from = _count(swept, components)
+    say("Reducing")
+    space, notes = Space(drawn, k, seed), [*data.notes, *splits.notes]
+    if space.k < k:
+        notes.append(f"The training rows span only {space.k:,} directions, so that is the count.")
+    missing: dict[str, str] = {}
+    found = Inspection(
+        data=data.name,
+        synthetic=bool(data.recipe),
+        rows=rows,
+        dims=dims,
+        classes=None if space.data.classes is None else tuple(map(str, space.data.classes)),
+        k=space.k,
+        k_from=k_from,
+        seed=int(seed),
+        sample_rows=len(drawn.rows),
+        training_rows=len(drawn.training),
+        held_out_rows=len(drawn.held_out),
+        held_out=drawn.held_out_part,
+        sweep=swept,
+        **_of_the_vectors(space, missing, say),
+        components=(),
+        missing=missing,
+        notes=tuple(notes),
+    )
+    if data.y is None:
+        missing["classifiers"] = "The classifiers and their explanations need labels (--labels)."
+        return replace(found, components=ends.components(space, ()))
+    return _with_classifiers(found, space, wanted, missing, say)
+
+
+def _checked(components: Any, explain: Any, sample: Any, seed: Any) -> tuple[int, ...]:
+    """The rows to explain."""
+    numbers = {"sample": (sample, LEAST_SAMPLE_ROWS), "seed": (seed, 0)}
+    numbers |= {} if components is None else {"components": (components, 1)}
+    for name, (value, least) in numbers.items():
+        if not (isinstance(value, Integral) and value >= least):
+            raise InputError(f"{name} must be one whole number of at least {least}, not {value!r}.")
+    if seed >= 2**32:
+        raise InputError(f"seed must be below {2**32:,}.")
+    wanted = () if explain is None else counts(explain, "The rows to explain", 0)
+    if len(wanted) > MOST_EXPLAINED:
+        raise InputError(f"At most {MOST_EXPLAINED} rows can be explained, not {len(wanted):,}.")
+    return wanted
+
+
+def _swept(
+    data: Dataset, sample: Sample, components: int | None, seed: int, say: Callable[[str], None]
+) -> Sweep:
+    """The sweep that the user would get, if that is quick; else one on the sample's one split."""
+    rows, dims = sample.data.X.shape
+    classes = 2 if sample.data.classes is None else len(sample.data.classes)
+    swept = sample.data
+    if rows == data.X.shape[0] and rows * dims * classes <= _CROSS_VALIDATED:
+        swept = replace(swept, split=data.split)
+    return sweep(swept, components=components, seed=seed, progress=say).record
+
+
+def _count(swept: Sweep, asked: int | None) -> tuple[int, Literal["asked", "sweep", "widest tried"]]:
+    """Where the sweep keeps every dimension, the page shows what the mildest reduction loses."""
+    if asked is not None:
+        return int(asked), "asked"
+    if swept.k < swept.dims:
+        return swept.k, "sweep"
+    return swept.table[-2:][0].k, "widest tried"
+
+
+def _of_the_vectors(
+    space: Space, missing: dict[str, str], say: Callable[[str], None]
+) -> dict[str, Any]:
+    """The views that need no labels."""
+    found = {"reconstruction": shape.reconstruction(space), "kurtosis": None, "clusters": None}
+    say("Finding independent components")
+    if len(space.held_out) >= shape.LEAST_FOR_KURTOSIS:
+        found["kurtosis"] = shape.kurtosis(space)
+    else:
+        missing["kurtosis"] = f"Kurtosis needs {shape.LEAST_FOR_KURTOSIS} held-out rows."
+    say("Clustering")
+    if len(space.training) >= clusters.LEAST_FOR_CLUSTERS:
+        found["clusters"] = clusters.clusters(space)
+    else:
+        missing["clusters"] = f"Clusters need {clusters.LEAST_FOR_CLUSTERS} training rows."
+    return {**found, "maps": maps(space, missing, say)}
+
+
+def _with_classifiers(
+    found: Inspection,
+    space: Space,
+    wanted: tuple[int, ...],
+    missing: dict[str, str],
+    say: Callable[[str], None],
+) -> Inspection:
+    say("Training the classifiers")
+    linear = LinearClassifier(space, found.sweep.row(space.k).C or 1.0)
+    network = NetworkClassifier(space)
+    exact, scored = linear.record(), network.record(found.sweep.metric)
+    say("Explaining the network")
+    explainer = Explainer(space, network, np.array(scored.reliance), missing)
+    shap = explainer.shap()
+    asked = dict.fromkeys(np.searchsorted(space.rows, wanted).tolist(), "asked")
+    chosen = asked or explainer.telling_rows()
+    used = [strongest(np.array(by), _USED_DESCRIBED) for by in (exact.importance, scored.reliance)]
+    return replace(
+        found,
+        components=ends.components(space, np.concatenate(used)),
+        network=scored,
+        linear=exact,
+        shap=shap,
+        explained=tuple(explainer.explain(row, why, linear) for row, why in chosen.items()),
+        dependence=explainer.dependence(),
+    )
