@@ -48,6 +48,7 @@ def clusters(space: Space) -> Clusters:
     radius, count, assign = _dbscan(points, distances, least)
     return Clusters(
         fitted_rows=len(fitting),
+        scored_rows=len(scoring),
         silhouettes={str(count): value for count, value in silhouettes.items()},
         kmeans=_described(space, scoring, fitted[best].predict, best),
         dbscan=_described(space, scoring, assign, count),

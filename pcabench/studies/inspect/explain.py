@@ -122,5 +122,5 @@ class Explainer:
                 curves[:, step] = self._network.probabilities(points).mean(axis=0)
             moving = strongest(np.ptp(curves, axis=1), _DEPENDENCE_CLASSES)
             named = {space.class_name(space.fold.present[c]): floats(curves[c]) for c in moving}
-            found.append(Dependence(int(at) + 1, floats(grid * space.unit), named))
+            found.append(Dependence(int(at) + 1, len(rows), floats(grid * space.unit), named))
         return tuple(found)

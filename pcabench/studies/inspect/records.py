@@ -101,6 +101,7 @@ class Clustering:
 @dataclass(frozen=True)
 class Clusters:
     fitted_rows: int
+    scored_rows: int
     silhouettes: dict[str, float]
     """On the fitted rows, for each count that k-means tried."""
     kmeans: Clustering
@@ -195,6 +196,7 @@ class Dependence:
     """The network's mean probabilities when one component is set to each value of `grid`."""
 
     component: int
+    rows: int
     grid: Floats
     probabilities: dict[str, Floats]
     """For the classes that move most, the most first."""
@@ -229,6 +231,7 @@ class Inspection:
     synthetic: bool
     rows: int
     dims: int
+    features_are_terms: bool
     classes: tuple[str, ...] | None
     k: int
     k_from: Literal["asked", "sweep", "widest tried"]

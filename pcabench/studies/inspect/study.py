@@ -77,6 +77,7 @@ def inspect(
         synthetic=bool(data.recipe),
         rows=rows,
         dims=dims,
+        features_are_terms=space.terms is not None,
         classes=None if space.data.classes is None else tuple(map(str, space.data.classes)),
         k=space.k,
         k_from=k_from,

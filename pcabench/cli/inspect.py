@@ -1,0 +1,61 @@
+"""`pcabench inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pcabench.cli import options
+
+
+@options.reads_data()
+def inspect(
+    data: Annotated[str, Argument(help=options.DATA_HELP)],
+    reading: options.Reading,
+    components: Annotated[
+        int | None, Option(metavar="K", help="How many to keep. [default: chosen by a sweep]")
+    ] = None,
+    explain: Annotated[
+        str | None,
+        Option(metavar="ROW,ROW", help="Rows to explain, from 0. [default: three telling ones]"),
+    ] = None,
+    sample: Annotated[int, Option(metavar="ROWS", help="The most rows to work on.")] = 20_000,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The page to write. [default: a new one in pcabench-results]"),
+    ] = None,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show on one page whether a reduced space is any good."""
+    from pcabench.data.files import name_stem, refuse_existing, unused, write_text
+    from pcabench.report.inspect.findings import print_inspection
+    from pcabench.report.inspect.page import inspect_html
+    from pcabench.report.terminal import console, say
+    from pcabench.studies.inspect.study import inspect as study
+
+    rows = options.whole_numbers(explain, "--explain")
+    if out is not None and (out.is_dir() or not out.suffix):
+        out /= "inspect.html"
+    refuse_existing(out, overwrite=overwrite)
+    dataset = options.loaded(data, reading)
+    with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
+        found = study(
+            dataset,
+            components=components,
+            explain=rows,
+            sample=sample,
+            seed=seed,
+            progress=status.update,
+        )
+        status.update("Drawing the page")
+        page = inspect_html(found)
+
+    out = out or unused(options.RESULTS_FOLDER / f"inspect-{name_stem(found.data)}.html")
+    write_text(out, page)
+    if as_json:
+        options.print_json({**found.document(), "report": str(out)})
+    else:
+        print_inspection(console(), found, said=options.said(dataset))
+    say(console(stderr=as_json), f"Report: {out}")

@@ -1,0 +1,1 @@
+"""An inspection as sentences, figures, one page and a few terminal lines."""

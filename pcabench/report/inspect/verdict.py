@@ -1,0 +1,60 @@
+"""The answer at the top of the page, and what was looked at."""
+
+from pcabench.report import sweep_text
+from pcabench.report.inspect.phrases import counted, percent, points
+from pcabench.studies.inspect.records import Inspection
+
+# A loss counts as none while its interval stays below this.
+_SMALL_LOSS = 0.03
+
+
+def headline(found: Inspection) -> str:
+    kept = percent(found.sweep.row(found.k).variance)
+    start = f"With {found.k:,} of {counted(found.dims, 'dimension')}, {kept} of the variance is kept"
+    if (network := found.network) is None:
+        return f"{start}, and {percent(found.maps.reduced.kept)} of each row's nearest neighbours."
+    row, allowed, guess = found.sweep.row(found.k), found.sweep.tolerance, network.majority
+    beats_guessing = any(
+        scores.accuracy.low > guess.accuracy.value for scores in (network.original, network.reduced)
+    )
+    if not (found.sweep.learnable or beats_guessing):
+        return f"{start}, but no classifier clearly beats guessing, before or after reduction."
+    linear_loses = row.loss > allowed and row.loss > 1.2 * (row.loss_bound - row.loss)
+    if linear_loses or (network.loss.value > allowed and network.loss.low > 0):
+        return f"{start}, but some of what the labels need is lost."
+    if max(row.loss_bound, network.loss.high) <= _SMALL_LOSS:
+        return f"{start}, and with it nearly all that the labels need."
+    return f"{start}. The classifiers show no clear loss, but the rows are too few to rule one out."
+
+
+def why_this_count(found: Inspection) -> str:
+    sweep = found.sweep
+    held = f"{sweep.folds}-fold cross-validation" if sweep.folds > 1 else "one validation set"
+    row, said = sweep.row(found.k), "You chose the count."
+    if found.k_from == "sweep":
+        undecided = ", though its verdict is undecided" * (sweep.verdict == "undecided")
+        said = f"A sweep chose the count{undecided}."
+    elif found.k_from == "widest tried":
+        said = "A sweep found no count that is enough, so this is the widest that it tried."
+    if row.recall is not None:
+        return (
+            f"{said} There the truncated SVD keeps {percent(row.recall)} of the ten nearest "
+            f"neighbours by cosine, among {sweep.searched_rows:,} rows."
+        )
+    return (
+        f"{said} Logistic regression {'gains' if row.loss < 0 else 'loses'} "
+        f"{points(abs(row.loss))} of {sweep_text.METRICS[sweep.metric]} there against full width, "
+        f"by {held} of {sweep.validation_rows:,} rows."
+    )
+
+
+def problem(found: Inspection) -> str:
+    name = "Synthetic data" if found.synthetic else found.data
+    labels = "no labels" if found.classes is None else f"{len(found.classes):,} classes"
+    sample = f" A stratified sample of {found.sample_rows:,} rows stands for them."
+    return (
+        f"{name}: {found.rows:,} x {found.dims:,}, {labels}."
+        f"{sample * (found.sample_rows < found.rows)} Everything is fitted on "
+        f"{found.training_rows:,} training rows and scored on "
+        f"{counted(found.held_out_rows, f'{found.held_out} row')}; the seed is {found.seed}."
+    )
