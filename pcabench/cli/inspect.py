@@ -8,6 +8,7 @@ from typer import Argument, Option
 from pcabench.cli import options
 
 
+@options.with_memory
 @options.reads_data()
 def inspect(
     data: Annotated[str, Argument(help=options.DATA_HELP)],
@@ -19,6 +20,7 @@ def inspect(
         str | None,
         Option(metavar="ROW,ROW", help="Rows to explain, from 0. [default: three telling ones]"),
     ] = None,
+    using: options.Using = None,
     sample: Annotated[int, Option(metavar="ROWS", help="The most rows to work on.")] = 20_000,
     out: Annotated[
         Path | None,
@@ -45,6 +47,7 @@ def inspect(
             dataset,
             components=components,
             explain=rows,
+            using=using,
             sample=sample,
             seed=seed,
             progress=status.update,

@@ -63,7 +63,9 @@ def _scatter(axes: Any, found: Inspection, name: str, groups: _Groups, title: st
     axes.scatter(*points[order].T, c=colours[order], s=size, linewidths=0, rasterized=True)
     axes.set_title(title or name, loc="left")
     if name.endswith("-D"):
-        labels = {f"{axis}label": f"component {n}" for n, axis in enumerate("xyz"[: int(name[0])], 1)}
+        labels = {
+            f"{axis}label": f"component {n}" for n, axis in enumerate("xyz"[: int(name[0])], 1)
+        }
         axes.set(**labels)
         axes.locator_params(nbins=4)
     else:
@@ -128,7 +130,8 @@ def unfolded(found: Inspection, names: list[str]) -> Figure:
 
 
 def clusters(found: Inspection) -> Figure:
-    assert (made := found.clusters) is not None
+    made = found.clusters
+    assert made is not None
     figure = Figure((WIDTH, 3.6), dpi=_DPI)
     curve, *panels = figure.subplots(1, 3, width_ratios=(3, 4, 4))
     counts = [int(count) for count in made.silhouettes]

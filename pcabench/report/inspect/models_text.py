@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcabench.report.inspect.phrases import by_number, counted, named, percent, points, top
+from pcabench.report.inspect.phrases import by_number, counted, listed, named, percent, points, top
 from pcabench.report.sweep_text import METRICS
 from pcabench.studies.inspect.records import Explained, Inspection, Scores
 
@@ -27,7 +27,8 @@ def scored(found: Inspection) -> dict[str, Scores]:
 
 
 def network(found: Inspection) -> list[str]:
-    assert (made := found.network) is not None
+    made = found.network
+    assert made is not None
     metric, loss = found.sweep.metric, made.loss
     before, after = (getattr(each, metric).value for each in (made.original, made.reduced))
     change = "within noise"
@@ -80,19 +81,27 @@ def explained(one: Explained) -> str:
     )
     leaders = {
         name: max(by_number(made.values).items(), key=lambda pair: pair[1])
-        for name, made in {"the linear model": one.exact, "SHAP": one.shap, "LIME": one.lime}.items()
+        for name, made in {
+            "the linear model": one.exact,
+            "SHAP": one.shap,
+            "LIME": one.lime,
+        }.items()
         if made is not None
     }
-    said = [f"{number} by {name}" for name, (number, value) in leaders.items() if value > 0]
+    said: dict[int, list[str]] = {}
+    for name, (number, value) in leaders.items():
+        if value > 0:
+            said.setdefault(number, []).append(name)
     if said:
-        text += f" The component that speaks most for that answer is {', '.join(said)}."
+        parts = (f"component {number} by {listed(names)}" for number, names in said.items())
+        text += f" What speaks most for that answer is {', and '.join(parts)}."
     if one.lime is not None and one.lime.fit < 0.5:
         text += " LIME's straight line fits the network poorly here, so trust it less."
     return text + " Both models were trained on this row." * one.trained_on
 
 
 def dependence(found: Inspection) -> list[str]:
-    widest = max(found.dependence, key=lambda one: np.ptp([*one.probabilities.values()][0]))
+    widest = max(found.dependence, key=lambda one: max(map(np.ptp, one.probabilities.values())))
     name, curve = next(iter(widest.probabilities.items()))
     low, high = min(curve), max(curve)
     if high - low < 0.01:

@@ -46,7 +46,8 @@ def reconstruction(found: Inspection) -> Figure:
 
 
 def kurtosis(found: Inspection) -> Figure:
-    assert (shape := found.kurtosis) is not None
+    shape = found.kurtosis
+    assert shape is not None
     figure = Figure((WIDTH, 3))
     panels = {"Principal components": shape.principal, "After ICA, sorted": shape.independent}
     both = figure.subplots(1, 2, sharey=True)

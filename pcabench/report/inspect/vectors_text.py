@@ -8,7 +8,12 @@ from pcabench.studies.inspect.records import Clustering, Component, Inspection
 
 # Kaufman and Rousseeuw's scale for the silhouette.
 _STRUCTURE = ((0.7, "distinct"), (0.5, "fairly distinct"), (0.25, "weak"), (-1, "barely separated"))
-_AGREEMENT = ((0.8, "match"), (0.5, "largely follow"), (0.15, "partly follow"), (-9, "do not follow"))
+_AGREEMENT = (
+    (0.8, "match"),
+    (0.5, "largely follow"),
+    (0.15, "partly follow"),
+    (-9, "do not follow"),
+)
 
 
 def _word(scale: tuple[tuple[float, str], ...], value: float) -> str:
@@ -41,7 +46,8 @@ def reconstruction(found: Inspection) -> list[str]:
 
 
 def kurtosis(found: Inspection) -> list[str]:
-    assert (shape := found.kurtosis) is not None
+    shape = found.kurtosis
+    assert shape is not None
     count = len(shape.principal)
     before, after = (float(np.mean(np.abs(k))) for k in (shape.principal, shape.independent))
     # Chance alone takes the furthest of many components to about twice the noise of one.
@@ -86,8 +92,15 @@ def one_map(found: Inspection, name: str) -> str:
         return f"{text}."
     chance, whole = maps.chance.same_label or 0, maps.original.same_label or 0
     above = (near.same_label - chance) / max(1 - chance, 1e-9)
-    steps = ((0.85, "lie apart"), (0.5, "mostly lie apart"), (0.1, "overlap"), (-np.inf, "are mixed"))
-    flatter = ", more than they do in the vectors" * (above < 0.85 and near.same_label < whole - 0.1)
+    steps = (
+        (0.85, "lie apart"),
+        (0.5, "mostly lie apart"),
+        (0.1, "overlap"),
+        (-np.inf, "are mixed"),
+    )
+    flatter = ", more than they do in the vectors" * (
+        above < 0.85 and near.same_label < whole - 0.1
+    )
     return (
         f"{text}. {percent(near.same_label)} of a point's neighbours have its label: the classes "
         f"{_word(steps, above)}{flatter * (above < 0.5)}."
@@ -98,7 +111,9 @@ def _clustering(method: str, found: Clustering) -> str:
     text = f"{method} finds {counted(found.clusters, 'cluster')}"
     if found.silhouette is not None:
         kind = _word(_STRUCTURE, found.silhouette)
-        text = f"{method} finds {found.clusters} {kind} clusters (silhouette {found.silhouette:.2f})"
+        text = (
+            f"{method} finds {found.clusters} {kind} clusters (silhouette {found.silhouette:.2f})"
+        )
     if found.unclustered:
         text += f" and leaves {percent(found.unclustered)} of the rows out"
     if (agreement := found.adjusted_mutual_information) is None or found.clusters < 2:
@@ -107,7 +122,8 @@ def _clustering(method: str, found: Clustering) -> str:
 
 
 def clusters(found: Inspection) -> list[str]:
-    assert (made := found.clusters) is not None
+    made = found.clusters
+    assert made is not None
     lines = [_clustering("k-means", made.kmeans), _clustering("DBSCAN", made.dbscan)]
     if made.kmeans.clusters == int([*made.silhouettes][-1]) > 2:
         lines.append("The best count for k-means is the largest tried, so there may be more.")

@@ -9,13 +9,16 @@ _SMALL_LOSS = 0.03
 
 
 def headline(found: Inspection) -> str:
-    kept = percent(found.sweep.row(found.k).variance)
-    start = f"With {found.k:,} of {counted(found.dims, 'dimension')}, {kept} of the variance is kept"
+    errors = found.reconstruction
+    kept = percent(1 - (errors.rmse / errors.curve[0]) ** 2 if errors.curve[0] else 1)
+    start = (
+        f"With {found.k:,} of {counted(found.dims, 'dimension')}, {kept} of the variance is kept"
+    )
     if (network := found.network) is None:
         return f"{start}, and {percent(found.maps.reduced.kept)} of each row's nearest neighbours."
     row, allowed, guess = found.sweep.row(found.k), found.sweep.tolerance, network.majority
     beats_guessing = any(
-        scores.accuracy.low > guess.accuracy.value for scores in (network.original, network.reduced)
+        scores.accuracy.low > guess.accuracy.high for scores in (network.original, network.reduced)
     )
     if not (found.sweep.learnable or beats_guessing):
         return f"{start}, but no classifier clearly beats guessing, before or after reduction."
@@ -50,8 +53,9 @@ def why_this_count(found: Inspection) -> str:
 
 def problem(found: Inspection) -> str:
     name = "Synthetic data" if found.synthetic else found.data
+    name += f" as {found.features}" if found.features else ""
     labels = "no labels" if found.classes is None else f"{len(found.classes):,} classes"
-    sample = f" A stratified sample of {found.sample_rows:,} rows stands for them."
+    sample = f" A random sample of {found.sample_rows:,} rows stands for them."
     return (
         f"{name}: {found.rows:,} x {found.dims:,}, {labels}."
         f"{sample * (found.sample_rows < found.rows)} Everything is fitted on "

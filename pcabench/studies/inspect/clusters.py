@@ -16,7 +16,7 @@ from pcabench.studies.inspect.space import Space, strongest
 
 LEAST_FOR_CLUSTERS = 6
 _MOST_ROWS = 3_000
-_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48)
+_COUNTS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, 64, 96)
 _MOST_CLUSTERS = 300
 _DESCRIBED = 8
 # The radii that DBSCAN tries make these shares of the rows core rows.
@@ -33,17 +33,17 @@ def clusters(space: Space) -> Clusters:
     distances = metrics.pairwise_distances(points)
     most = min(max(len(fitting) // 3, 2), len(np.unique(points, axis=0)), _MOST_CLUSTERS)
     classes = 0 if space.data.codes is None else len(np.unique(space.data.codes[fitting]))
-    counts = sorted({count for count in (*_COUNTS, classes) if 2 < count <= most} | {2})
+    counts = [count for count in _COUNTS if count <= max(most, 2)]
     fitted = {count: _kmeans(points, count, space.seed) for count in counts}
     silhouettes = {n: _silhouette(distances, model.labels_) or 0.0 for n, model in fitted.items()}
     best = max(counts, key=silhouettes.__getitem__)
 
     as_classes = as_classes_original = None
-    if classes in fitted:
-        as_classes = _scored(space, scoring, held, fitted[classes].predict(held), classes)
-        vectors = space.original(scoring)
-        found = _kmeans(space.original(fitting), classes, space.seed).predict(vectors)
-        as_classes_original = _scored(space, scoring, vectors, found, classes)
+    if 2 <= classes <= most:
+        as_classes, as_classes_original = (
+            _scored(space, scoring, new, _kmeans(old, classes, space.seed).predict(new), classes)
+            for old, new in ((points, held), (space.original(fitting), space.original(scoring)))
+        )
     least = int(np.clip(len(fitting) // 20, 3, 10))
     radius, count, assign = _dbscan(points, distances, least)
     return Clusters(

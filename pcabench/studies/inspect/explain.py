@@ -47,7 +47,9 @@ class Explainer:
             return None
         sizes = np.abs([[*one.values.values(), one.others] for one in found]).mean(axis=0)
         background = min(_BACKGROUND, len(self._space.training))
-        return Shap(len(rows), background, _by_component(self._followed, sizes[:-1]), float(sizes[-1]))
+        return Shap(
+            len(rows), background, _by_component(self._followed, sizes[:-1]), float(sizes[-1])
+        )
 
     def _shap(self, row: int, background: int) -> Attribution:
         """The last column that SHAP sees names the row whose other components are used."""

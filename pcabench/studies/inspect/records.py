@@ -41,7 +41,9 @@ class Kurtosis:
     independent: Floats
     """Of the same components after ICA has turned them, furthest from 0 first."""
     noise: float
-    """A Gaussian component stays within this 95 times in 100."""
+    """A Gaussian component stays within this about 95 times in 100."""
+    extremes: tuple[tuple[Example, ...], ...]
+    """The rows far out on the long tail of the first few independent components."""
 
 
 @dataclass(frozen=True)
@@ -231,6 +233,8 @@ class Inspection:
     synthetic: bool
     rows: int
     dims: int
+    features: str | None
+    """What `using` made of the texts."""
     features_are_terms: bool
     classes: tuple[str, ...] | None
     k: int

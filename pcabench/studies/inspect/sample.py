@@ -1,13 +1,16 @@
 """The rows that an inspection works on: all of a small data set, a seeded part of a large one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.data.splits import Splits, nested_order
+from pcabench.methods.features import Features
+from pcabench.studies.embed_texts import one_split
 
 _SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
 
@@ -21,6 +24,8 @@ class Sample:
     training: HostArray
     held_out: HostArray
     held_out_part: Literal["test", "validation"]
+    terms: Sequence[str] | None = None
+    """The name of each column, if they count words."""
 
 
 def stratified(rows: HostArray, data: Dataset, most: int, rng: np.random.Generator) -> HostArray:
@@ -41,12 +46,21 @@ def draw_sample(
     if count > most:
         drawn = [stratified(parts[p], data, round(s * most), rng) for p, s in _SHARES.items()]
         rows = np.union1d(np.concatenate(drawn), np.array(wanted, np.int64))
-    names = np.full(len(rows), "train", "U10")
-    for name in ("validation", "test"):
-        names[np.isin(rows, parts[name])] = name
-    taken = replace(data.take(rows), split=names, groups=splits.units[rows])
+    names, taken = one_split(splits)[rows], data.take(rows)
+    X = taken.X if is_sparse(taken.X) else np.asarray(taken.X)
+    taken = replace(taken, X=X, split=names, groups=splits.units[rows])
 
     part: Literal["test", "validation"] = "test" if len(splits.test) else "validation"
     # As for the model that a sweep saves, validation rows that were drawn here are trained on.
     trained = names == "train" if splits.own_validation else names != part
     return Sample(taken, rows, np.flatnonzero(trained), np.flatnonzero(names == part), part)
+
+
+def with_features(sample: Sample, features: Features, seed: int) -> Sample:
+    """Only the sample's texts are embedded, and only its first fold's training rows teach."""
+    data = sample.data
+    assert data.texts is not None
+    encoder = features.fit(data.texts[data.split == "train"], seed)
+    notes = (*data.notes, *encoder.notes(data.texts))
+    data = replace(data, X=encoder.transform(data.texts), notes=notes)
+    return replace(sample, data=data, terms=getattr(encoder, "terms", None))

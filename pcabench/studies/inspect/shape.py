@@ -13,7 +13,7 @@ from pcabench.studies.inspect.space import Space, floats, strongest
 
 LEAST_FOR_KURTOSIS = 8
 _MOST_TURNED = 32
-_WORST = 3
+_EXAMPLES = 3
 
 
 def reconstruction(space: Space) -> Reconstruction:
@@ -24,7 +24,7 @@ def reconstruction(space: Space) -> Reconstruction:
         squared += np.maximum(_squared_lengths(space) - along.sum(axis=1), 0)
     by_row = np.sqrt(squared / dims)
     curve = np.sqrt(space.fold.squared_errors / (len(held) * dims))
-    worst = space.distinct(held[strongest(by_row, len(held))], _WORST)
+    worst = space.distinct(held[strongest(by_row, len(held))], _EXAMPLES)
     return Reconstruction(
         rmse=float(curve[space.k]),
         curve=floats(curve),
@@ -50,11 +50,17 @@ def kurtosis(space: Space) -> Kurtosis:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Gaussian directions never settle
         ica = REDUCERS["ica"].make(training, points.shape[1], space.seed).fit(training)
-    independent = _excess_kurtosis(ica.transform(held))
+    sources = ica.transform(points)
+    independent = _excess_kurtosis(sources[space.held_out])
+    order = strongest(np.abs(independent), len(independent))
+    leading = sources[:, order[:_EXAMPLES]]
+    outward = leading * np.where(np.sum(leading**3, axis=0) < 0, -1, 1)
+    extremes = (space.distinct(strongest(column, len(column)), _EXAMPLES) for column in outward.T)
     return Kurtosis(
         principal=floats(_excess_kurtosis(held)),
-        independent=floats(independent[strongest(np.abs(independent), len(independent))]),
+        independent=floats(independent[order]),
         noise=float(Z_95 * np.sqrt(24 / rows)),
+        extremes=tuple(tuple(map(space.example, far)) for far in extremes),
     )
 
 

@@ -1,11 +1,11 @@
 """The reduced space, which every view looks at."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from pcabench.backends.registry import get_backend
-from pcabench.data.arrays import HostArray, is_sparse, to_host
+from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.source import ArraySource
+from pcabench.engine.project import project
 from pcabench.studies.folds import Fold
 from pcabench.studies.inspect.records import Example, Floats
 from pcabench.studies.inspect.sample import Sample, stratified
@@ -28,15 +28,13 @@ class Space:
     Rows are numbered within the sample, except in what `example` returns.
     """
 
-    def __init__(
-        self, sample: Sample, k: int, seed: int, terms: Sequence[str] | None = None
-    ) -> None:
-        self.data, self.rows, self.seed, self.terms = sample.data, sample.rows, seed, terms
+    def __init__(self, sample: Sample, k: int, seed: int) -> None:
+        self.data, self.rows, self.seed, self.terms = sample.data, sample.rows, seed, sample.terms
         self.training, self.held_out = sample.training, sample.held_out
         self.fold = Fold(self.data, self.training, self.held_out, get_backend("numpy"))
         self.fitted = self.fold.fitted
         self.k = min(k, self.fitted.rank)
-        self.all_scores = to_host(self.fold.project(self.data.X))
+        self.all_scores = project(ArraySource(self.data.X), self.fitted)
         self.scores = self.all_scores[:, : self.k].astype(np.float64)
         self.unit = float(np.sqrt(self.fitted.variances[: self.k].sum()))
         self.points = self.scores / self.unit

@@ -11,14 +11,16 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.load import load
 from pcabench.data.splits import make_splits
 from pcabench.errors import InputError
+from pcabench.methods.features import text_features
+from pcabench.studies.embed_texts import load_texts, text_splits
 from pcabench.studies.inspect import clusters, ends, shape
 from pcabench.studies.inspect.explain import Explainer
 from pcabench.studies.inspect.maps import maps
 from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier
 from pcabench.studies.inspect.records import Inspection
-from pcabench.studies.inspect.sample import Sample, draw_sample
+from pcabench.studies.inspect.sample import draw_sample, with_features
 from pcabench.studies.inspect.space import Space, strongest
-from pcabench.studies.run_plan import component_counts, counts
+from pcabench.studies.run_plan import counts
 from pcabench.studies.sweep import sweep
 from pcabench.studies.sweep_records import Sweep
 
@@ -36,6 +38,7 @@ def inspect(
     *,
     components: int | None = None,
     explain: Iterable[int] | int | None = None,
+    using: str | None = None,
     split: Any = None,
     groups: Any = None,
     texts: Any = None,
@@ -45,30 +48,34 @@ def inspect(
 ) -> Inspection:
     """Look at the space of the first `components` principal components from every side.
 
-    `X` is anything that `load` takes. Without `components`, a sweep chooses the count. `explain`
-    numbers the rows, from 0, whose predictions are explained one by one. No view looks at more
-    than `sample` rows. `inspect_html` makes a page of the result.
+    `X` is anything that `load` takes, or texts if `using` names their features. Without
+    `components`, a sweep chooses the count. `explain` numbers the rows, from 0, whose predictions
+    are explained one by one. No view looks at more than `sample` rows. `inspect_html` makes a
+    page of the result.
     """
     say = progress or (lambda _: None)
     wanted = _checked(components, explain, sample, seed)
-    data = load(X, y, split=split, groups=groups, texts=texts)
-    rows, dims = data.X.shape
-    if not dims:
+    features = None if using is None else text_features(using)
+    data = (load_texts if features else load)(X, y, split=split, groups=groups, texts=texts)
+    rows = data.X.shape[0]
+    if not (features or data.X.shape[1]):
         raise InputError(f"{data.name} holds texts but no vectors. Name features with --using.")
     if wanted and data.y is None:
         raise InputError("Without labels there is no prediction to explain.")
     if wanted and wanted[-1] >= rows:
         raise InputError(f"There is no row {wanted[-1]}: the rows are 0 to {rows - 1}.")
-    if components is not None:
-        component_counts((components,), rows, dims)
 
     say("Splitting")
-    splits = make_splits(data, seed)
+    splits = (text_splits if features else make_splits)(data, seed)
     drawn = draw_sample(data, splits, sample, wanted, seed)
-    swept = _swept(data, drawn, components, seed, say)
+    if features:
+        say(f"Making {features.name} features")
+        drawn = with_features(drawn, features, seed)
+    whole = len(drawn.rows) == rows and not (features and features.learns)
+    swept = _swept(drawn.data, data if whole else None, components, seed, say)
     k, k_from = _count(swept, components)
     say("Reducing")
-    space, notes = Space(drawn, k, seed), [*data.notes, *splits.notes]
+    space, notes = Space(drawn, k, seed), [*drawn.data.notes, *splits.notes]
     if space.k < k:
         notes.append(f"The training rows span only {space.k:,} directions, so that is the count.")
     missing: dict[str, str] = {}
@@ -76,7 +83,8 @@ def inspect(
         data=data.name,
         synthetic=bool(data.recipe),
         rows=rows,
-        dims=dims,
+        dims=swept.dims,
+        features=features.name if features else None,
         features_are_terms=space.terms is not None,
         classes=None if space.data.classes is None else tuple(map(str, space.data.classes)),
         k=space.k,
@@ -114,18 +122,23 @@ def _checked(components: Any, explain: Any, sample: Any, seed: Any) -> tuple[int
 
 
 def _swept(
-    data: Dataset, sample: Sample, components: int | None, seed: int, say: Callable[[str], None]
+    sample: Dataset,
+    whole: Dataset | None,
+    components: int | None,
+    seed: int,
+    say: Callable[[str], None],
 ) -> Sweep:
-    """The sweep that the user would get, if that is quick; else one on the sample's one split."""
-    rows, dims = sample.data.X.shape
-    classes = 2 if sample.data.classes is None else len(sample.data.classes)
-    swept = sample.data
-    if rows == data.X.shape[0] and rows * dims * classes <= _CROSS_VALIDATED:
-        swept = replace(swept, split=data.split)
-    return sweep(swept, components=components, seed=seed, progress=say).record
+    """On the sample's one split, or on all folds if it is the `whole` data and that is quick."""
+    rows, dims = sample.X.shape
+    classes = 2 if sample.classes is None else len(sample.classes)
+    if whole is not None and rows * dims * classes <= _CROSS_VALIDATED:
+        sample = replace(sample, split=whole.split)
+    return sweep(sample, components=components, seed=seed, progress=say).record
 
 
-def _count(swept: Sweep, asked: int | None) -> tuple[int, Literal["asked", "sweep", "widest tried"]]:
+def _count(
+    swept: Sweep, asked: int | None
+) -> tuple[int, Literal["asked", "sweep", "widest tried"]]:
     """Where the sweep keeps every dimension, the page shows what the mildest reduction loses."""
     if asked is not None:
         return int(asked), "asked"
@@ -168,13 +181,15 @@ def _with_classifiers(
     shap = explainer.shap()
     asked = dict.fromkeys(np.searchsorted(space.rows, wanted).tolist(), "asked")
     chosen = asked or explainer.telling_rows()
+    explained = tuple(explainer.explain(row, why, linear) for row, why in chosen.items())
     used = [strongest(np.array(by), _USED_DESCRIBED) for by in (exact.importance, scored.reliance)]
+    used += [strongest(np.array([*one.exact.values.values()]), 1) for one in explained]
     return replace(
         found,
         components=ends.components(space, np.concatenate(used)),
         network=scored,
         linear=exact,
         shap=shap,
-        explained=tuple(explainer.explain(row, why, linear) for row, why in chosen.items()),
+        explained=explained,
         dependence=explainer.dependence(),
     )

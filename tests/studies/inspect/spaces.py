@@ -1,0 +1,44 @@
+"""Data whose answers are known, and ways to leave out the slow libraries."""
+
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from pcabench import inspect, load
+from pcabench.data.splits import make_splits
+from pcabench.studies.inspect.sample import draw_sample
+from pcabench.studies.inspect.space import Space
+
+EXTRA = ("umap", "shap", "lime.lime_tabular")
+
+
+def space_of(X, y=None, *, k, **reading):
+    data = load(X, y, **reading)
+    return Space(draw_sample(data, make_splits(data, 0), 20_000, (), 0), k, 0)
+
+
+def graded(rows, dims, seed=0):
+    """Independent columns, each narrower than the last, so component j is column j - 1."""
+    return np.random.default_rng(seed).standard_normal((rows, dims)) * 0.7 ** np.arange(dims)
+
+
+def blobs(rows, count, dims=10, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % count
+    return 8 * rng.standard_normal((count, dims))[y] + rng.standard_normal((rows, dims)), y
+
+
+@contextmanager
+def without(*modules):
+    with pytest.MonkeyPatch.context() as patch:
+        for module in modules:
+            patch.setitem(sys.modules, module, None)
+        yield
+
+
+def inspect_core(*arguments, **options):
+    """As with the core install alone."""
+    with without(*EXTRA):
+        return inspect(*arguments, **options)
