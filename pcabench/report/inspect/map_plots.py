@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
 from pcabench.data.arrays import HostArray
 from pcabench.report.inspect.plots import WIDTH, short
@@ -74,7 +75,8 @@ def _scatter(axes: Any, found: Inspection, name: str, groups: _Groups, title: st
 
 def _name_in_place(axes: Any, points: HostArray, groups: _Groups) -> None:
     """Write the largest groups' names where they are densest, while there is room."""
-    figure, taken = axes.get_figure(), []
+    figure = axes.get_figure()
+    taken: list[Bbox] = []
     figure.draw_without_rendering()
     sizes = np.bincount(groups.codes[groups.codes >= 0], minlength=1)
     for code in np.argsort(-sizes, kind="stable")[: min(_MOST_NAMED, np.count_nonzero(sizes))]:

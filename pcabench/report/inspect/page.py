@@ -8,7 +8,7 @@ from pcabench.studies.inspect.records import Inspection
 
 def inspect_html(found: Inspection) -> str:
     """One self-contained page. It quotes some of the data's texts."""
-    unfolded = [name for name in ("t-SNE", "UMAP") if name in found.maps.drawn]
+    unfolded: list[str] = [name for name in ("t-SNE", "UMAP") if name in found.maps.drawn]
     with page.style():
         figures = {
             "variance": plots.variance(found),

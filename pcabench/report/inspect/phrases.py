@@ -30,6 +30,7 @@ def named(components: list[int]) -> str:
 
 def by_number(values: Floats | Mapping[str, float]) -> dict[int, float]:
     """Each component's value, the largest in size first."""
+    pairs: Iterable[tuple[str | int, float]]
     pairs = values.items() if isinstance(values, Mapping) else enumerate(values, 1)
     return {int(number): value for number, value in sorted(pairs, key=lambda p: -abs(p[1]))}
 

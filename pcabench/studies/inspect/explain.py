@@ -117,7 +117,8 @@ class Explainer:
         space, found = self._space, []
         rows = space.some(space.held_out, _DEPENDENCE_ROWS)
         for at in self._ranked[:_DEPENDENCE_COMPONENTS]:
-            grid = np.linspace(*np.quantile(space.points[space.training, at], [0.01, 0.99]), 21)
+            low, high = np.quantile(space.points[space.training, at], [0.01, 0.99])
+            grid = np.linspace(low, high, 21)
             points, curves = space.points[rows], np.empty((self._shares.shape[1], len(grid)))
             for step, value in enumerate(grid):
                 points[:, at] = value

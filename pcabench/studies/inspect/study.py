@@ -111,7 +111,7 @@ def _checked(components: Any, explain: Any, sample: Any, seed: Any) -> tuple[int
     numbers = {"sample": (sample, LEAST_SAMPLE_ROWS), "seed": (seed, 0)}
     numbers |= {} if components is None else {"components": (components, 1)}
     for name, (value, least) in numbers.items():
-        if not (isinstance(value, Integral) and value >= least):
+        if not (isinstance(value, Integral) and int(value) >= least):
             raise InputError(f"{name} must be one whole number of at least {least}, not {value!r}.")
     if seed >= 2**32:
         raise InputError(f"seed must be below {2**32:,}.")
@@ -151,7 +151,7 @@ def _of_the_vectors(
     space: Space, missing: dict[str, str], say: Callable[[str], None]
 ) -> dict[str, Any]:
     """The views that need no labels."""
-    found = {"reconstruction": shape.reconstruction(space), "kurtosis": None, "clusters": None}
+    found: dict[str, Any] = {"kurtosis": None, "clusters": None}
     say("Finding independent components")
     if len(space.held_out) >= shape.LEAST_FOR_KURTOSIS:
         found["kurtosis"] = shape.kurtosis(space)
@@ -162,7 +162,11 @@ def _of_the_vectors(
         found["clusters"] = clusters.clusters(space)
     else:
         missing["clusters"] = f"Clusters need {clusters.LEAST_FOR_CLUSTERS} training rows."
-    return {**found, "maps": maps(space, missing, say)}
+    return {
+        **found,
+        "reconstruction": shape.reconstruction(space),
+        "maps": maps(space, missing, say),
+    }
 
 
 def _with_classifiers(
