@@ -30,9 +30,9 @@ def named(components: list[int]) -> str:
 
 def by_number(values: Floats | Mapping[str, float]) -> dict[int, float]:
     """Each component's value, the largest in size first."""
-    pairs: Iterable[tuple[str | int, float]]
-    pairs = values.items() if isinstance(values, Mapping) else enumerate(values, 1)
-    return {int(number): value for number, value in sorted(pairs, key=lambda p: -abs(p[1]))}
+    numbers = map(int, values) if isinstance(values, Mapping) else range(1, len(values) + 1)
+    sizes = values.values() if isinstance(values, Mapping) else values
+    return dict(sorted(zip(numbers, sizes, strict=True), key=lambda pair: -abs(pair[1])))
 
 
 def top(values: Floats | Mapping[str, float], count: int) -> list[int]:
