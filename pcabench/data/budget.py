@@ -1,9 +1,10 @@
 """How much memory there really is, and how much of it pcabench may use."""
 
+import ctypes
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -57,6 +58,12 @@ def held_bytes(pid: int | None = None) -> int:
     return int(info.rss - getattr(info, "shared", 0))
 
 
+def release_freed() -> None:
+    """glibc keeps memory that was freed, which then counts as held."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def given() -> int | None:
     """The budget that the user set, if any."""
     return parse_budget(size) if (size := os.environ.get(VARIABLE)) else None
@@ -67,6 +74,7 @@ def spare_bytes() -> int:
     free = int(_DEFAULT_SHARE * available_bytes())
     if (most := given()) is None:
         return free
+    release_freed()
     family = [None, *(child.pid for child in psutil.Process().children(recursive=True))]
     return max(0, min(free, most - sum(map(held_bytes, family))))
 

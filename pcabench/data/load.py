@@ -21,7 +21,7 @@ from pcabench.data.names import listed, quoted
 from pcabench.data.readers.embedded import shared_step
 from pcabench.data.readers.file import File, Table
 from pcabench.data.readers.formats import read_pieces
-from pcabench.data.readers.lazy import open_table
+from pcabench.data.readers.lazy import table_opener
 from pcabench.data.readers.memory import column_of
 from pcabench.data.scan import scan_rows
 from pcabench.data.shards import Shards, exists, find_shards, gap_notes
@@ -87,7 +87,7 @@ def unchecked(
         shards, tables = Shards(known.name, []), [Table(known.name, {"array": known.X})]
     else:
         shards = _shards(path, agreement)
-        reader = open_table if _too_large(shards.files) else None
+        reader = table_opener(shards.files) if _too_large(shards.files) else None
         tables = list(tables_of(path, shards, vectors, header, reader))
     chosen = _chosen(tables[0], given)
     given = {**shards.companions, **given}
@@ -188,7 +188,7 @@ def read_blocks(
 
 def open_rows(path: str | os.PathLike[str], vectors: str | None = None) -> Any:
     """The vectors alone, unchecked, and left on disk where their format allows it."""
-    reader = partial(open_table, others=False)
+    reader = table_opener([], others=False)
     tables = list(tables_of(path, find_shards(path), vectors, None, reader))
     layout = find_layout(tables, vectors, {}, ())
     if not layout.vectors:

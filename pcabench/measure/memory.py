@@ -1,15 +1,15 @@
 """The peak host memory of one piece of work, apart from all that ran before it."""
 
-import ctypes
 import gc
 import re
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import psutil
+
+from pcabench.data.budget import release_freed
 
 T = TypeVar("T")
 
@@ -17,8 +17,7 @@ T = TypeVar("T")
 def host_peak(work: Callable[[], T]) -> tuple[T, int]:
     """Do `work`, and return its result and the most resident bytes that it added."""
     gc.collect()
-    with suppress(AttributeError):  # glibc keeps freed memory, and reusing that would look free
-        ctypes.CDLL(None).malloc_trim(0)
+    release_freed()  # or reusing it would look free
     process, done = psutil.Process(), threading.Event()
     exact = _reset_high_water_mark()
     seen = [process.memory_info().rss]

@@ -85,3 +85,17 @@ def test_a_device_reads_rows_that_it_does_not_hold(place, tmp_path):
     chosen = staged.labelled(place.put(np.arange(500))).select(some)
     np.testing.assert_array_equal(to_host(chosen.gather()), X[some])
     np.testing.assert_array_equal(to_host(chosen.whole().labels), some)
+
+
+def test_documents_too_large_to_hold_are_left_unread(tmp_path, streaming, monkeypatch):
+    made = pcabench.synthetic(3000, 4)
+    columns = {"text": [f"{row:4000}" for row in range(3000)], "embedding": list(made.X)}
+    pq.write_table(pa.table({**columns, "label": made.y}), tmp_path / "a.parquet")
+    assert len(pcabench.load(tmp_path).texts) == 3000
+    monkeypatch.setattr("pcabench.data.budget.available_bytes", lambda: 10**8)
+    data = pcabench.load(tmp_path)
+    assert data.texts is None
+    assert 'ignored "text"' in data.notes[0]
+    np.testing.assert_array_equal(data.y, made.y)
+    with pytest.raises(pcabench.InputError, match='"text" takes 12 MB'):
+        pcabench.load(tmp_path, texts="text")

@@ -1,6 +1,7 @@
 """Open .npy and Parquet files without reading their vectors."""
 
-from collections.abc import Generator, Iterator
+from collections import Counter
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,25 +13,56 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pcabench.data.arrays import HostArray
+from pcabench.data.budget import fits, readable_size
 from pcabench.data.cells import blocks_of, cell_fault, is_list, kind_of
 from pcabench.data.disk import DiskRows, Part, Piece
+from pcabench.data.names import is_id, quoted, role_of
 from pcabench.data.readers.file import Column, File, Table, named
 from pcabench.data.readers.formats import blaming, read_table, reader_of
 from pcabench.data.readers.npy import read_npy
 from pcabench.data.readers.parquet import STREAMING, VALUES_IN_CACHE, read_parquet
-from pcabench.errors import InputError
+from pcabench.errors import InputError, OverBudgetError
 
 _FIRST_ROWS = 64
+# Of the memory to spare. Text takes several times its stored size once Python holds it.
+_COLUMN_SHARE = 1 / 16
 
 
-def open_table(file: File, header: bool | None, *, others: bool = True) -> Iterator[Table]:
-    """The table with `DiskRows` for its vectors, and the `others` of its columns if asked."""
-    with blaming(file):
-        reader = reader_of(file) if file.is_plain else None
-        table = _open_parquet(file, others) if reader is read_parquet else None
-        if reader is read_npy:
-            table = _open_npy(file)
-    yield table or read_table(file, header)
+def table_opener(
+    files: list[File], *, others: bool = True
+) -> Callable[[File, bool | None], list[Table]]:
+    """A reader that gives `DiskRows` for vectors, and the `others` of the columns if asked."""
+    unread = _bulky_columns(files) if others else None
+
+    def open_table(file: File, header: bool | None) -> list[Table]:
+        with blaming(file):
+            reader = reader_of(file) if file.is_plain else None
+            table = _open_parquet(file, unread) if reader is read_parquet else None
+            if reader is read_npy:
+                table = _open_npy(file)
+        return [table or read_table(file, header)]
+
+    return open_table
+
+
+def _bulky_columns(files: list[File]) -> dict[str, InputError]:
+    """Such as documents beside their vectors: too large to hold, and not needed for a fit."""
+    sizes = Counter[str]()
+    for file in files:
+        with blaming(file):
+            if file.is_plain and reader_of(file) is read_parquet:
+                footer = pq.read_metadata(file.path)
+                for group in map(footer.row_group, range(footer.num_row_groups)):
+                    for chunk in map(group.column, range(group.num_columns)):
+                        sizes[chunk.path_in_schema.split(".")[0]] += chunk.total_uncompressed_size
+    return {
+        name: OverBudgetError(
+            f"The column {quoted(name)} takes {readable_size(size)}, too much to hold within the "
+            "memory budget."
+        )
+        for name, size in sizes.items()
+        if role_of(name) in (None, "texts") and not is_id(name) and not fits(size, _COLUMN_SHARE)
+    }
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -133,17 +165,21 @@ def _footer(path: Path, modified: int) -> Any:
     return pq.read_metadata(path)
 
 
-def _open_parquet(file: File, others: bool) -> Table | None:
-    """None if the file has no column of numeric lists."""
+def _open_parquet(file: File, unread: dict[str, InputError] | None) -> Table | None:
+    """None if it has no column of numeric lists. Without `unread`, only those are opened."""
     with pq.ParquetFile(file.path, **STREAMING) as opened:
-        schema = opened.schema_arrow
-        lists = (field.name for field in schema if is_list(field.type))
+        names = opened.schema_arrow.names
+        lists = (field.name for field in opened.schema_arrow if is_list(field.type))
         found = {name: rows for name in lists if (rows := _list_column(file, opened, name))}
-        if not found or len(set(schema.names)) < len(schema.names):
+        if not found or len(set(names)) < len(names):
             return None
-        rest = opened.read([name for name in schema.names if others and name not in found])
+        others = [] if unread is None else [name for name in names if name not in found]
+        left = {name: unread[name] for name in others if unread and name in unread}
+        rest = opened.read([name for name in others if name not in left])
     columns: dict[str, Column] = found | dict(zip(rest.column_names, rest.columns, strict=True))
-    return Table(file.name, named((n, columns[n]) for n in schema.names if n in columns))
+    return Table(
+        file.name, named([*((n, columns[n]) for n in names if n in columns), *left.items()])
+    )
 
 
 def _list_column(file: File, opened: Any, name: str) -> DiskRows | None:
