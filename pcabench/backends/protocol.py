@@ -6,8 +6,6 @@ from importlib.util import find_spec
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
-import numpy as np
-
 from pcabench.data.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
 from pcabench.data.budget import fits, need_memory, spare_bytes
 from pcabench.data.source import ArraySource, LazyRows, Source
@@ -19,7 +17,9 @@ TASK_NAMES = {"pca": "PCA", "svd": "truncated SVD", "logistic": "logistic regres
 
 # A library needs the rows, and at least once as much again for a centred copy or the scores.
 _LIBRARY_COPIES = 2
-_COPIED_SHARE = 0.25
+# Beyond this, picking rows block by block costs less than the fresh memory for a copy.
+_MOST_COPIED_BYTES = 2**26
+_HELD_SHARE = 0.25
 
 Options: TypeAlias = Mapping[str, Any]
 """Settings in a backend's own words, fit for JSON. No options means "as shipped"."""
@@ -100,15 +100,14 @@ class Backend(Protocol):
         if rows is None and not isinstance(X, LazyRows):
             return self.upload(X)
         count = X.shape[0] if rows is None else len(rows)
-        values = 0 if is_sparse(X) else count * X.shape[1]
+        size = 0 if is_sparse(X) else count * X.shape[1] * HOST.work_dtype(X.dtype)().itemsize
         if not self.streams:
-            size = values * np.dtype(HOST.work_dtype(X.dtype)).itemsize
             cure = "The backends numpy, cupy and dask stream them instead."
             need_memory(_LIBRARY_COPIES * size, f"Fitting {count:,} rows with {self.name}", cure)
         elif isinstance(X, LazyRows):
             return self.upload(X.source if rows is None else X.source.select(rows))
-        elif not fits(values * X.dtype.itemsize, _COPIED_SHARE):
-            return self.upload(ArraySource(X, rows=rows, streamed=True))
+        elif size > _MOST_COPIED_BYTES:
+            return self.upload(ArraySource(X, rows=rows, streamed=not fits(size, _HELD_SHARE)))
         return self.upload(X[slice(None) if rows is None else rows])
 
     def spare_bytes(self) -> int:

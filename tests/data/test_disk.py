@@ -89,7 +89,7 @@ def test_a_device_reads_rows_that_it_does_not_hold(place, tmp_path):
 
 def test_documents_too_large_to_hold_are_left_unread(tmp_path, streaming, monkeypatch):
     made = pcabench.synthetic(3000, 4)
-    columns = {"text": [f"{row:4000}" for row in range(3000)], "embedding": list(made.X)}
+    columns = {"text": [f"{row:4000} words" for row in range(3000)], "embedding": list(made.X)}
     pq.write_table(pa.table({**columns, "label": made.y}), tmp_path / "a.parquet")
     assert len(pcabench.load(tmp_path).texts) == 3000
     monkeypatch.setattr("pcabench.data.budget.available_bytes", lambda: 10**8)
