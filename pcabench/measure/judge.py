@@ -28,7 +28,8 @@ from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Answer, Job
 
 _CHECKED_ROWS = 256
-CHUNK_BYTES = 2**24
+# A connection allocates all that is left of a message for each piece that it reads.
+CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True, eq=False)

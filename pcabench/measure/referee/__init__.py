@@ -12,5 +12,5 @@ def usable(values: object, shape: tuple[int, ...]) -> bool:
         isinstance(values, np.ndarray)
         and values.shape == shape
         and values.dtype.kind in "fiu"
-        and bool(np.all(np.abs(values) < np.float64(1e100)))
+        and -1e100 < float(values.min(initial=0)) <= float(values.max(initial=0)) < 1e100
     )
