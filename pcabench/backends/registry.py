@@ -8,7 +8,7 @@ from pcabench.errors import InputError, UnavailableError
 from pcabench.extras import install_command
 
 ENTRY_POINT_GROUP = "pcabench.backends"
-ENGINE_BACKENDS = ("numpy", "cupy")
+ENGINE_BACKENDS = ("numpy", "cupy", "dask")
 _BUILT_IN = {
     "numpy": "pcabench.backends.engine:NumpyBackend",
     "sklearn": "pcabench.backends.sklearn:SklearnBackend",
@@ -17,6 +17,7 @@ _BUILT_IN = {
     "cupy": "pcabench.backends.cupy:CupyBackend",
     "cuml": "pcabench.backends.cuml:CumlBackend",
     "sklearn-cupy": "pcabench.backends.sklearn_cupy:SklearnCupyBackend",
+    "dask": "pcabench.backends.dask:DaskBackend",
 }
 
 

@@ -1,0 +1,65 @@
+"""Our engine over a Dask cluster: the workers hold the rows, and the client solves."""
+
+from typing import TYPE_CHECKING
+
+from pcabench.backends.engine import NumpyBackend
+from pcabench.backends.protocol import Options, Training
+from pcabench.data.arrays import Array, HostArray, to_host
+from pcabench.data.cluster import is_dask
+from pcabench.data.source import LazyRows, Source
+from pcabench.engine.records import LinearModel
+
+if TYPE_CHECKING:
+    from pcabench.data.cluster.jobs import Cluster
+
+
+class DaskBackend(NumpyBackend):
+    name = "dask"
+    summary = "pcabench's engine on a Dask cluster"
+    modules = ("dask", "distributed", "numpy")
+    extra = "dask"
+    remote = True
+
+    _cluster: "Cluster | None" = None
+
+    def cluster(self, X: Array = None) -> "Cluster":
+        """The one that holds the Dask array `X`, if any does. Otherwise see `connect`."""
+        from pcabench.data.cluster.connect import connect
+
+        self._cluster = connect(X)
+        return self._cluster
+
+    def load(self) -> dict[str, str]:
+        workers = self.cluster().workers
+        return {
+            "workers": str(len(workers)),
+            "worker_threads": str(sum(worker.threads for worker in workers)),
+            "gpu_workers": str(sum(worker.gpu for worker in workers)),
+        }
+
+    def upload(self, X: Array) -> Array:
+        """A source on the cluster. A lazy array is computed once, if the workers can hold it."""
+        from pcabench.data.cluster.spread import spread
+
+        X = X.source if isinstance(X, LazyRows) else X
+        if isinstance(X, Source) and X.remote:
+            return X
+        source = spread(X, self.cluster(X if is_dask(X) else None))
+        return self._kept_if_room(source) if is_dask(X) else source
+
+    def spare_bytes(self) -> int:
+        return (self._cluster or self.cluster()).room()
+
+    def keep(self, source: Source) -> Array:
+        from pcabench.data.cluster.source import held
+
+        return held(self.upload(source))
+
+    def _kept_if_room(self, source: Source) -> Source:
+        return self.keep(source) if self.has_room(source) else source
+
+    def download(self, x: Array) -> HostArray:
+        return to_host(x.gather() if isinstance(x, Source) else x)
+
+    def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
+        return super().fit_logistic(self._kept_if_room(self.upload(X)), training, options)

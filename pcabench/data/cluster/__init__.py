@@ -1,0 +1,45 @@
+"""Rows spread over a Dask cluster. Importing this file does not import Dask."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from pcabench.errors import InputError
+
+VARIABLE = "PCABENCH_SCHEDULER"
+
+
+def is_dask(X: Any) -> bool:
+    """Whether `X` is a Dask array, data frame or series."""
+    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "ndim")
+
+
+def users_client() -> Any:
+    """The `distributed.Client` that the user's own Dask work would go to, or None."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return distributed.Client.current()
+    return None
+
+
+@contextmanager
+def use_scheduler(address: str | None) -> Iterator[None]:
+    """Send the dask backend's work to this scheduler, from here and from child processes.
+
+    With None, children follow the user's current client, which they could not otherwise see.
+    """
+    before = os.environ.get(VARIABLE)
+    if address is not None and not address.strip():
+        raise InputError("The scheduler's address is empty. It looks like tcp://host:8786.")
+    if address is None and not before and (client := users_client()):
+        address = client.scheduler.address
+    if address is not None:
+        os.environ[VARIABLE] = address
+    try:
+        yield
+    finally:
+        os.environ.pop(VARIABLE, None)
+        if before is not None:
+            os.environ[VARIABLE] = before

@@ -1,0 +1,67 @@
+"""Find the cluster: a given address, else the user's client, else processes on this machine."""
+
+import atexit
+import os
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from distributed import Client, futures_of
+
+from pcabench.data.budget import spare_bytes
+from pcabench.data.cluster import VARIABLE, users_client
+from pcabench.data.cluster.jobs import Cluster
+from pcabench.data.cluster.local import LocalProcesses
+from pcabench.data.threads import own_threads
+from pcabench.errors import UnavailableError
+
+_CONNECT_SECONDS = 10
+
+_lock = threading.Lock()
+_clients: dict[str | None, Client] = {}
+_opened = ExitStack()
+
+
+def connect(X: Any = None) -> Cluster:
+    """A Dask array `X` that was persisted can be read on its own cluster only."""
+    if X is not None and (futures := futures_of(X)):
+        return Cluster(futures[0].client)
+    address, theirs = os.environ.get(VARIABLE) or None, users_client()
+    if theirs and address in (None, theirs.scheduler.address):
+        return Cluster(theirs)
+    with _lock:
+        if address not in _clients or _clients[address].status != "running":
+            _clients[address] = _client(address or _start_local(), local=address is None)
+            # Exit handlers run last to first, and Dask's own must not close the client before us.
+            atexit.unregister(disconnect)
+            atexit.register(disconnect)
+        return Cluster(_clients[address])
+
+
+def disconnect() -> None:
+    """Close the clients that pcabench opened, and stop the cluster if it started one."""
+    with _lock:
+        _clients.clear()
+        _opened.close()
+
+
+def _start_local() -> str:
+    with own_threads() as threads:
+        processes = LocalProcesses(threads, spare_bytes())
+    _opened.callback(processes.close)
+    return processes.address
+
+
+def _client(address: str, *, local: bool) -> Client:
+    """Never Dask's default client: the user's other work stays where it was."""
+    try:
+        client = Client(
+            address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=local or None
+        )
+    except (OSError, ValueError) as error:
+        raise UnavailableError(
+            f"No Dask scheduler answers at {address!r}: {error}. "
+            "Its address looks like tcp://host:8786."
+        ) from error
+    _opened.callback(client.close)
+    return client
