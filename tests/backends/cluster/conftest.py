@@ -1,12 +1,12 @@
 """One real cluster for these tests: a scheduler and two workers, each a process of its own."""
 
-import numpy as np
 import pytest
 
 from pcabench.backends.registry import get_backend
 from pcabench.data.cluster import use_scheduler
 from pcabench.data.cluster.local import LocalProcesses
 from tests.conftest import backend_or_skip
+from tests.shards import write_shards
 
 
 @pytest.fixture(scope="package")
@@ -40,21 +40,5 @@ def da(backend):
 
 @pytest.fixture
 def shards(tmp_path):
-    """Writes rows as a folder of uneven .npy or Parquet files."""
-
-    def write(X, suffix="npy"):
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        folder = tmp_path / suffix
-        folder.mkdir()
-        for i, part in enumerate(np.split(X, [len(X) // 7, len(X) // 7 + 1, len(X) * 4 // 5])):
-            if suffix == "npy":
-                np.save(folder / f"part-{i}.npy", part)
-            else:
-                column = pa.FixedSizeListArray.from_arrays(part.ravel(), X.shape[1])
-                table = pa.table({"embedding": column})
-                pq.write_table(table, folder / f"part-{i}.parquet", row_group_size=len(X) // 9)
-        return folder
-
-    return write
+    """Writes rows as a folder of uneven files."""
+    return lambda X, form="npy": write_shards(tmp_path / form, X, form)
