@@ -34,7 +34,7 @@ def worker_place() -> Place:
 
 
 def moved(value: T, place: Place) -> T:
-    """`value` with everything in it that belongs to NumPy made for `place`."""
+    """`value` with its real arrays, types and places made for `place`."""
     return value if place.is_host else _exchanged(value, partial(_onto, place))
 
 
@@ -44,8 +44,8 @@ def home(value: T, place: Place) -> T:
 
 
 def _onto(place: Place, item: Any) -> Any:
-    if isinstance(item, np.ndarray):
-        return place.put(item)
+    if isinstance(item, np.ndarray):  # labels and row numbers are for use on the host
+        return place.put(item) if item.dtype.kind == "f" else item
     if isinstance(item, np.generic):
         return item.item()
     if isinstance(item, np.dtype) or (isinstance(item, type) and issubclass(item, np.generic)):

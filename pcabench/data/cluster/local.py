@@ -13,10 +13,14 @@ from contextlib import suppress
 from pcabench.errors import UnavailableError
 
 _LOOPBACK = "127.0.0.1"
+# The cores are shared out among the workers' own threads, so BLAS must start none.
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
+    # Dask's own value has the allocator map each block's temporaries afresh, page by page.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     # Both go by resident memory, which counts the pages of mapped files.
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.terminate": False,
@@ -27,10 +31,11 @@ class LocalProcesses:
     """Workers with `threads` threads and `memory` bytes between them."""
 
     def __init__(self, threads: int, memory: int) -> None:
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
         with tempfile.TemporaryFile("w+") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(threads), str(memory)],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": path},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -46,7 +46,9 @@ def _edges(X: Any, threads: int) -> HostArray:
 def _sent(X: Any, edges: HostArray, cluster: Cluster) -> list[Any]:
     spans, futures = list(pairwise(edges)), []
     for first in range(0, len(spans), step := len(cluster.workers) or 1):
-        futures += cluster.send([np.asarray(X[a:b]) for a, b in spans[first : first + step]])
+        sent = cluster.send([np.asarray(X[a:b]) for a, b in spans[first : first + step]])
+        graph: Graph = {}
+        futures += cluster.start(graph, [add_task(graph, tasks.aligned, each) for each in sent])
     return futures
 
 

@@ -107,6 +107,11 @@ def beside(notes: Notes, piece: Any) -> Notes:
     return notes
 
 
+def aligned(piece: HostArray) -> HostArray:
+    """An array lies at any address in the message that brought it, which BLAS cannot read."""
+    return np.require(piece, requirements="A")
+
+
 def rows_of(piece: Array) -> int:
     return piece.shape[0]
 
