@@ -18,6 +18,7 @@ from pcabench.engine.project import affine, are_few, project_few, projected
 from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
+from pcabench.estimators.lazy import lazy_for_dask
 
 
 class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -74,6 +75,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._fitted = replace(fitted, axes=self.components_, noise=fitted.floor, native=None)
         return self
 
+    @lazy_for_dask
     def transform(self, X: Any) -> Array:
         """The scores of `X`, as an array in the same place as `X`."""
         inputs.need_fitted(self)
@@ -84,6 +86,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         source = inputs.source_for(self.backend, X)
         return inputs.delivered(X, projected(source, self._fitted, whiten=whiten))
 
+    @lazy_for_dask
     def inverse_transform(self, X: Any) -> Array:
         """The nearest points to the original rows that these scores can describe."""
         inputs.need_fitted(self)

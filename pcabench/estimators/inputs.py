@@ -12,9 +12,11 @@ from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import get_backend, usable_backend
 from pcabench.data.arrays import HOST, Array, Place, from_torch, is_sparse, to_host
 from pcabench.data.budget import KEPT_SHARE, fits
+from pcabench.data.cluster import is_dask
 from pcabench.data.source import LazyRows, Source, source_bytes, source_of
 from pcabench.engine.project import Mapped
 from pcabench.errors import InputError, NotFiniteError
+from pcabench.estimators.lazy import one_row_like
 
 
 def on_gpu(X: Any) -> bool:
@@ -32,6 +34,10 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
         X = open_rows(X)
     if not fitting and _plainly_fits(estimator, X):
         return X
+    if is_dask(X) and estimator.backend in ("auto", "dask"):
+        validate_data(estimator, one_row_like(X), reset=fitting, skip_check_array=True)
+        source = usable_backend("dask").upload(X)
+        return LazyRows(source, source.dtype)
     if isinstance(X, LazyRows):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         return X
@@ -69,8 +75,9 @@ def need_fitted(estimator: Any) -> None:
 def backend_for(name: str, X: Array) -> tuple[Backend, Array]:
     """The named backend, or for "auto" our engine where `X` is; and `X` on its device."""
     if name == "auto":
-        backend = get_backend("cupy" if on_gpu(X) else "numpy")
-        return backend, X.source if isinstance(X, LazyRows) else X
+        if isinstance(X, LazyRows):
+            return get_backend("dask" if X.source.remote else "numpy"), X.source
+        return get_backend("cupy" if on_gpu(X) else "numpy"), X
     backend = usable_backend(name)
     placed = backend.admit(X.get() if backend.device == "cpu" and on_gpu(X) else X)
     if not backend.streams:  # not every library notices
@@ -81,9 +88,14 @@ def backend_for(name: str, X: Array) -> tuple[Backend, Array]:
 
 
 def source_for(name: str, X: Array) -> Source:
-    """Rows to apply a fitted map to: on the GPU if they are there or a GPU backend was named."""
-    if name != "auto" and (backend := get_backend(name)).device == "gpu":
-        X = backend.admit(X)
+    """Rows to apply a fitted map to: where they are, unless a GPU backend was named.
+
+    A cluster that was named reads files itself, but is not sent rows that are already here.
+    """
+    if name != "auto":
+        backend = get_backend(name)
+        if backend.device == "gpu" or (backend.remote and isinstance(X, LazyRows)):
+            X = backend.admit(X)
     return source_of(X)
 
 
@@ -102,6 +114,7 @@ def beside(X: Array, result: Array) -> Array:
 
 
 def host_vector(values: Any) -> Any:
+    values = values.compute() if is_dask(values) else values
     return to_host(values) if on_gpu(values) else from_torch(values)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -25,6 +26,7 @@ from pcabench.engine.project import affine, predict
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
+from pcabench.estimators.lazy import lazy_for_dask
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):
@@ -137,18 +139,21 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         X, source = self._source(X)
         return inputs.beside(X, affine(source, self.coef_, self.intercept_))
 
+    @lazy_for_dask
     def decision_function(self, X: Any) -> Array:
         """Logits: one a class, or for two classes that of the second."""
         logits = self._logits(X)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
+    @lazy_for_dask
     def predict(self, X: Any) -> HostArray:
-        """The likeliest label of each row, always as NumPy, since labels may be text."""
+        """The likeliest label of each row, never on a GPU, since labels may be text."""
         source = self._source(X)[1]
         return self.classes_[
             to_host(predict(source, LinearModel(self.coef_, self.intercept_, 0, "")))
         ]
 
+    @lazy_for_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, in the order of `classes_`."""
         logits = self._logits(X)
@@ -158,10 +163,16 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         logits -= xp.max(logits, axis=1, keepdims=True)
         return logits - xp.log(xp.sum(xp.exp(logits), axis=1, keepdims=True))
 
+    @lazy_for_dask
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, in the order of `classes_`."""
         logs = self.predict_log_proba(X)
         return Place.of(logs).xp.exp(logs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, whose label is predicted."""
+        truth, said, weights = map(inputs.host_vector, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(truth, said, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

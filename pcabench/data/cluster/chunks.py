@@ -9,7 +9,7 @@ import array_api_compat
 import numpy as np
 from dask.array.utils import meta_from_array
 
-from pcabench.data.arrays import Array, to_host
+from pcabench.data.arrays import Array
 from pcabench.errors import InputError, UnsupportedError
 
 
@@ -44,9 +44,8 @@ def map_rows(function: Callable[[Array], Array], X: Any, like: Array) -> Any:
         chunks=(X.chunks[0], *like.shape[1:]),
         drop_axis=[1] if like.ndim == 1 else [],
         meta=empty,
-        token="pcabench",
     )
 
 
 def _unless_empty(function: Callable[[Array], Array], empty: Array, chunk: Array) -> Array:
-    return to_host(function(chunk)) if len(chunk) else empty
+    return function(chunk) if len(chunk) else empty

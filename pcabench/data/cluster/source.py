@@ -53,16 +53,17 @@ class ClusterSource(Source):
         weights: HostArray | None = None,
     ) -> None:
         self._pieces, self._chosen, self._labels, self._weights = pieces, chosen, labels, weights
+        self.cluster = pieces.cluster
         self._starts = pieces.edges if chosen is None else np.searchsorted(chosen, pieces.edges)
         self._used: list[int] = np.flatnonzero(np.diff(self._starts)).tolist()
         self.shape, self.dtype = (int(self._starts[-1]), pieces.width), pieces.dtype
 
     def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        cluster, work = self._pieces.cluster, tasks.Pass(cloudpickle.dumps(function), rows)
+        work = tasks.Pass(cloudpickle.dumps(function), rows)
         # Results may be as large as the rows, so only a few pieces' are held at a time.
-        for first in range(0, len(self._used), wave := 2 * cluster.threads):
+        for first in range(0, len(self._used), wave := 2 * self.cluster.threads):
             plan = partial(self._plan, (tasks.each, work), slice(first, first + wave))
-            yield from chain.from_iterable(cluster.results(plan))
+            yield from chain.from_iterable(self.cluster.results(plan))
 
     def sum(
         self, function: Callable[[Block], tuple[Array, ...]], rows: int = DEFAULT_BLOCK_ROWS
@@ -77,7 +78,7 @@ class ClusterSource(Source):
             return keys
 
         # What arrives over a socket may be read-only, and callers work in their totals.
-        return [np.array(total) for total in tasks.added(*self._pieces.cluster.results(plan))]
+        return [np.array(total) for total in tasks.added(*self.cluster.results(plan))]
 
     def _plan(self, call: tuple[Any, ...], wave: slice, graph: Graph) -> list[str]:
         """A task for each piece with chosen rows; `wave` counts among those pieces."""
@@ -97,7 +98,7 @@ class ClusterSource(Source):
         if nothing or self.shape[0] <= _INLINE_ROWS:
             return Inline(notes)
         plan = partial(_placed, notes, self._pieces.values, self._used)
-        return computed(self._pieces.cluster, plan)
+        return computed(self.cluster, plan)
 
     def _notes_on(self, piece: int) -> tasks.Notes:
         own, first = slice(*self._starts[piece : piece + 2]), self._pieces.edges[piece]
@@ -128,12 +129,11 @@ class ClusterSource(Source):
         self, functions: Sequence[Callable[[Array], Array]], width: int, dtype: Any
     ) -> "ClusterSource":
         """These rows, after `functions`, in the workers' memory."""
-        cluster = self._pieces.cluster
         if not functions and self._chosen is None and isinstance(self._pieces.values, Held):
             return self
         work = tasks.Pass(cloudpickle.dumps(functions), DEFAULT_BLOCK_ROWS)
         bare = ClusterSource(self._pieces, self._chosen)
-        values = computed(cluster, partial(bare._plan, (tasks.kept, width, dtype, work), _ALL))
+        values = computed(self.cluster, partial(bare._plan, (tasks.kept, width, dtype, work), _ALL))
         pieces = replace(
             self._pieces, values=values, edges=np.unique(self._starts), width=width, dtype=dtype
         )
@@ -142,9 +142,13 @@ class ClusterSource(Source):
 
 def held(source: Source) -> ClusterSource:
     """A cluster's source, or rows derived from one, computed once and kept on the workers."""
-    root, functions = source.unfolded()
+    return root_of(source).held(source.unfolded()[1], source.shape[1], source.dtype)
+
+
+def root_of(source: Source) -> ClusterSource:
+    root = source.unfolded()[0]
     assert isinstance(root, ClusterSource)
-    return root.held(functions, source.shape[1], source.dtype)
+    return root
 
 
 def filled(pieces: Pieces) -> Pieces:
