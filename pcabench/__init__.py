@@ -13,6 +13,7 @@ _HOMES = {
     "InputError": "errors",
     "load": "data.load",
     "synthetic": "data.synthetic",
+    "use_scheduler": "data.cluster",
     "list_backends": "studies.backends",
     "run": "studies.run",
     "sweep": "studies.sweep",

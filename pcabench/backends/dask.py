@@ -1,11 +1,13 @@
 """Our engine over a Dask cluster: the workers hold the rows, and the client solves."""
 
+import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from pcabench.backends.engine import NumpyBackend
 from pcabench.backends.protocol import Options, Training
 from pcabench.data.arrays import Array, HostArray, to_host
-from pcabench.data.cluster import is_dask
+from pcabench.data.cluster import VARIABLE, is_dask, users_client
 from pcabench.data.source import LazyRows, Source
 from pcabench.engine.records import LinearModel
 
@@ -21,6 +23,12 @@ class DaskBackend(NumpyBackend):
     remote = True
 
     _cluster: "Cluster | None" = None
+
+    @property
+    def environment(self) -> Mapping[str, str]:  # type: ignore[override]
+        """Leads a measuring process to the user's client, which it cannot see."""
+        client = None if os.environ.get(VARIABLE) else users_client()
+        return {VARIABLE: client.scheduler.address} if client else {}
 
     def cluster(self, X: Array = None) -> "Cluster":
         """The one that holds the Dask array `X`, if any does. Otherwise see `connect`."""

@@ -4,6 +4,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,10 @@ RESULTS_FOLDER = Path("pcabench-results")
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="The Dask cluster for the backend dask. [default: a local one]"),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")]
 Components = Annotated[str | None, Option(metavar="K,K", help="Component counts.")]
@@ -102,6 +107,33 @@ def with_memory(command: Callable[..., None]) -> Callable[..., None]:
             command(**values)
 
     own = inspect.Parameter("memory", _KEYWORD, default=None, annotation=Memory)
+    return _taking([*inspect.signature(command).parameters.values(), own], wrapped)
+
+
+def with_scheduler(command: Callable[..., None]) -> Callable[..., None]:
+    """Give --scheduler to a command that has --backend or --backends."""
+
+    @functools.wraps(command)
+    def wrapped(scheduler: str | None, **values: Any) -> None:
+        from pcabench.data.cluster import use_scheduler
+
+        if scheduler is not None and values.get("backend") == "auto":
+            values["backend"] = "dask"
+        named = values.get("backend") or values.get("backends") or "dask"
+        if scheduler is not None and "dask" not in map(str.strip, named.split(",")):
+            raise InputError(f"--scheduler is for the backend dask, not for {named}.")
+        with use_scheduler(scheduler), ExitStack() as stack:
+            if scheduler is not None or values.get("backend") == "dask":
+                from pcabench.backends.registry import usable_backend
+                from pcabench.data.cluster.rows import loading_onto
+
+                backend = usable_backend("dask")
+                backend.load()  # a wrong address is refused before any data is read
+                if "backend" in values:  # with several backends, each needs the rows itself
+                    stack.enter_context(loading_onto(backend.upload))
+            command(**values)
+
+    own = inspect.Parameter("scheduler", _KEYWORD, default=None, annotation=Scheduler)
     return _taking([*inspect.signature(command).parameters.values(), own], wrapped)
 
 

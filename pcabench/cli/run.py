@@ -11,6 +11,7 @@ from pcabench.errors import InputError
 
 
 @options.with_memory
+@options.with_scheduler
 @options.reads_data()
 def run(
     data: Annotated[

@@ -14,6 +14,7 @@ _NAMES = {"Model": "model.npz", "Figures": "sweep.json", "Report": "report.html"
 
 
 @options.with_memory
+@options.with_scheduler
 @options.reads_data()
 def sweep(
     data: Annotated[str, Argument(help=options.DATA_HELP)],

@@ -10,6 +10,7 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.checks import checked_dtype
+from pcabench.data.cluster.rows import SpreadRows
 from pcabench.data.disk import DiskRows
 from pcabench.data.scan import Scan, scan_rows
 from pcabench.data.text_step import TextStep
@@ -79,7 +80,7 @@ class Dataset:
         """These rows, with all that is known about them. Rows on disk must ascend, and stay."""
         columns = {name: getattr(self, name) for name in ("y", "split", "groups", "texts")}
         taken = {name: column[rows] for name, column in columns.items() if column is not None}
-        X = self.X.keep(rows) if isinstance(self.X, DiskRows) else self.X[rows]
+        X = self.X.keep(rows) if isinstance(self.X, DiskRows | SpreadRows) else self.X[rows]
         return replace(self, X=X, recipe={}, known_scan=None, **taken)
 
     def astype(self, dtype: str | None) -> "Dataset":

@@ -13,8 +13,11 @@ from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.budget import fits
 from pcabench.data.cells import kind_of
 from pcabench.data.checks import check_finite
+from pcabench.data.cluster import is_dask
+from pcabench.data.cluster.rows import handed_over, loads_onto_cluster
 from pcabench.data.columns import role_values
 from pcabench.data.dataset import Dataset
+from pcabench.data.disk import DiskRows
 from pcabench.data.layout import Layout, find_column, find_layout
 from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.names import listed, quoted
@@ -87,12 +90,14 @@ def unchecked(
         shards, tables = Shards(known.name, []), [Table(known.name, {"array": known.X})]
     else:
         shards = _shards(path, agreement)
-        reader = table_opener(shards.files) if _too_large(shards.files) else None
+        lazily = loads_onto_cluster() or _too_large(shards.files)
+        reader = table_opener(shards.files) if lazily else None
         tables = list(tables_of(path, shards, vectors, header, reader))
     chosen = _chosen(tables[0], given)
     given = {**shards.companions, **given}
     layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - given.keys())
     X, sizes = (known.X, [known.X.shape[0]]) if known else stacked(tables, layout)
+    X = handed_over(X) if isinstance(X, DiskRows) else X
 
     fields: dict[str, Any] = {}
     said = {}
@@ -203,6 +208,8 @@ def _too_large(files: list[File]) -> bool:
 
 
 def _known(given: Any) -> Dataset | None:
+    if is_dask(given) and loads_onto_cluster():
+        return Dataset(handed_over(given))
     if not isinstance(given, str):
         return given if isinstance(given, Dataset) else None
     if given == "digits":

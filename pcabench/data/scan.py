@@ -1,10 +1,12 @@
 """What one pass over the vectors shows: unusable rows, zero rows and copies."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, Array, HostArray, is_sparse
+from pcabench.data.arrays import HOST, Array, HostArray, is_sparse, to_host
 from pcabench.data.source import Block, Source, source_of
 
 _PROBES = 8
@@ -33,27 +35,34 @@ def scan_rows(X: Array) -> Scan:
     if is_sparse(X):
         return _scan_sparse(X)
     source, dtype = source_of(X), HOST.work_dtype(X.dtype)
-    probes = np.random.default_rng(0).standard_normal((dims, _PROBES)).astype(dtype)
     seen, keys = np.empty((rows, _PROBES), dtype), np.empty(rows, np.uint64)
     faulty, zero = np.zeros((2, rows), bool)
-
-    def look(block: Block) -> None:
-        own, values = slice(block.start, block.start + len(block.X)), HOST.cast(block.X, dtype)
-        with np.errstate(all="ignore"):
-            first = np.matmul(values, probes, out=seen[own])[:, 0]
-            keys[own] = _hashes(values[:, :: -(-dims // _PROBES)])
-        # A random projection is finite and not zero unless the row is worth a closer look.
-        odd = np.flatnonzero(~np.isfinite(first) | (first == 0))
-        faulty[own][odd] = ~np.isfinite(values[odd]).all(axis=1)
-        zero[own][odd] = ~values[odd].any(axis=1)
-
-    for _ in source.scan(look, max(256, 2**18 // dims)):
-        pass
+    for own, *found in source.scan(_look, max(256, 2**18 // dims)):
+        seen[own], keys[own], faulty[own], zero[own] = found
     if faulty.any():
         return Scan(X, np.flatnonzero(faulty), int(zero.sum()), 0, _NO_PAIRS)
     exact = _exact_copies(source, keys)
     copies = np.hstack([exact, _near_copies(seen)])
     return Scan(X, _NO_PAIRS[0], int(zero.sum()), exact.shape[1], copies)
+
+
+def _look(block: Block) -> tuple[slice, HostArray, HostArray, HostArray, HostArray]:
+    """Where the rows belong; their projections and hashes; which are faulty, and which zero."""
+    values = to_host(block.X)
+    values, (rows, dims) = HOST.cast(values, HOST.work_dtype(values.dtype)), values.shape
+    with np.errstate(all="ignore"):
+        seen = values @ _probes(dims, values.dtype)
+        keys = _hashes(values[:, :: -(-dims // _PROBES)])
+    # A random projection is finite and not zero unless the row is worth a closer look.
+    odd = np.flatnonzero(~np.isfinite(seen[:, 0]) | (seen[:, 0] == 0))
+    faulty, zero = np.zeros((2, rows), bool)
+    faulty[odd], zero[odd] = ~np.isfinite(values[odd]).all(axis=1), ~values[odd].any(axis=1)
+    return slice(block.start, block.start + rows), seen, keys, faulty, zero
+
+
+@lru_cache(4)
+def _probes(dims: int, dtype: np.dtype[Any]) -> HostArray:
+    return np.random.default_rng(0).standard_normal((dims, _PROBES)).astype(dtype)
 
 
 def _scan_sparse(X: Array) -> Scan:
@@ -88,7 +97,7 @@ def _exact_copies(source: Source, keys: HostArray) -> HostArray:
     """`keys` hash a few columns of every row. Hash all columns of the rows that collide."""
     if not len(suspects := _sharing(keys)):
         return _NO_PAIRS
-    whole = source.select(suspects).map(lambda block: _hashes(block.X), 1024)
+    whole = source.select(suspects).map(lambda block: _hashes(to_host(block.X)), 1024)
     return suspects[repeats(np.concatenate(list(whole)))]
 
 

@@ -13,6 +13,7 @@ from pcabench.backends.registry import get_backend, usable_backend
 from pcabench.data.arrays import HOST, Array, Place, from_torch, is_sparse, to_host
 from pcabench.data.budget import KEPT_SHARE, fits
 from pcabench.data.cluster import is_dask
+from pcabench.data.cluster.rows import SpreadRows
 from pcabench.data.source import LazyRows, Source, source_bytes, source_of
 from pcabench.engine.project import Mapped
 from pcabench.errors import InputError, NotFiniteError
@@ -36,8 +37,7 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
         return X
     if is_dask(X) and estimator.backend in ("auto", "dask"):
         validate_data(estimator, one_row_like(X), reset=fitting, skip_check_array=True)
-        source = usable_backend("dask").upload(X)
-        return LazyRows(source, source.dtype)
+        return SpreadRows(usable_backend("dask").upload(X))
     if isinstance(X, LazyRows):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         return X

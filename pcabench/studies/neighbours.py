@@ -6,6 +6,7 @@ Centring changes cosines, whatever the width, so the rows are reduced by truncat
 import numpy as np
 
 from pcabench.data.arrays import Array, HostArray
+from pcabench.data.cluster.rows import SpreadRows
 from pcabench.data.source import ArraySource, Block
 from pcabench.engine.project import project
 from pcabench.engine.records import Decomposition
@@ -57,6 +58,21 @@ class NeighbourSearch:
     def _cosines(self, found: HostArray) -> HostArray:
         rows = self._original
         return np.stack([np.vecdot(rows[: len(found)], rows[near]) for near in found.T], axis=1)
+
+
+class RemoteSearch:
+    """The same search, on one worker of the cluster that has the rows."""
+
+    def __init__(
+        self, X: SpreadRows, queries: HostArray, others: HostArray, svd: Decomposition
+    ) -> None:
+        self.queries, self.searched = queries, len(queries) + len(others)
+        rows = np.union1d(queries, others)
+        among = np.searchsorted(rows, queries), np.searchsorted(rows, others)
+        self._apply = X.together(rows, lambda held: NeighbourSearch(held, *among, svd))
+
+    def recalls(self, k: int) -> HostArray:
+        return self._apply(lambda search: search.recalls(k))
 
 
 def _unit(vectors: HostArray) -> HostArray:

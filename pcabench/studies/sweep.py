@@ -13,6 +13,8 @@ import numpy as np
 from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import usable_backend
 from pcabench.data.arrays import HostArray
+from pcabench.data.cluster import is_dask
+from pcabench.data.cluster.rows import loading_onto
 from pcabench.data.dataset import Dataset
 from pcabench.data.load import load_dense
 from pcabench.data.splits import make_splits
@@ -99,8 +101,10 @@ def sweep(
     penalty, say = fixed_C(C), progress or (lambda _: None)
     _check_options(tolerance, metric, recall, seed)
     on_gpu = hasattr(X, "__cuda_array_interface__")
-    fitter = usable_backend(("cupy" if on_gpu else "numpy") if backend == "auto" else backend)
-    data = load_dense(X, y, split=split, groups=groups, texts=texts)
+    there = "dask" if is_dask(X) else "cupy" if on_gpu else "numpy"
+    fitter = usable_backend(there if backend == "auto" else backend)
+    with loading_onto(fitter.upload if fitter.remote else None):
+        data = load_dense(X, y, split=split, groups=groups, texts=texts)
     rows, dims = data.X.shape
     if asked is not None:
         component_counts(asked, rows, dims)

@@ -5,13 +5,20 @@ from typing import Any, Final
 import numpy as np
 
 from pcabench.data.arrays import HostArray
+from pcabench.data.cluster.rows import SpreadRows
 from pcabench.data.dataset import Dataset
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.engine.uncentre import uncentred
 from pcabench.measure.referee import predictions
 from pcabench.measure.referee.predictions import Z_95, Estimate
 from pcabench.studies.folds import Fold
-from pcabench.studies.neighbours import MOST_QUERIES, MOST_SEARCHED, NeighbourSearch, sampled
+from pcabench.studies.neighbours import (
+    MOST_QUERIES,
+    MOST_SEARCHED,
+    NeighbourSearch,
+    RemoteSearch,
+    sampled,
+)
 from pcabench.studies.penalty import PenaltySearch
 from pcabench.studies.sweep_records import ClassScores, Test, TestScores
 from pcabench.studies.sweep_rule import Pairing, Score
@@ -149,12 +156,13 @@ class ByNeighbours:
 
     def _search(
         self, fold: Fold, held_out: HostArray, count: int, svd: Decomposition
-    ) -> NeighbourSearch:
+    ) -> NeighbourSearch | RemoteSearch:
         """Training rows alone would flatter the recall, since the axes were fitted to them."""
         queries = sampled(held_out, count, self._rng)
         others = np.concatenate([fold.training, np.setdiff1d(held_out, queries, True)])
         others = sampled(others, MOST_SEARCHED - len(queries), self._rng)
-        return NeighbourSearch(self._data.X, queries, others, svd)
+        search = RemoteSearch if isinstance(self._data.X, SpreadRows) else NeighbourSearch
+        return search(self._data.X, queries, others, svd)
 
     def score(self, k: int) -> Score:
         if k == self._data.X.shape[1]:  # nothing is reduced

@@ -25,7 +25,11 @@ _BYTES_A_VALUE = 16
 
 def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Sweep) -> Timings:
     dims, rows = found.dims, _held_rows(data, rows, found)
-    X = backend.upload(data.X[rows])
+    X = (
+        backend.keep(backend.admit(data.X, rows))
+        if backend.remote
+        else backend.upload(data.X[rows])
+    )
 
     def reduce(task: Task, k: int) -> Array:
         options = backend.accurate(Problem(task, len(rows), dims, k))

@@ -26,15 +26,10 @@ def users_client() -> Any:
 
 @contextmanager
 def use_scheduler(address: str | None) -> Iterator[None]:
-    """Send the dask backend's work to this scheduler, from here and from child processes.
-
-    With None, children follow the user's current client, which they could not otherwise see.
-    """
+    """Send the dask backend's work to the scheduler at this address. None changes nothing."""
     before = os.environ.get(VARIABLE)
     if address is not None and not address.strip():
         raise InputError("The scheduler's address is empty. It looks like tcp://host:8786.")
-    if address is None and not before and (client := users_client()):
-        address = client.scheduler.address
     if address is not None:
         os.environ[VARIABLE] = address
     try:

@@ -54,6 +54,8 @@ def _onto(place: Place, item: Any) -> Any:
 
 
 def _onto_host(item: Any) -> Any:
+    if isinstance(item, np.ndarray | np.generic):
+        return item
     return to_host(item) if array_api_compat.is_array_api_obj(item) else None
 
 

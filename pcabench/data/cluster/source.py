@@ -131,13 +131,31 @@ class ClusterSource(Source):
         """These rows, after `functions`, in the workers' memory."""
         if not functions and self._chosen is None and isinstance(self._pieces.values, Held):
             return self
-        work = tasks.Pass(cloudpickle.dumps(functions), DEFAULT_BLOCK_ROWS)
-        bare = ClusterSource(self._pieces, self._chosen)
-        values = computed(self.cluster, partial(bare._plan, (tasks.kept, width, dtype, work), _ALL))
+        values = computed(self.cluster, self._as_arrays(functions, width, dtype))
         pieces = replace(
             self._pieces, values=values, edges=np.unique(self._starts), width=width, dtype=dtype
         )
         return ClusterSource(filled(pieces), None, self._labels, self._weights)
+
+    def together(self, make: Callable[[HostArray], Any]) -> Callable[..., Any]:
+        """Have one worker `make` something of all rows. Returns how to apply functions to it."""
+        arrays, recipe = self._as_arrays((), self.shape[1], self.dtype), cloudpickle.dumps(make)
+        made = computed(
+            self.cluster,
+            lambda graph: [add_task(graph, tasks.made, recipe, *map(TaskRef, arrays(graph)))],
+        )
+
+        def plan(function: bytes, graph: Graph) -> list[str]:
+            return [add_task(graph, tasks.applied, function, *made.refer(graph, [0]))]
+
+        return lambda function: self.cluster.results(partial(plan, cloudpickle.dumps(function)))[0]
+
+    def _as_arrays(
+        self, functions: Sequence[Callable[[Array], Array]], width: int, dtype: Any
+    ) -> Callable[[Graph], list[str]]:
+        work = tasks.Pass(cloudpickle.dumps(functions), DEFAULT_BLOCK_ROWS)
+        unlabelled = ClusterSource(self._pieces, self._chosen)
+        return partial(unlabelled._plan, (tasks.kept, width, dtype, work), _ALL)
 
 
 def held(source: Source) -> ClusterSource:

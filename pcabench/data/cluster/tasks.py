@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, Array, HostArray
+from pcabench.data.arrays import HOST, Array, HostArray, to_host
 from pcabench.data.budget import held_bytes, spare_bytes
 from pcabench.data.cluster import devices
 from pcabench.data.disk import DiskRows, DiskSource, Part
@@ -95,6 +95,14 @@ def kept(width: int, dtype: Any, work: Pass, span: Span, piece: Any, notes: Note
     for function in functions:
         source = source.derive(function, width, dtype)
     return source.gather(work.block_rows)
+
+
+def made(make: bytes, *pieces: Array) -> Any:
+    return applied(make, np.concatenate([to_host(piece) for piece in pieces]))
+
+
+def applied(function: bytes, value: Any) -> Any:
+    return pickle.loads(function)(value)
 
 
 def added(*parts: list[HostArray]) -> list[HostArray]:

@@ -42,3 +42,43 @@ def da(backend):
 def shards(tmp_path):
     """Writes rows as a folder of uneven files."""
     return lambda X, form="npy": write_shards(tmp_path / form, X, form)
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """Every byte on this process's sockets. The scheduler is in another process."""
+    from tornado.iostream import IOStream
+
+    seen = {"in": bytearray(), "out": bytearray()}
+
+    def tapped(method, way):
+        def call(self, buffer):
+            count = method(self, buffer)
+            seen[way] += bytes(memoryview(buffer)[: count or 0])
+            return count
+
+        return call
+
+    monkeypatch.setattr(IOStream, "read_from_fd", tapped(IOStream.read_from_fd, "in"))
+    monkeypatch.setattr(IOStream, "write_to_fd", tapped(IOStream.write_to_fd, "out"))
+    return seen
+
+
+@pytest.fixture
+def on_device(client):
+    """Workers like dask-cuda's, but with a device on which any use of NumPy is an error."""
+    pytest.importorskip("array_api_strict")
+
+    def move(there):
+        import array_api_strict as xp
+
+        from pcabench.data.arrays import Place
+        from pcabench.data.cluster import devices
+
+        place = Place.of(xp.zeros(1, device=xp.Device("device1")))
+        usual = vars(devices).setdefault("usual", devices.worker_place)
+        devices.worker_place = (lambda: place) if there else usual
+
+    client.run(move, True)
+    yield
+    client.run(move, False)

@@ -52,8 +52,8 @@ def test_the_users_client_is_used_and_handed_on(address):
         Client.current()
     with Client(address) as theirs:
         assert get_backend("dask").cluster().client is theirs is not ours
-        with use_scheduler(None):
-            assert os.environ[VARIABLE] == address
+        assert get_backend("dask").environment == {VARIABLE: address}
+        with use_scheduler(address):
             assert get_backend("dask").cluster().client is theirs
     assert VARIABLE not in os.environ
 

@@ -10,6 +10,7 @@ from pcabench.backends import Training
 from pcabench.backends.registry import get_backend
 from pcabench.data.load import open_rows
 from pcabench.errors import NotFiniteError, UnavailableError
+from tests.backends.cluster.traffic import rows_within
 from tests.problems import gap, labels_for, shortfall, vectors
 
 X = vectors(12_000, 24)
@@ -93,34 +94,6 @@ def test_rows_that_only_the_cluster_had_are_reported_lost(backend, client, da):
         backend.fit_pca(source, 2, {})
 
 
-@pytest.fixture
-def traffic(monkeypatch):
-    """Every byte on this process's sockets. The scheduler is in another process."""
-    from tornado.iostream import IOStream
-
-    seen = {"in": bytearray(), "out": bytearray()}
-
-    def tapped(method, way):
-        def call(self, buffer):
-            count = method(self, buffer)
-            seen[way] += bytes(memoryview(buffer)[: count or 0])
-            return count
-
-        return call
-
-    monkeypatch.setattr(IOStream, "read_from_fd", tapped(IOStream.read_from_fd, "in"))
-    monkeypatch.setattr(IOStream, "write_to_fd", tapped(IOStream.write_to_fd, "out"))
-    return seen
-
-
-def rows_within(data, rows):
-    """How many of the rows' first two float32 values stand anywhere in `data`."""
-    pairs = np.ascontiguousarray(rows[:, :2]).view(np.uint64)
-    data = bytes(data)
-    words = [np.frombuffer(data, np.uint64, (len(data) - at) // 8, at) for at in range(8)]
-    return np.count_nonzero(np.isin(pairs, np.concatenate(words)))
-
-
 # Each shape leads the solver in one process to a tool that reads a sample of rows.
 @pytest.mark.parametrize(("shape", "classes"), [((200_000, 32), 3), ((1500, 256), 30)])
 def test_no_row_passes_through_the_client(backend, shards, traffic, monkeypatch, shape, classes):
@@ -144,24 +117,7 @@ def test_no_row_passes_through_the_client(backend, shards, traffic, monkeypatch,
     assert rows_within(traffic["in"], rows) == 100
 
 
-def test_workers_with_a_device_compute_there(backend, client):
-    """As on dask-cuda's workers, but on a device where any use of NumPy is an error."""
-    pytest.importorskip("array_api_strict")
-
-    def move(there):
-        import array_api_strict as xp
-
-        from pcabench.data.arrays import Place
-        from pcabench.data.cluster import devices
-
-        place = Place.of(xp.zeros(1, device=xp.Device("device1")))
-        usual = vars(devices).setdefault("usual", devices.worker_place)
-        devices.worker_place = (lambda: place) if there else usual
-
-    client.run(move, True)
-    try:
-        kinds = set(backend.upload(X).map(lambda block: type(block.X).__module__.split(".")[0]))
-        assert kinds == {"array_api_strict"}
-        assert_as_in_one_process(*pipeline(backend, X))
-    finally:
-        client.run(move, False)
+def test_workers_with_a_device_compute_there(backend, on_device):
+    kinds = set(backend.upload(X).map(lambda block: type(block.X).__module__.split(".")[0]))
+    assert kinds == {"array_api_strict"}
+    assert_as_in_one_process(*pipeline(backend, X))
