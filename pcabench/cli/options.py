@@ -16,10 +16,6 @@ RESULTS_FOLDER = Path("pcabench-results")
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
-Scheduler = Annotated[
-    str | None,
-    Option(metavar="ADDRESS", help="The Dask cluster for the backend dask. [default: a local one]"),
-]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")]
 Components = Annotated[str | None, Option(metavar="K,K", help="Component counts.")]

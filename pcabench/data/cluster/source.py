@@ -1,6 +1,6 @@
 """A source whose functions run on the workers that have its rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -68,17 +68,28 @@ class ClusterSource(Source):
     def sum(
         self, function: Callable[[Block], tuple[Array, ...]], rows: int = DEFAULT_BLOCK_ROWS
     ) -> list[Array]:
-        work = tasks.Pass(cloudpickle.dumps(function), rows)
+        return self._merged((tasks.total,), function, tasks.added, rows)
+
+    def reduce(
+        self,
+        function: Callable[[Block], T],
+        merge: Callable[[Iterable[T]], T],
+        rows: int = DEFAULT_BLOCK_ROWS,
+    ) -> T:
+        return self._merged((tasks.reduced, cloudpickle.dumps(merge)), function, merge, rows)
+
+    def _merged(self, call: tuple[Any, ...], function: Any, merge: Any, rows: int) -> Any:
+        """`call` for each piece, and then `merge` up a tree."""
+        work, pickled = tasks.Pass(cloudpickle.dumps(function), rows), cloudpickle.dumps(merge)
 
         def plan(graph: Graph) -> list[str]:
-            keys = self._plan((tasks.total, work), _ALL, graph)
+            keys = self._plan((*call, work), _ALL, graph)
             while len(keys) > _FAN_IN:
-                groups = [keys[i : i + _FAN_IN] for i in range(0, len(keys), _FAN_IN)]
-                keys = [add_task(graph, tasks.added, *map(TaskRef, group)) for group in groups]
+                groups = [map(TaskRef, keys[i : i + _FAN_IN]) for i in range(0, len(keys), _FAN_IN)]
+                keys = [add_task(graph, tasks.merged, pickled, *group) for group in groups]
             return keys
 
-        # What arrives over a socket may be read-only, and callers work in their totals.
-        return [np.array(total) for total in tasks.added(*self.cluster.results(plan))]
+        return tasks.merged(pickled, *self.cluster.results(plan))
 
     def _plan(self, call: tuple[Any, ...], wave: slice, graph: Graph) -> list[str]:
         """A task for each piece with chosen rows; `wave` counts among those pieces."""

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -81,6 +82,18 @@ def total(work: Pass, span: Span, piece: Any, notes: Notes) -> list[HostArray]:
     return devices.home(source.sum(function, work.block_rows), source.place)
 
 
+def reduced(merge: bytes, work: Pass, span: Span, piece: Any, notes: Notes) -> Any:
+    source, function = _opened(work, span, piece, notes)
+    own = devices.moved(pickle.loads(merge), source.place)
+    return devices.home(own(source.scan(function, work.block_rows)), source.place)
+
+
+def merged(merge: bytes, *parts: Any) -> Any:
+    """`merge` may work in the first part, which Dask may need again and may hold read-only."""
+    with np.errstate(all="ignore"):  # callers find NaN and overflow in the totals
+        return pickle.loads(merge)([*deepcopy(parts[:1]), *parts[1:]])
+
+
 def each(work: Pass, span: Span, piece: Any, notes: Notes) -> list[Any]:
     source, function = _opened(work, span, piece, notes)
     return devices.home(list(source.map(function, work.block_rows)), source.place)
@@ -105,9 +118,8 @@ def applied(function: bytes, value: Any) -> Any:
     return pickle.loads(function)(value)
 
 
-def added(*parts: list[HostArray]) -> list[HostArray]:
-    with np.errstate(all="ignore"):  # callers find NaN and overflow in the totals
-        return [sum(terms[1:], terms[0]) for terms in zip(*parts, strict=True)]
+def added(parts: list[list[HostArray]]) -> list[HostArray]:
+    return [np.asarray(sum(terms[1:], terms[0])) for terms in zip(*parts, strict=True)]
 
 
 def beside(notes: Notes, piece: Any) -> Notes:

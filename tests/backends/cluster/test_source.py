@@ -64,6 +64,8 @@ def test_many_pieces_are_added_on_the_workers(backend, shards, monkeypatch):
     assert len(list(source.map(lambda block: None))) > 16
     [total] = source.sum(lambda block: (block.X.sum(axis=0, dtype=float),))
     np.testing.assert_allclose(total, X.sum(axis=0, dtype=float), rtol=1e-12)
+    starts = source.reduce(lambda block: [block.start], lambda parts: [a for p in parts for a in p])
+    assert sorted(starts) == list(source.map(lambda block: block.start))
 
 
 def test_a_persisted_array_is_read_where_it_lies(backend, da, client):
