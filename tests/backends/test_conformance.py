@@ -12,6 +12,7 @@ from tests.backends.conformance import Conformance
 from tests.conftest import backend_or_skip, on_gpu
 
 NAMES = [on_gpu(name) if get_backend(name).device == "gpu" else name for name in backend_names()]
+NAMES.remove("dask")  # the tests in cluster/ put it through the suite, on two workers
 
 
 class TestRegistered(Conformance):
