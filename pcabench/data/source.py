@@ -5,7 +5,7 @@ A source supplies the blocks and adds up the parts. A new kind (a file, a cluste
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -84,6 +84,15 @@ class Source(ABC):
                 for i, part in enumerate(parts):
                     totals[i] += part
         return totals
+
+    def reduce(
+        self,
+        function: Callable[[Block], T],
+        merge: Callable[[Iterable[T]], T],
+        rows: int = DEFAULT_BLOCK_ROWS,
+    ) -> T:
+        """One pass: `merge` of the blocks' results in a fixed order, or of its own results."""
+        return merge(self.scan(function, rows))
 
     def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
         """`map`, in whatever fixed order of the blocks is quickest to read."""
@@ -221,6 +230,14 @@ class View(Source):
 
     def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
         return self._parent.sum(self._through(partial(unless_empty, function)), rows)
+
+    def reduce(
+        self,
+        function: Callable[[Block], T],
+        merge: Callable[[Iterable[T]], T],
+        rows: int = DEFAULT_BLOCK_ROWS,
+    ) -> T:
+        return self._parent.reduce(self._through(function), merge, rows)
 
 
 class _Labelled(View):

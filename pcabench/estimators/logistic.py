@@ -20,9 +20,8 @@ from sklearn.utils.validation import (
 from pcabench.backends.protocol import Problem, Training
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
-from pcabench.data.source import Source
 from pcabench.engine.logistic.fit import DEFAULT_GAP, MOST_ITERATIONS
-from pcabench.engine.project import affine, predict
+from pcabench.engine.project import affine, affine_few, are_few, class_codes, predict
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
@@ -130,13 +129,14 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.solver_, self.converged_, self.backend_ = model.solver, model.converged, backend
         return self
 
-    def _source(self, X: Any) -> tuple[Array, Source]:
+    def _checked(self, X: Any) -> Array:
         inputs.need_fitted(self)
-        X = inputs.checked(self, X, fitting=False, sparse=True)
-        return X, inputs.source_for(self.backend, X)
+        return inputs.checked(self, X, fitting=False, sparse=True)
 
     def _logits(self, X: Any) -> Array:
-        X, source = self._source(X)
+        if are_few(X := self._checked(X)):
+            return affine_few(X, self.coef_, self.intercept_)
+        source = inputs.source_for(self.backend, X)
         return inputs.beside(X, affine(source, self.coef_, self.intercept_))
 
     @lazy_for_dask
@@ -148,10 +148,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
     @lazy_for_dask
     def predict(self, X: Any) -> HostArray:
         """The likeliest label of each row, never on a GPU, since labels may be text."""
-        source = self._source(X)[1]
-        return self.classes_[
-            to_host(predict(source, LinearModel(self.coef_, self.intercept_, 0, "")))
-        ]
+        if are_few(X := self._checked(X)):
+            return self.classes_[class_codes(affine_few(X, self.coef_, self.intercept_))]
+        model = LinearModel(self.coef_, self.intercept_, 0, "")
+        return self.classes_[to_host(predict(inputs.source_for(self.backend, X), model))]
 
     @lazy_for_dask
     def predict_log_proba(self, X: Any) -> Array:

@@ -13,7 +13,7 @@ VARIABLE = "PCABENCH_SCHEDULER"
 
 def is_dask(X: Any) -> bool:
     """Whether `X` is a Dask array, data frame or series."""
-    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "ndim")
+    return hasattr(X, "__dask_graph__") and type(X).__module__.startswith("dask.")
 
 
 def users_client() -> Any:

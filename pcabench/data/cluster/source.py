@@ -14,7 +14,6 @@ from pcabench.data.arrays import HOST, Array, HostArray
 from pcabench.data.cluster import tasks
 from pcabench.data.cluster.jobs import Cluster, Column, Graph, Held, Inline, add_task, computed
 from pcabench.data.source import DEFAULT_BLOCK_ROWS, ArraySource, Block, Source
-from pcabench.errors import UnsupportedError
 
 T = TypeVar("T")
 
@@ -129,12 +128,6 @@ class ClusterSource(Source):
 
     def labels_only(self) -> Source:
         return ArraySource(np.zeros((self.shape[0], 0)), self._labels, self._weights)
-
-    def resident(self) -> Array:
-        raise UnsupportedError(
-            f"{self.shape[0]:,} x {self.shape[1]:,} data is too wide for the dask backend, which "
-            "would have to bring all rows together. Use the numpy backend."
-        )
 
     def held(
         self, functions: Sequence[Callable[[Array], Array]], width: int, dtype: Any

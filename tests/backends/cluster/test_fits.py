@@ -10,7 +10,7 @@ from pcabench.backends import Training
 from pcabench.backends.registry import get_backend
 from pcabench.data.load import open_rows
 from pcabench.errors import NotFiniteError, UnavailableError
-from tests.problems import gap, labels_for, vectors
+from tests.problems import gap, labels_for, shortfall, vectors
 
 X = vectors(12_000, 24)
 Y = labels_for(X, 3)
@@ -38,6 +38,11 @@ def test_scores_that_do_not_fit_are_computed_on_each_pass(backend, shards, monke
     monkeypatch.setattr(backend, "has_room", lambda source: False)
     monkeypatch.setattr(backend, "keep", None)
     assert_as_in_one_process(*pipeline(backend, open_rows(shards(X, "parquet")).source))
+
+
+def test_wide_data(backend):
+    wide = vectors(40, 300)
+    assert shortfall(wide, backend.fit_pca(backend.upload(wide), 5, {}).axes) < 1e-6
 
 
 def test_a_value_that_is_not_finite_is_found(backend):
