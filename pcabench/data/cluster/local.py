@@ -51,11 +51,10 @@ class LocalProcesses:
                 raise UnavailableError(f"A local Dask cluster did not start: {cause}")
 
     def close(self) -> None:
-        # A line, since a forked child may hold the pipe open.
-        with suppress(subprocess.TimeoutExpired):
-            self.process.communicate("\n", timeout=10)
-        self.process.kill()
-        self.process.wait()
+        with self.process:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.communicate("\n", 10)  # a forked child may hold the pipe open
+            self.process.kill()
 
 
 def _serve(threads: int, memory: int) -> None:

@@ -24,7 +24,7 @@ def address():
 def backend(address):
     with use_scheduler(address):
         backend = get_backend("dask")
-        backend.cluster().client.wait_for_workers(2)
+        backend.cluster().client.wait_for_workers(2, timeout=120)
         yield backend
 
 
