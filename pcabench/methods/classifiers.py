@@ -15,6 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_info
 
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.budget import readable_size, spare_bytes
@@ -36,6 +37,8 @@ class Classifier:
     """A scikit-learn classifier, from the training rows, a seed and a value for each setting."""
     settings: Callable[[Array, HostArray], tuple[Setting, ...]] = lambda X, y: ()
     """What is worth trying on these training rows and labels."""
+    whole: bool = False
+    """Whether it is a whole pipeline, which reads the data itself and manages its own threads."""
 
     def fit(self, X: Array, y: HostArray, seed: int = 0, **chosen: Any) -> Any:
         """Train with a value for each setting, or with the defaults if none is given."""
@@ -103,7 +106,8 @@ def _bayes_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
 def _forest(X: Array, seed: int, max_features: int) -> Any:
     """The trees compare in float32, and take values within 1e-7 of each other as equal."""
     forest = RandomForestClassifier(_TREES, max_features=max_features, random_state=seed)
-    return make_pipeline(Rescale(each=True), forest)
+    blas = (pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+    return make_pipeline(Rescale(each=True), forest.set_params(n_jobs=min(blas, default=1)))
 
 
 def _forest_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import decomposition
+from sklearn.decomposition import FastICA
 from sklearn.kernel_approximation import Nystroem
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -31,6 +31,8 @@ class Reducer:
     """The type that each value is kept in. None leaves it as it is."""
     settings: tuple[Setting, ...] = ()
     takes_sparse: bool = True
+    restores: bool = False
+    """Whether it centres, and `inverse_transform` must undo that before cosines mean anything."""
 
     def make(self, X: Array, k: int, seed: int = 0, **chosen: Any) -> Pipeline:
         """An unfitted transformer to `k` values a row, for rows of the kind and shape of `X`."""
@@ -52,11 +54,8 @@ class Reducer:
         return make_pipeline(*steps or [FunctionTransformer()])
 
 
-def _principal(X: Array, k: int, seed: int, *, whiten: bool = False) -> list[Any]:
-    if is_sparse(X):  # it centres inside the products, so the rows stay sparse
-        solver = "arpack" if k < min(X.shape) else "covariance_eigh"
-        return [decomposition.PCA(k, whiten=whiten, svd_solver=solver, random_state=seed)]
-    return [PCA(k, whiten=whiten)]
+def _principal(X: Array, k: int, seed: int) -> list[Any]:
+    return [PCA(k)]
 
 
 def _singular(X: Array, k: int, seed: int) -> list[Any]:
@@ -76,8 +75,8 @@ def _kernel(X: Array, k: int, seed: int, gamma: float) -> list[Any]:
 
 
 def _independent(X: Array, k: int, seed: int) -> list[Any]:
-    rotation = decomposition.FastICA(whiten=False, tol=1e-3, random_state=seed)
-    return [*_principal(X, k, seed, whiten=True), rotation]
+    rotation = FastICA(whiten=False, tol=1e-3, random_state=seed)
+    return [PCA(k, whiten=True), rotation]
 
 
 def _random(X: Array, k: int, seed: int) -> list[Any]:
@@ -87,7 +86,7 @@ def _random(X: Array, k: int, seed: int) -> list[Any]:
 def _autoencoder(X: Array, k: int, seed: int) -> list[Any]:
     """It reads the leading scores, which hold far more than its code can and are quick to learn."""
     kept = min(max(4 * k, 128), X.shape[0] - 1, X.shape[1])
-    return [*_principal(X, kept, seed), Rescale(), Autoencoder(k, seed)]
+    return [PCA(kept), Rescale(), Autoencoder(k, seed)]
 
 
 def _leading(X: Array, k: int, seed: int) -> list[Any]:
@@ -110,16 +109,16 @@ REDUCERS = {
     reducer.name: reducer
     for reducer in (
         Reducer("none", None, None),
-        Reducer("pca", _principal),
-        Reducer("pca+float16", _principal, "float16"),
-        Reducer("pca+int8", _principal, "int8"),
+        Reducer("pca", _principal, restores=True),
+        Reducer("pca+float16", _principal, "float16", restores=True),
+        Reducer("pca+int8", _principal, "int8", restores=True),
         Reducer("float16", None, "float16", takes_sparse=False),
         Reducer("int8", None, "int8", takes_sparse=False),
         Reducer("svd", _singular),
         Reducer("random", _random),
         Reducer("leading", _leading, takes_sparse=False),
-        Reducer("ica", _independent),
+        Reducer("ica", _independent, restores=True),
         Reducer("kernel-pca", _kernel, settings=(Setting("gamma", (0.1, 0.5, 2.5, 12.5), (0, 2)),)),
-        Reducer("autoencoder", _autoencoder),
+        Reducer("autoencoder", _autoencoder, restores=True),
     )
 }

@@ -36,6 +36,7 @@ def climb(settings: Sequence[Setting], score: Callable[[Chosen], float]) -> Chos
         )
 
     best, before = defaults(settings), None
+    remembered(best)
     while best != before:
         opening, before = before is None, best
         for setting in settings:

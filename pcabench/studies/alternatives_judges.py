@@ -1,0 +1,166 @@
+"""Score vectors by a classifier's answers, or without labels by the neighbours that they keep."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Final
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+
+from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.threads import ordered_map
+from pcabench.measure.clock import Clock
+from pcabench.measure.referee import predictions
+from pcabench.measure.referee.predictions import Z_95, Estimate
+from pcabench.methods.classifiers import Classifier
+from pcabench.methods.settings import Chosen, climb
+from pcabench.studies.alternatives_rows import Rows
+from pcabench.studies.alternatives_stages import Inputs, Pair
+from pcabench.studies.alternatives_timing import Cost, model_bytes, timed
+from pcabench.studies.folds import class_positions
+from pcabench.studies.neighbours import MOST_QUERIES, NEIGHBOURS, sampled
+from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence
+from pcabench.studies.sweep_rule import Pairing, Score
+from pcabench.studies.validation import Metric, _default_metric
+
+# The best of many classifiers is compared with chance, so it must win by this many margins.
+_BEYOND_CHANCE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    score: Score
+    columns: dict[str, float]
+    chosen: Chosen = field(default_factory=dict)
+    learnt: bool | None = None
+    """Whether the answers beat the same answers, shuffled."""
+
+
+class ByLabels:
+    def __init__(self, rows: Rows, metric: Metric | None, seed: int) -> None:
+        assert rows.data.codes is not None
+        self._rows, self._codes, self._seed = rows, rows.data.codes, seed
+        for training, _ in rows.folds:
+            class_positions(self._codes[training])
+        held = np.concatenate([held for _, held in rows.folds])
+        self._truth, self._classes = self._codes[held], int(self._codes.max()) + 1
+        self.metric: Metric = metric or _default_metric(self._truth)
+        sizes = np.bincount(self._truth)
+        share = sizes[self._truth] * np.count_nonzero(sizes)
+        step = np.sqrt(np.mean(share**-2.0)) if self.metric == "macro_f1" else 1 / len(held)
+        self.pairing = Pairing(rows.units[held], float(step))
+        self.validated, self.tested = len(held), len(rows.final[1]) * rows.tested
+
+    def _columns(self, said: HostArray) -> dict[str, float]:
+        return {
+            "accuracy": float(np.mean(said == self._truth)),
+            "macro_f1": predictions.macro_f1_value(self._truth, said, self._classes),
+        }
+
+    def _score(self, said: HostArray) -> Score:
+        influence = accuracy_influence if self.metric == "accuracy" else f1_influence
+        return Score(self._columns(said)[self.metric], influence(self._truth, said))
+
+    def validate(self, classifier: Classifier | None, folds: list[Pair]) -> Validated:
+        """The classifier at its best settings, on the validation rows of all folds."""
+        assert classifier is not None
+        labels = [self._codes[training] for training, _ in self._rows.folds]
+        answers: dict[str, HostArray] = {}
+
+        def answer(chosen: Chosen, fold: int) -> HostArray:
+            training, held = folds[fold]
+            return classifier.fit(training, labels[fold], self._seed, **chosen).predict(held)
+
+        def value(chosen: Chosen) -> float:
+            each: Any = map if classifier.whole else ordered_map
+            said = np.concatenate(list(each(partial(answer, chosen), range(len(folds)))))
+            answers[repr(chosen)] = said
+            return self._columns(said)[self.metric]
+
+        chosen = climb(classifier.settings(folds[0][0], labels[0]), value)
+        said = answers[repr(chosen)]
+        score, shuffled = self._score(said), np.random.default_rng(self._seed).permutation(said)
+        lead = self.pairing.loss(self._score(shuffled), score)
+        learnt = lead.value > _BEYOND_CHANCE * lead.margin
+        return Validated(score, self._columns(said), chosen, learnt)
+
+    def finish(
+        self, classifier: Classifier | None, chosen: Chosen, final: Pair
+    ) -> tuple[Cost, dict[str, Estimate]]:
+        """The timed fit, and its one look at the test rows."""
+        assert classifier is not None
+        labels, truth = (self._codes[part] for part in self._rows.final)
+
+        def work(clock: Clock) -> tuple[Any, HostArray]:
+            with clock.stage("train"):
+                model = classifier.fit(final[0], labels, self._seed, **chosen)
+            with clock.stage("predict"):
+                return model, model.predict(final[1])
+
+        (model, said), cost = timed(work, both=not classifier.whole)
+        scores = {
+            "test_accuracy": predictions.accuracy(truth, said),
+            "test_macro_f1": predictions.macro_f1(truth, said, self._classes),
+        }
+        return replace(cost, model_bytes=model_bytes(model)), scores if self.tested else {}
+
+
+class ByNeighbours:
+    """Cosine recall@10. Held-out rows search among each other and the training rows."""
+
+    metric: Final = "recall"
+
+    def __init__(self, rows: Rows, original: Inputs, seed: int) -> None:
+        rng, share = np.random.default_rng(seed), MOST_QUERIES // len(rows.folds)
+        self._searches = [_Search(pair, share, rng) for pair in original.folds]
+        self._final = _Search(original.final, MOST_QUERIES, rng) if rows.tested else None
+        asking = [held[s.queries] for (_, held), s in zip(rows.folds, self._searches, strict=True)]
+        self.validated = sum(map(len, asking))
+        self.tested = len(self._final.queries) if self._final else 0
+        self.pairing = Pairing(rows.units[np.concatenate(asking)], 1 / self.validated)
+
+    def validate(self, classifier: Classifier | None, folds: list[Pair]) -> Validated:
+        found = ordered_map(lambda n: self._searches[n].recalls(folds[n]), range(len(folds)))
+        recalls = np.concatenate(list(found))
+        mean = float(recalls.mean())
+        return Validated(Score(mean, (recalls - mean) / len(recalls)), {"recall": mean})
+
+    def finish(
+        self, classifier: Classifier | None, chosen: Chosen, final: Pair
+    ) -> tuple[Cost, dict[str, Estimate]]:
+        if self._final is None:
+            return Cost(), {}
+        recalls = self._final.recalls(final)
+        mean, half = float(recalls.mean()), float(Z_95 * recalls.std() / np.sqrt(len(recalls)))
+        return Cost(), {"test_recall": Estimate(mean, max(mean - half, 0), min(mean + half, 1))}
+
+
+class _Search:
+    def __init__(self, original: Pair, most: int, rng: np.random.Generator) -> None:
+        self.queries = sampled(np.arange(original[1].shape[0]), most, rng)
+        self._original = _unit_rows(original)
+        # A row as near as the tenth counts too, so copies and ties cannot lower the recall.
+        self._tenth = self._cosines(self._nearest(self._original)).min(axis=0) - 1e-14
+
+    def recalls(self, pair: Pair) -> HostArray:
+        return np.mean(self._cosines(self._nearest(_unit_rows(pair))) >= self._tenth, axis=0)
+
+    def _nearest(self, rows: Any) -> HostArray:
+        count = min(NEIGHBOURS + 1, rows.shape[0])
+        index = NearestNeighbors(n_neighbors=count, metric="cosine").fit(rows)
+        found = index.kneighbors(rows[self.queries], return_distance=False)
+        own_last = np.argsort(found == self.queries[:, None], axis=1, kind="stable")
+        return np.take_along_axis(found, own_last[:, :-1], axis=1)
+
+    def _cosines(self, found: HostArray) -> HostArray:
+        asking = self._original[self.queries]
+        return np.stack([(asking * self._original[near]).sum(axis=1) for near in found.T])
+
+
+def _unit_rows(pair: Pair) -> Any:
+    """The held-out rows first. In float32, the cosines of rows with a far mean would all agree."""
+    if is_sparse(pair[0]):
+        return normalize(csr_array(vstack(pair[::-1], dtype=np.float64)))
+    return normalize(np.concatenate(pair[::-1], dtype=np.float64), copy=False)

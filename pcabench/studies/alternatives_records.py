@@ -1,0 +1,115 @@
+"""What a race of the alternatives finds. `--json` and alternatives.json hold these fields."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from pcabench.measure import records
+from pcabench.measure.referee.predictions import Estimate
+
+Status: TypeAlias = records.Status | Literal["interrupted"]
+
+
+@dataclass(frozen=True)
+class Point:
+    """One way from the data to an answer. What was not measured, or does not apply, is None."""
+
+    name: str
+    features: str
+    reducer: str
+    components: int | None
+    classifier: str | None
+    status: Status = "ok"
+    detail: str = ""
+    bytes: float | None = None
+    """Of one stored vector; the mean, for sparse ones."""
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    accuracy: float | None = None
+    """This and the next two are on validation rows."""
+    macro_f1: float | None = None
+    recall: float | None = None
+    test_accuracy: Estimate | None = None
+    test_macro_f1: Estimate | None = None
+    test_recall: Estimate | None = None
+
+    seconds: float | None = None
+    """Training from nothing, and answering for the test rows."""
+    train_seconds: float | None = None
+    """The sum of the next three."""
+    features_seconds: float | None = None
+    reduce_seconds: float | None = None
+    classifier_seconds: float | None = None
+    inference_seconds: float | None = None
+    """For one row of a batch, through every stage."""
+    model_bytes: int | None = None
+
+    time_front: bool = False
+    bytes_front: bool = False
+    loss: float | None = None
+    """Of the deciding metric, against the best point."""
+    loss_bound: float | None = None
+    within_noise_of: tuple[str, ...] = ()
+    """The points that the paired test cannot tell from this one."""
+    rival: str | None = None
+    """The usual choice: PCA at the same size, or else logistic regression on the same vectors."""
+    gain: float | None = None
+    """Over the rival."""
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it does no work: the majority class, or without labels the vectors as given."""
+        return self.classifier == "majority" or (self.classifier, self.reducer) == (None, "none")
+
+    @property
+    def written_settings(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.settings.items())
+
+    def level_with(self, name: str | None) -> bool:
+        return name == self.name or name in self.within_noise_of
+
+
+@dataclass(frozen=True)
+class Picks:
+    """Names of points. The last two are within noise of the best, and within a point of it."""
+
+    best: str
+    smallest: str | None
+    fastest: str
+
+
+@dataclass(frozen=True)
+class Race:
+    metric: Literal["accuracy", "macro_f1", "recall"]
+    picks: Picks | None
+    """None if nothing but a baseline finished."""
+    learnable: bool | None
+    """Whether the best classifier does better than chance."""
+    interrupted: bool
+    points: tuple[Point, ...]
+    data: str
+    synthetic: bool
+    rows: int
+    sampled_rows: int
+    dims: int
+    """0 for texts without vectors."""
+    classes: int | None
+    training_rows: int
+    """Those of the timed fit."""
+    validation_rows: int
+    test_rows: int
+    folds: int
+    hardware: str
+    versions: dict[str, str]
+    seed: int
+    notes: tuple[str, ...]
+
+    @property
+    def finished(self) -> list[Point]:
+        return [point for point in self.points if point.status == "ok"]
+
+    def point(self, name: str | None) -> Point:
+        return next(point for point in self.points if point.name == name)
+
+    def score(self, point: Point) -> float:
+        """The deciding metric, on validation rows."""
+        return getattr(point, self.metric)

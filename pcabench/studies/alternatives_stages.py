@@ -1,0 +1,110 @@
+"""Vectors for each fold and for the timed fit: as given, made from texts, or reduced."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pcabench.data.arrays import HOST, Array, HostArray, is_sparse
+from pcabench.data.threads import ordered_map
+from pcabench.measure.clock import Clock
+from pcabench.methods.features.protocol import Features
+from pcabench.methods.reducers import Reducer
+from pcabench.methods.settings import Chosen
+from pcabench.studies.alternatives_rows import Rows
+from pcabench.studies.alternatives_timing import Cost, model_bytes, timed
+
+Pair: TypeAlias = tuple[Array, Array]
+"""Training rows and held-out rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What a reducer, or a whole pipeline, starts from."""
+
+    folds: list[Pair]
+    final: Pair
+    cost: Cost
+    bytes: float | None
+
+
+def as_given(values: Array, rows: Rows, vector_bytes: float | None = None) -> Inputs:
+    *folds, final = ((values[fit], values[held]) for fit, held in (*rows.folds, rows.final))
+    return Inputs(folds, final, Cost(), vector_bytes)
+
+
+def vectors(X: Array, rows: Rows) -> Inputs:
+    """Integers and float16 are widened here, once, and still count at their stored size."""
+    return as_given(HOST.cast(X, HOST.work_dtype(X.dtype)), rows, _vector_bytes(X))
+
+
+def _vector_bytes(X: Array) -> float:
+    if is_sparse(X):  # each value with a 32-bit column number
+        return round(X.nnz / X.shape[0] * (X.dtype.itemsize + 4), 1)
+    return X.shape[1] * X.dtype.itemsize
+
+
+def from_texts(features: Features, rows: Rows, seed: int) -> Inputs:
+    """Whatever learns from texts learns anew in each fold. Loading a model is not timed."""
+    texts = rows.data.texts
+    assert texts is not None
+    loaded = None if features.learns else features.fit([], seed)
+
+    def made(pair: tuple[HostArray, HostArray], clock: Clock) -> tuple[Any, Pair]:
+        training, held = (texts[part] for part in pair)
+        with clock.stage("train"):
+            encoder = loaded or features.fit(training, seed)
+            X = encoder.transform(training)
+        with clock.stage("predict"):
+            return encoder, (X, encoder.transform(held))
+
+    if loaded is None:
+        folds = list(ordered_map(lambda pair: made(pair, Clock(lambda: None))[1], rows.folds))
+    else:
+        loaded.transform(texts[:8])  # the first call is slower than the rest
+    (encoder, final), cost = timed(lambda clock: made(rows.final, clock), both=False)
+    if loaded is not None:
+        X = np.empty((len(texts), loaded.dims), np.float32)
+        X[rows.final[0]], X[rows.final[1]] = final
+        if len(rest := np.setdiff1d(np.arange(len(texts)), np.concatenate(rows.final))):
+            X[rest] = loaded.transform(texts[rest])
+        folds = as_given(X, rows).folds
+    return Inputs(folds, final, replace(cost, model_bytes=encoder.nbytes), _vector_bytes(final[0]))
+
+
+class Reduced:
+    """One reducer at one size and setting, which all classifiers on it share.
+
+    With `restored`, a reducer that centres gives back what its values say of the original rows.
+    """
+
+    def __init__(
+        self, inputs: Inputs, reducer: Reducer, k: int, chosen: Chosen, seed: int, restored: bool
+    ) -> None:
+        self._inputs, self._reducer, self._restored = inputs, reducer, restored
+        self._make = partial(reducer.make, k=k, seed=seed, **chosen)
+
+    def _fitted(self, pair: Pair, clock: Clock) -> tuple[Any, Pair]:
+        with clock.stage("train"):
+            model = self._make(pair[0])
+            training = model.fit_transform(pair[0])
+        with clock.stage("predict"):
+            held = model.transform(pair[1])
+        if self._restored and self._reducer.restores and not is_sparse(pair[0]):
+            training, held = map(model.inverse_transform, (training, held))
+        return model, (training, held)
+
+    @cached_property
+    def folds(self) -> list[Pair]:
+        if self._reducer.name == "none":
+            return self._inputs.folds
+        unwatched = Clock(lambda: None)
+        return list(ordered_map(lambda pair: self._fitted(pair, unwatched)[1], self._inputs.folds))
+
+    @cached_property
+    def final(self) -> tuple[Pair, Cost]:
+        if self._reducer.name == "none":
+            return self._inputs.final, Cost()
+        (model, pair), cost = timed(lambda clock: self._fitted(self._inputs.final, clock))
+        return pair, replace(cost, model_bytes=model_bytes(model))
