@@ -28,6 +28,8 @@ from pcabench.methods.settings import Setting, defaults
 
 _TREES = 100
 _WIDEST_ROTATED = 4096
+# Faint axes that add less than the rest of this are not worth the slow fit that frees them.
+_MOST_TOLD = 0.9
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def _penalties(X: Array, y: HostArray, usual: float) -> Setting:
 
 
 def _weakest_share(X: Array, y: HostArray) -> float:
-    """The least share of the variance on a principal axis that separates the classes."""
+    """The share of the variance on the last principal axis needed to separate the classes."""
     if is_sparse(X) or X.shape[1] > _WIDEST_ROTATED:
         return 1.0
     axes = PCA().fit(X)
@@ -65,8 +67,10 @@ def _weakest_share(X: Array, y: HostArray) -> float:
     sums = np.stack([scores[y == label].sum(axis=0, dtype=np.float64) for label in classes])
     between = np.sum(sums**2 / sizes[:, None], axis=0) / variances
     # Without a link to the labels, that is chi-squared with classes - 1 degrees of freedom.
-    telling = between > chi2.isf(1e-7, len(classes) - 1)
-    return float(axes.explained_variance_ratio_[: axes.rank_][telling].min(initial=1.0))
+    told = np.cumsum(between * (between > chi2.isf(1e-7, len(classes) - 1)))
+    if not told.any():
+        return 1.0
+    return float(axes.explained_variance_ratio_[np.searchsorted(told, _MOST_TOLD * told[-1])])
 
 
 def _logistic(X: Array, seed: int, C: float) -> Any:

@@ -1,7 +1,7 @@
 """Vectors for each fold and for the timed fit: as given, made from texts, or reduced."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,11 +83,11 @@ class Reduced:
         self, inputs: Inputs, reducer: Reducer, k: int, chosen: Chosen, seed: int, restored: bool
     ) -> None:
         self._inputs, self._reducer, self._restored = inputs, reducer, restored
-        self._make = partial(reducer.make, k=k, seed=seed, **chosen)
+        self._k, self._chosen, self._seed = k, chosen, seed
 
     def _fitted(self, pair: Pair, clock: Clock) -> tuple[Any, Pair]:
         with clock.stage("train"):
-            model = self._make(pair[0])
+            model = self._reducer.make(pair[0], self._k, self._seed, **self._chosen)
             training = model.fit_transform(pair[0])
         with clock.stage("predict"):
             held = model.transform(pair[1])
