@@ -1,0 +1,104 @@
+"""Settings that can be carried from the shape where they were measured to another."""
+
+import json
+from dataclasses import dataclass, replace
+
+from pcabench.backends.protocol import Backend, Options, Problem
+from pcabench.backends.registry import ENGINE_BACKENDS
+from pcabench.measure.records import Solve
+from pcabench.measure.workload import Choice
+from pcabench.studies.pick.shape import Method, Work
+
+# The options that change along a ladder. The others name its solver.
+_POWER_KEYS = {"iterated_power", "n_iter"}
+_RUNG_KEYS = {"tol", "max_points_per_d", *_POWER_KEYS}
+# scikit-learn's tol=2e-4, which leaves synthetic embeddings a gap of a fifth of the target.
+_TRAINING_RUNG = 7
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to run one half of the pipeline."""
+
+    fixed: str = "{}"
+    """As JSON, the options that are the same at every shape."""
+    rung: int | None = None
+    """Its place on the ladder of those options, or None if they are all there is."""
+    threads: int | None = None
+
+    @property
+    def solver(self) -> "Route":
+        """The same for every rung of its ladder."""
+        return self if self.rung is None else replace(self, rung=0)
+
+    def choice(self, backend: Backend, problem: Problem) -> Choice | None:
+        """None where the backend does not offer this solver."""
+        if self.rung is None:
+            return Choice(json.loads(self.fixed), self.threads)
+        for ladder in backend.ladders(problem):
+            if _fixed(ladder[0]) == self.fixed:
+                return Choice(ladder[min(self.rung, len(ladder) - 1)], self.threads)
+        return None
+
+
+def _fixed(options: Options) -> str:
+    return json.dumps({key: options[key] for key in sorted(options.keys() - _RUNG_KEYS)})
+
+
+def is_engine(backend: Backend) -> bool:
+    return backend.name in (*ENGINE_BACKENDS, "dask")
+
+
+def standard_routes(backend: Backend, problem: Problem) -> list[Route]:
+    """Each solver at a setting that should meet the target unwatched, the likeliest first.
+
+    Our engine runs as shipped, which is stricter than the target.
+    """
+    ladders = [] if is_engine(backend) else backend.ladders(problem)
+    if problem.task == "logistic":
+        return [Route(_fixed(ladder[0]), _TRAINING_RUNG) for ladder in ladders] or [Route()]
+    return [
+        Route(_fixed(ladder[0]), -2 if _POWER_KEYS & ladder[0].keys() else -1) for ladder in ladders
+    ] or [Route()]
+
+
+def route_of(backend: Backend, problem: Problem, solve: Solve, threads: int) -> Route | None:
+    """The route that a cell took, or None if its settings suited only its own rows.
+
+    `threads` is all that the run had.
+    """
+    fewer = solve.threads if solve.threads < threads else None
+    options, ladders = solve.options, backend.ladders(problem)
+    if is_engine(backend):
+        return None if options or fewer else Route()
+    if backend.name == "faiss" and not options:  # as shipped, it samples past 1,000 rows a column
+        options = {"max_points_per_d": min(1000, -(-problem.rows // problem.dims))}
+    if not options:  # a library may choose its solver by the shape, so the solver is named
+        named = {
+            key: value
+            for ladder in ladders
+            for key, value in ladder[0].items()
+            if value == solve.solver and problem.task != "logistic"
+        }
+        return Route(_fixed(named), None, fewer)
+    ladder = next((ladder for ladder in ladders if options in ladder), None)
+    if ladder is None:
+        return None
+    route = Route(_fixed(options), ladder.index(options))
+    if problem.task != "logistic":
+        route = replace(route, rung=ladder.index(options) - len(ladder))
+        if route.rung != -1 and route not in standard_routes(backend, problem):
+            return None
+    return replace(route, threads=fewer)
+
+
+def work_of(backend: Backend, route: Route) -> Work:
+    named = {str(value) for value in json.loads(route.fixed).values()}
+    method: Method = "short side"
+    if named & {"randomized", "arpack"}:
+        method = "iterative"
+    elif "covariance_eigh" in named or backend.name == "cuml":
+        method = "covariance"
+    elif is_engine(backend):
+        method = "leading"
+    return Work(method, backend.streams, backend.name == "faiss", backend.name == "numpy")
