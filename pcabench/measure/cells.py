@@ -21,6 +21,8 @@ from pcabench.measure.worker import Worker, WorkerFailure
 from pcabench.measure.workload import Answer, Choice, Job
 
 _SETUP_SECONDS = 600
+# A connection allocates the rest of a message for each piece that it receives, so short ones win.
+_MESSAGE_BYTES = 2**19
 # The share of a cell's time limit that tuning each stage may use.
 _TUNING_SHARE = 0.25
 
@@ -106,7 +108,7 @@ class CellRunner:
 
     def _send(self, worker: Worker, name: str, rows: HostArray) -> None:
         X = self._exam.X
-        step = max(1, CHUNK_BYTES // (X.itemsize * X.shape[1]))
+        step = max(1, _MESSAGE_BYTES // (X.itemsize * X.shape[1]))
         worker.allow(_SETUP_SECONDS)
         if len(rows) > self._exam.held_rows:
             worker.call("attach", name, X.keep(rows))
@@ -117,7 +119,7 @@ class CellRunner:
                 worker.call("fill", name, start, X[rows[start : start + step]])
             return
         places = np.argsort(rows)  # one pass in the order of the files, since seeking is slow
-        for block in X.source.select(rows[places]).scan(itself, step):
+        for block in X.source.select(rows[places]).scan(itself, step * CHUNK_BYTES // _MESSAGE_BYTES):
             worker.call("place", name, places[block.start : block.start + len(block.X)], block.X)
 
     def _measure(self, cell: Cell, job: Job, worker: Worker) -> Cell:
