@@ -119,7 +119,9 @@ class CellRunner:
                 worker.call("fill", name, start, X[rows[start : start + step]])
             return
         places = np.argsort(rows)  # one pass in the order of the files, since seeking is slow
-        for block in X.source.select(rows[places]).scan(itself, step * CHUNK_BYTES // _MESSAGE_BYTES):
+        for block in X.source.select(rows[places]).scan(
+            itself, step * CHUNK_BYTES // _MESSAGE_BYTES
+        ):
             worker.call("place", name, places[block.start : block.start + len(block.X)], block.X)
 
     def _measure(self, cell: Cell, job: Job, worker: Worker) -> Cell:

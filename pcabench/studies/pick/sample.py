@@ -11,9 +11,9 @@ from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.checks import check_classes, checked_dtype, row_list
 from pcabench.data.dataset import Dataset
 from pcabench.data.disk import DiskRows
-from pcabench.data.load import load_dense, unchecked
+from pcabench.data.load import unchecked
 from pcabench.data.splits import nested_order
-from pcabench.errors import NotFiniteError
+from pcabench.errors import InputError, NotFiniteError
 
 _SAMPLE_VALUES, _FEWEST_ROWS, _MOST_ROWS = 12_000_000, 4_000, 30_000
 _ROWS_A_CLASS = 20
@@ -42,8 +42,12 @@ class Opened:
 
 def open_data(given: Any, labels: Any, dtype: str | None, components: int, **how: Any) -> Opened:
     data, show_row = unchecked(given, {"labels": labels}, **how)
-    if is_sparse(data.X) or not data.X.shape[1]:  # made dense, or refused
-        data = load_dense(data)
+    if is_sparse(data.X) or not data.X.shape[1]:
+        held = "sparse rows" if is_sparse(data.X) else "texts"
+        raise InputError(
+            f"{data.name} holds {held}, and pick predicts for dense vectors only. "
+            "pcabench run measures them."
+        )
     if data.classes is not None:
         check_classes(len(data.classes), data.X.shape[0])
     dtype = data.X.dtype.name if dtype is None else checked_dtype(dtype)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import pcabench
 from pcabench.backends.fitted import model_of
@@ -200,9 +201,11 @@ def test_of_a_file_on_disk_only_a_sample_is_read(form, calibrations, tmp_path, m
     assert found["numpy"].stages["read"] > 0
 
 
-def test_bad_rows_are_named_before_anything_is_measured(calibrations):
+def test_bad_or_sparse_rows_are_refused_before_anything_is_measured(calibrations):
     X = np.ones((50, 4))
     X[17, 2] = np.nan
     with pytest.raises(InputError, match="counted from 0: 17"):
         pcabench.pick(X, components=2, recalibrate=True)
+    with pytest.raises(InputError, match="sparse rows"):
+        pcabench.pick(scipy.sparse.eye_array(50, format="csr"), components=2, recalibrate=True)
     assert not calibrations
