@@ -50,9 +50,9 @@ class Case:
 
 CASES = {
     "small": Case(20_000, 384, 32),
-    "medium": Case(200_000, 768, 128),
-    "wide": Case(60_000, 1536, 256),
-    "shards": Case(400_000, 768, 64, shards=8),
+    "medium": Case(100_000, 768, 128),
+    "wide": Case(30_000, 1536, 256),
+    "shards": Case(400_000, 384, 64, shards=8),
 }
 
 
@@ -146,7 +146,7 @@ class Race:
         work, layout = min(self.layouts(fit), key=lambda candidate: timed(candidate[0])[0])
         return self.measure(work, **settings, **layout)
 
-    def run(self, exact: bool) -> dict[str, Any]:
+    def run(self) -> dict[str, Any]:
         k, X = self.case.components, self.array(self.case.shards or 4 * cpu_count())
         given = self.folder if self.case.shards else X
         ours(given, k)
@@ -161,16 +161,17 @@ class Race:
         rung = next(
             (each for each in ladder if self.shortfall(dask_ml(X, k, **each)) is not None), None
         )
-        solvers = [rung] if rung else []
-        if exact or not rung:
-            solvers.append({"svd_solver": "tsqr"})
-        tried = [self.best(partial(dask_ml, k=k, **each), **each) for each in solvers]
-        found["dask_ml"] = min(tried, key=lambda each: each["seconds"])
-        ratio = found["dask_ml"]["seconds"] / found["dask"]["seconds"]
-        return {**asdict(self.case), **found, "dask_ml_tried": tried, "ratio": ratio}
+        exact = partial(dask_ml, k=k, svd_solver="tsqr")
+        tsqr = timed(partial(exact, X))[0]  # once is enough to see that it is far behind
+        peer = self.best(partial(dask_ml, k=k, **rung), **rung) if rung else None
+        if peer is None or tsqr < 1.5 * peer["seconds"]:
+            tried = [peer, self.best(exact, svd_solver="tsqr")]
+            peer = min(filter(None, tried), key=lambda each: each["seconds"])
+        ratio = peer["seconds"] / found["dask"]["seconds"]
+        return {**asdict(self.case), **found, "dask_ml": peer, "tsqr_seconds": tsqr, "ratio": ratio}
 
 
-def main(cases: list[str], out: Path | None, exact: bool) -> None:
+def main(cases: list[str], out: Path | None) -> None:
     document = json.loads(out.read_text()) if out and out.exists() else {"cases": {}}
     document["machine"] = asdict(describe_machine())
     document["versions"] = versions(("pcabench", "dask", "dask_ml", "numpy"))
@@ -183,7 +184,7 @@ def main(cases: list[str], out: Path | None, exact: bool) -> None:
     ):
         for name in cases or CASES:
             with tempfile.TemporaryDirectory() as folder:
-                document["cases"][name] = Race(CASES[name], client, Path(folder)).run(exact)
+                document["cases"][name] = Race(CASES[name], client, Path(folder)).run()
             print(json.dumps({name: document["cases"][name]}), flush=True)
             if out:
                 out.write_text(json.dumps(document, indent=1) + "\n")
@@ -193,5 +194,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}")
     parser.add_argument("--out", type=Path, help="a JSON file to add these cases to")
-    parser.add_argument("--exact", action="store_true", help="always try dask-ml's tsqr too")
     main(**vars(parser.parse_args()))
