@@ -9,10 +9,11 @@ dask-ml leaves its mean lazy, and computing that is not counted against it.
 
 import argparse
 import json
+import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -35,8 +36,9 @@ from pcabench.measure.machine import describe_machine, versions
 from pcabench.measure.referee.decomposition import DecompositionReferee
 
 REPEATS = 3
-POWER_ITERATIONS = (0, 1, 2, 3, 4, 6, 9)
+POWER_ITERATIONS = range(6)  # beyond these, its float32 products lose digits and then overflow
 CHUNKS_A_WORKER = (1, 4)
+Candidate = tuple[Callable[[], Any], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -125,50 +127,60 @@ class Race:
         score = self.referee.score(fitted, self.case.components)
         return score.shortfall if score.met else None
 
-    def measure(self, work: Callable[[], Any], **settings: Any) -> dict[str, Any]:
-        samples, answers = zip(*(timed(work) for _ in range(REPEATS)), strict=True)
-        found = {"seconds": median(samples), "shortfall": self.shortfall(answers[-1]), **settings}
+    def fastest(self, candidates: Iterable[Candidate]) -> dict[str, Any]:
+        """Each is timed once, and the fastest that the referee accepts is timed again."""
+        tried = []
+        for work, settings in candidates:
+            seconds, answer = timed(work)
+            tried.append(
+                (work, {"seconds": seconds, "shortfall": self.shortfall(answer), **settings})
+            )
+        accepted = (each for each in tried if each[1]["shortfall"] is not None)
+        work, first = min(accepted, key=lambda each: each[1]["seconds"])
+        samples = [first["seconds"], *(timed(work)[0] for _ in range(REPEATS - 1))]
+        found = {**first, "seconds": median(samples), "tried": [each[1] for each in tried]}
         if self.case.shards:
             forget(self.folder)
             found["cold_seconds"] = timed(work)[0]
         return found
 
-    def layouts(self, fit: Callable[[Any], Any]) -> Iterator[tuple[Callable[[], Any], dict]]:
+    def layouts(self, fit: Callable[..., Any], **settings: Any) -> Iterator[Candidate]:
+        fit = partial(fit, k=self.case.components, **settings)
         if self.case.shards:
             X = self.array(self.case.shards)
-            yield partial(fit, X), {"persisted": False}
-            yield partial(persisted_first, fit, X), {"persisted": True}
+            yield partial(fit, X), {**settings, "persisted": False}
+            yield partial(persisted_first, fit, X), {**settings, "persisted": True}
         else:
             for chunks in (each * cpu_count() for each in CHUNKS_A_WORKER):
-                yield partial(fit, self.array(chunks)), {"chunks": chunks}
+                yield partial(fit, self.array(chunks)), {**settings, "chunks": chunks}
 
-    def best(self, fit: Callable[[Any], Any], **settings: Any) -> dict[str, Any]:
-        work, layout = min(self.layouts(fit), key=lambda candidate: timed(candidate[0])[0])
-        return self.measure(work, **settings, **layout)
+    def dask_mls(self, X: Any) -> Iterator[Candidate]:
+        """The exact solver, and the randomized one with the fewest iterations that will do."""
+        seconds = math.inf
+        for work, settings in self.layouts(dask_ml, svd_solver="tsqr"):
+            began = time.perf_counter()
+            yield work, settings
+            seconds = min(seconds, time.perf_counter() - began)
+        for count in POWER_ITERATIONS:
+            settings = {"svd_solver": "randomized", "iterated_power": count}
+            spent, answer = timed(partial(dask_ml, X, self.case.components, **settings))
+            if self.shortfall(answer) is not None:
+                yield from self.layouts(dask_ml, **settings)
+            if self.shortfall(answer) is not None or spent > 1.5 * seconds:
+                return
 
     def run(self) -> dict[str, Any]:
         k, X = self.case.components, self.array(self.case.shards or 4 * cpu_count())
-        given = self.folder if self.case.shards else X
-        ours(given, k)
+        given, local = (self.folder, self.folder) if self.case.shards else (X, self.X)
+        ours(given, k)  # the workers import pcabench
         found = {
-            "dask": self.measure(partial(ours, given, k)),
-            "numpy": self.measure(
-                partial(ours, self.folder if self.case.shards else self.X, k, "numpy")
-            ),
-            "by_hand": self.best(partial(by_hand, k=k)),
+            "dask": self.fastest([(partial(ours, given, k), {})]),
+            "numpy": self.fastest([(partial(ours, local, k, "numpy"), {})]),
+            "by_hand": self.fastest(self.layouts(by_hand)),
+            "dask_ml": self.fastest(self.dask_mls(X)),
         }
-        ladder = ({"svd_solver": "randomized", "iterated_power": n} for n in POWER_ITERATIONS)
-        rung = next(
-            (each for each in ladder if self.shortfall(dask_ml(X, k, **each)) is not None), None
-        )
-        exact = partial(dask_ml, k=k, svd_solver="tsqr")
-        tsqr = timed(partial(exact, X))[0]  # once is enough to see that it is far behind
-        peer = self.best(partial(dask_ml, k=k, **rung), **rung) if rung else None
-        if peer is None or tsqr < 1.5 * peer["seconds"]:
-            tried = [peer, self.best(exact, svd_solver="tsqr")]
-            peer = min(filter(None, tried), key=lambda each: each["seconds"])
-        ratio = peer["seconds"] / found["dask"]["seconds"]
-        return {**asdict(self.case), **found, "dask_ml": peer, "tsqr_seconds": tsqr, "ratio": ratio}
+        ratio = found["dask_ml"]["seconds"] / found["dask"]["seconds"]
+        return {**asdict(self.case), **found, "ratio": ratio}
 
 
 def main(cases: list[str], out: Path | None) -> None:

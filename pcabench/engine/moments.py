@@ -87,16 +87,17 @@ def moments(source: Source, frame: Frame, *, diagonal: bool = False, rows: int =
     beforehand, and follows a mean that drifts.
     """
     xp, rows = source.place.xp, rows or _block_rows(source, diagonal)
-    parts: Iterable[tuple[Array, ...]]
     if source.sparse:
         origin = source.place.zeros(source.shape[1])
-        parts = [(origin, *source.sum(partial(_sparse_part, source.place), source.shape[0]))]
-    elif frame.shift is not None:  # such parts can be added up wherever they are made
-        parts = [(frame.shift, *source.sum(partial(_part, frame, diagonal), rows))]
+        part = origin, *source.sum(partial(_sparse_part, source.place), source.shape[0])
+    elif frame.shift is not None:
+        origin = xp.astype(frame.shift, xp.float64)
+        part = origin, *source.sum(partial(_part, frame, diagonal), rows)
     else:
-        parts = filter(None, source.map(partial(_own_part, frame, diagonal), rows))
+        merge = partial(_merged, source.place, diagonal)
+        part = source.reduce(partial(_own_part, frame, diagonal), merge, rows)
     with np.errstate(all="ignore"):
-        found = _combined(parts, source.place, diagonal)
+        found = _centred(source.place, diagonal, *part)
     spread = found.covariance if diagonal else xp.linalg.diagonal(found.covariance)
     if not bool(xp.all(xp.isfinite(spread))):
         raise NotFiniteError
@@ -137,20 +138,22 @@ def _sparse_part(place: Place, block: Block) -> tuple[Array, ...]:
     return xp.sum(weights), X.T @ weights, X.multiply(X).T @ weights
 
 
-def _combined(parts: Iterable[tuple[Array, ...]], place: Place, diagonal: bool) -> Moments:
-    """Add up (shift, weight, sum, scatter) about the first shift, and then about the mean.
+@np.errstate(all="ignore")
+def _merged(place: Place, diagonal: bool, parts: Iterable[tuple[Array, ...]]) -> tuple[Array, ...]:
+    """Add up (shift, weight, sum, scatter) about the first shift.
 
     Moving a part's origin by s adds `u s' + s u'` to its scatter, with u = sum + weight s / 2.
-    These corrections wait, so that one product can make many of them.
+    These pairs wait at the end of the part, so that one product can make many corrections.
     """
     xp = place.xp
     origin: Array = None
-    left: list[Array] = []
-    right: list[Array] = []
-    for shift, *part in parts:
+    pairs: list[Array] = []
+    for shift, *part in filter(None, parts):
+        pairs += part[3:]
         if origin is None:
-            origin = xp.astype(shift, xp.float64)
-            weight, total, second = (xp.astype(xp.asarray(x), xp.float64, copy=False) for x in part)
+            origin, weight, total, second = (
+                xp.astype(xp.asarray(x), xp.float64, copy=False) for x in (shift, *part[:3])
+            )
             continue
         step = shift - origin
         lever = part[1] + part[0] / 2 * step
@@ -159,13 +162,21 @@ def _combined(parts: Iterable[tuple[Array, ...]], place: Place, diagonal: bool) 
         if diagonal:
             second += 2 * lever * step
             continue
-        left += [lever, step]
-        right += [step, lever]
-        if len(left) >= _MOST_PENDING:
-            second += xp.stack(left).T @ xp.stack(right)
-            left, right = [], []
-    offset = total / weight
+        pairs += [lever, step]
+        if len(pairs) >= _MOST_PENDING:
+            second += xp.stack(pairs).T @ xp.stack(_swapped(pairs))
+            pairs = []
+    return origin, weight, total, second, *pairs
+
+
+def _centred(place: Place, diagonal: bool, *part: Array) -> Moments:
+    origin, weight, total, second, *pairs = part
+    xp, offset = place.xp, total / weight
     if diagonal:
         return Moments(origin + offset, xp.abs(second / weight - offset * offset))
-    update = xp.stack([*left, total]), xp.stack([*right, -offset])
+    update = xp.stack([*pairs, total]), xp.stack([*_swapped(pairs), -offset])
     return Moments(origin + offset, symmetric(second, 1 / weight, update))
+
+
+def _swapped(pairs: list[Array]) -> list[Array]:
+    return [pairs[i ^ 1] for i in range(len(pairs))]

@@ -6,7 +6,7 @@ from typing import Any
 from pcabench.data.arrays import Array
 from pcabench.data.source import Source
 from pcabench.engine.lanczos import Eigenpairs
-from pcabench.engine.moments import Frame, choose_frame
+from pcabench.engine.moments import Frame
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,8 @@ class Request:
     """The precision in which rows are multiplied."""
 
     def frame(self) -> Frame:
-        """Remote blocks share a shift, so that their parts can be added where they are made."""
-        place = self.source.place
-        shift = choose_frame(self.source).shift if self.source.remote else None
-        return Frame(place, self.dtype, None if shift is None else place.cast(shift, self.dtype))
+        """Without a shift, so that no rows are read to find one."""
+        return Frame(self.source.place, self.dtype, None)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pcabench.backends import Training
 from pcabench.backends.registry import get_backend
 from pcabench.data.load import open_rows
 from pcabench.errors import NotFiniteError, UnavailableError
-from tests.problems import gap, labels_for, shortfall, vectors
+from tests.problems import exact_variances, gap, labels_for, shortfall, vectors
 
 X = vectors(12_000, 24)
 Y = labels_for(X, 3)
@@ -38,6 +38,20 @@ def test_scores_that_do_not_fit_are_computed_on_each_pass(backend, shards, monke
     monkeypatch.setattr(backend, "has_room", lambda source: False)
     monkeypatch.setattr(backend, "keep", None)
     assert_as_in_one_process(*pipeline(backend, open_rows(shards(X, "parquet")).source))
+
+
+def test_pca_reads_each_chunk_once_and_follows_a_drifting_mean(backend, da, monkeypatch, tmp_path):
+    def noted(chunk):
+        with (tmp_path / "reads").open("a") as file:
+            file.write(".")
+        return chunk
+
+    drifting = X + np.linspace(1000, 1020, len(X), dtype=np.float32)[:, None]
+    lazy = da.from_array(drifting, (1000, 24)).map_blocks(noted, meta=X[:0])
+    monkeypatch.setattr(backend, "has_room", lambda source: False)
+    fitted = backend.fit_pca(backend.upload(lazy), 24, {})
+    assert (tmp_path / "reads").read_text() == "." * 12
+    np.testing.assert_allclose(fitted.variances, exact_variances(drifting), rtol=1e-3)
 
 
 def test_wide_data(backend):
