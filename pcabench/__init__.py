@@ -18,7 +18,7 @@ _HOMES = {
     "run": "studies.run",
     "sweep": "studies.sweep",
     "transform": "studies.transform",
-    "load_model": "estimators.stored",
+    "load_model": "studies.sweep_model",
     "sweep_html": "report.sweep_page",
     "pick": "studies.pick",
     "embed": "studies.embed",

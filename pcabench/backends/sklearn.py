@@ -50,11 +50,13 @@ class SklearnBackend(Backend):
         return [[{**rung, **UNCHECKED} for rung in each] for each in found[problem.task](problem)]
 
     def accurate(self, problem: Problem) -> Options:
+        arpack_can = problem.outputs < min(problem.rows, problem.dims)
+        if problem.task == "pca" and problem.sparse:
+            return {"svd_solver": "arpack" if arpack_can else "covariance_eigh"}
         if problem.task == "pca":  # covariance_eigh cancels digits when the mean is large
             return {"svd_solver": "full"}
         if problem.task == "logistic":
             return {"solver": "newton-cg", "tol": 1e-6, **MANY_ITERATIONS}
-        arpack_can = problem.outputs < min(problem.rows, problem.dims)
         return {"algorithm": "arpack"} if arpack_can else {}
 
     def fit_pca(self, X: Array, k: int, options: Options) -> Decomposition:

@@ -19,6 +19,7 @@ def run(
     ] = None,
     *,
     reading: options.Reading,
+    using: options.Using = None,
     backends: Annotated[
         str | None, Option(metavar="A,B", help="Backends. [default: all that can run here]")
     ] = None,
@@ -67,6 +68,7 @@ def run(
         raise InputError(f"A run writes {csv.name} itself. Give --csv another name.")
     refuse_existing(csv, overwrite=overwrite)
     settings: dict[str, Any] = {
+        "using": using,
         "backends": backends,
         "rows": options.whole_numbers(rows, "--rows"),
         "components": options.whole_numbers(components, "--components"),
@@ -84,7 +86,8 @@ def run(
         "tune": tune,
         "baseline": baseline,
     }
-    errors, dataset = console(stderr=True), options.loaded(data, reading)
+    texts_only = {"vectors": "none"} if using and data not in (None, "synthetic") else {}
+    errors, dataset = console(stderr=True), options.loaded(data, reading | texts_only)
     try:
         with showing_progress(errors) as progress:
             where: dict[str, Any] = {"out": out, "under": options.RESULTS_FOLDER}

@@ -19,6 +19,7 @@ _NAMES = {"Model": "model.npz", "Figures": "sweep.json", "Report": "report.html"
 def sweep(
     data: Annotated[str, Argument(help=options.DATA_HELP)],
     reading: options.Reading,
+    using: options.Using = None,
     components: options.Components = None,
     out: Annotated[
         Path | None,
@@ -41,6 +42,8 @@ def sweep(
 
     if backend != "auto":  # SciPy reads its variables when it is first imported
         os.environ.update(get_backend(backend).environment)
+    from rich.text import Text
+
     from pcabench.data.files import name_stem, refuse_existing, unused, write_text
     from pcabench.measure.table import write_csv
     from pcabench.report.sweep_page import sweep_html
@@ -49,6 +52,7 @@ def sweep(
     from pcabench.studies.sweep import sweep as study
 
     settings: dict[str, Any] = {
+        "using": using,
         "components": options.whole_numbers(components, "--components"),
         "C": options.penalty(C),
         "tolerance": tolerance,
@@ -61,9 +65,9 @@ def sweep(
         raise InputError(f"{out} is a file, where a folder should go.")
     planned = [out / name for name in _NAMES.values()] if out else []
     refuse_existing(csv, *planned, overwrite=overwrite)
-    dataset = options.loaded(data, reading)
+    dataset = options.loaded(data, reading | ({"vectors": "none"} if using else {}))
     with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
-        found = study(dataset, **settings, progress=status.update)
+        found = study(dataset, **settings, progress=lambda line: status.update(Text(line)))
         status.update("Timing one fit for each k")
         document, page = found.document(), sweep_html(found)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.arrays import Array, is_sparse
 from pcabench.data.budget import fits
 from pcabench.data.cells import kind_of
 from pcabench.data.checks import check_finite
@@ -35,6 +35,7 @@ from pcabench.data.tables import stacked, tables_of
 from pcabench.errors import InputError
 
 BLOCK_ROWS = 8192
+MOST_SPARSE_DIMS = 2**22
 # Vectors stay on disk beyond this size, or this share of the memory to spare.
 _MOST_LOADED_BYTES, _LOADED_SHARE = 1e9, 0.25
 _FIELDS = {"labels": "y", "split": "split", "groups": "groups", "texts": "texts"}
@@ -138,25 +139,18 @@ def _check_split(data: Dataset, replaced: bool) -> None:
         )
 
 
-def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how: Any) -> Dataset:
-    """`load`, for studies that need dense vectors, in `dtype` if one is given."""
+def load_vectors(path: Any, labels: Any = None, *, dtype: str | None = None, **how: Any) -> Dataset:
+    """`load`, for studies that need vectors, in `dtype` if one is given."""
     data = load(path, labels, **how)
-    rows, dims = data.X.shape
-    if not dims:
+    if not (dims := data.X.shape[1]):
         raise InputError(
             f"{data.name} holds texts but no vectors. Name features with --using, such as "
             "--using tfidf."
         )
-    if is_sparse(data.X):
-        sparse: Any = data.X.astype(dtype or data.X.dtype) if dtype != "float16" else data.X
-        check_width(dims, data.name)
-        if (size := rows * dims * sparse.dtype.itemsize) > MOST_DENSIFIED_BYTES:
-            raise InputError(
-                f"{data.name} is sparse, and its dense rows would take {size / 1e9:,.1f} GB; the "
-                f"limit is {MOST_DENSIFIED_BYTES / 1e9:g} GB. Take fewer rows or columns, or use "
-                "pcabench.TruncatedSVD, which keeps it sparse."
-            )
-        data = replace(data, X=sparse.toarray(), notes=(*data.notes, "The rows were made dense."))
+    if is_sparse(data.X) and dims > MOST_SPARSE_DIMS:
+        raise InputError(f"{data.name} has {dims:,} columns; the limit is {MOST_SPARSE_DIMS:,}.")
+    if is_sparse(data.X) and dtype == "float16":
+        raise InputError(f"{data.name} is sparse, and sparse rows cannot be float16.")
     cast = data.astype(dtype)
     if cast is not data:
         cast = replace(cast, known_scan=scan_rows(cast.X))
@@ -164,9 +158,25 @@ def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how
     return cast
 
 
+def load_dense(path: Any, labels: Any = None, *, dtype: str | None = None, **how: Any) -> Dataset:
+    """`load_vectors`, for studies that need them dense."""
+    data = load_vectors(path, labels, **how)
+    if is_sparse(data.X):
+        rows, dims = data.X.shape
+        check_width(dims, data.name)
+        if (size := rows * dims * data.X.dtype.itemsize) > MOST_DENSIFIED_BYTES:
+            raise InputError(
+                f"{data.name} is sparse, and its dense rows would take {size / 1e9:,.1f} GB; the "
+                f"limit is {MOST_DENSIFIED_BYTES / 1e9:g} GB. Take fewer rows or columns, or use "
+                "pcabench.TruncatedSVD, which keeps it sparse."
+            )
+        data = replace(data, X=data.X.toarray(), notes=(*data.notes, "The rows were made dense."))
+    return load_vectors(data, dtype=dtype)
+
+
 def read_blocks(
     path: Any, *, vectors: str | None = None, header: bool | None = None, rows: int = BLOCK_ROWS
-) -> Iterator[HostArray]:
+) -> Iterator[Array]:
     """The vectors of anything that `load` takes, in row order, at most `rows` at a time.
 
     Memory is bounded by a block for .npy and Parquet, and by one shard otherwise. Labels are
@@ -187,8 +197,7 @@ def read_blocks(
         X, _ = stacked(group, layout, width)
         width = X.shape[1]
         for start in range(0, X.shape[0], rows):
-            block = X[start : start + rows]
-            yield block.toarray() if is_sparse(block) else block
+            yield X[start : start + rows]
 
 
 def open_rows(path: str | os.PathLike[str], vectors: str | None = None) -> Any:

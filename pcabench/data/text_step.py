@@ -12,6 +12,8 @@ import numpy as np
 from pcabench.data.arrays import HostArray
 
 FORMAT, FORMAT_VERSION = "pcabench-features", 1
+STEP_MEMBER = "pcabench.features"
+"""Its name in a .npz file."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ import numpy as np
 from pcabench import __version__
 from pcabench.data.arrays import HostArray
 from pcabench.data.files import refuse_existing, replacing
+from pcabench.data.text_step import STEP_MEMBER, TextStep
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import InputError
 
@@ -37,6 +38,8 @@ class StoredModel:
     classifier: LinearModel | None = None
     classes: HostArray | None = None
     C: float | None = None
+    text_step: TextStep | None = None
+    """How texts become the rows that it takes."""
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         refuse_existing(Path(path), overwrite=overwrite)
@@ -61,6 +64,8 @@ class StoredModel:
             arrays |= {"coef": model.coef, "intercept": model.intercept}
         if (classes := self.classes) is not None:
             arrays["classes"] = np.array(classes.tolist()) if classes.dtype.hasobject else classes
+        if self.text_step is not None:
+            arrays[STEP_MEMBER] = np.frombuffer(self.text_step.dumps(), np.uint8)
         with replacing(Path(path)) as scratch, scratch.open("wb") as file:
             np.savez(file, header=json.dumps(header), allow_pickle=False, **arrays)
 
@@ -73,7 +78,8 @@ class StoredModel:
         from pcabench.estimators.logistic import LogisticRegression
 
         if (fitted := self.projection) is None:
-            reducer = FunctionTransformer(validate=True).fit(np.zeros((1, self.dims)))
+            reducer = FunctionTransformer(validate=True, accept_sparse=True)
+            reducer.fit(np.zeros((1, self.dims)))
         else:
             reducer = (TruncatedSVD if fitted.mean is None else PCA)(len(fitted.axes))
             reducer.adopt(fitted, self.rows, np.float64, self.backend)
@@ -82,11 +88,6 @@ class StoredModel:
         classifier = LogisticRegression(self.C)
         classifier.adopt(self.classifier, self.classes, np.float64, self.backend)
         return Pipeline([("reduce", reducer), ("classify", classifier)])
-
-
-def load_model(path: str | os.PathLike[str]) -> Any:
-    """The fitted scikit-learn estimator in a sweep's folder or model file."""
-    return read_model(path).estimator()
 
 
 def read_model(path: str | os.PathLike[str]) -> StoredModel:
@@ -142,4 +143,6 @@ def _parsed(header: dict[str, Any], arrays: Mapping[str, HostArray]) -> StoredMo
             str(about["solver"]),
             bool(about["converged"]),
         )
-    return StoredModel(dims, int(header["rows"]), str(header["backend"]), fitted, model, classes, C)
+    step = TextStep.loads(arrays[STEP_MEMBER].tobytes()) if STEP_MEMBER in arrays else None
+    rows, backend = int(header["rows"]), str(header["backend"])
+    return StoredModel(dims, rows, backend, fitted, model, classes, C, step)

@@ -8,7 +8,7 @@ from typing import Self, cast
 import numpy as np
 
 from pcabench.backends.protocol import Problem, Task
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.source import LazyRows, itself
 from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
@@ -69,10 +69,9 @@ class CellRunner:
             worker = self._worker or self._start(job)
             cell = replace(cell, streamed=job.rows > self._exam.held_rows)
             # Rows are sent as they are needed, so a size that is too large costs no smaller one.
-            if (
-                self._rows_sent != job.rows
-                and not job.rows < self._rows_sent <= self._exam.held_rows
-            ):
+            # The first rows of a sparse matrix would be a copy, made on the clock.
+            held = job.rows < self._rows_sent <= self._exam.held_rows
+            if self._rows_sent != job.rows and (not held or is_sparse(self._exam.X)):
                 self._send(worker, "train", self._exam.training(job.rows))
                 self._rows_sent = job.rows
             worker.allow(self._settings.timeout)
@@ -108,11 +107,11 @@ class CellRunner:
 
     def _send(self, worker: Worker, name: str, rows: HostArray) -> None:
         X = self._exam.X
-        step = max(1, _MESSAGE_BYTES // (X.itemsize * X.shape[1]))
         worker.allow(_SETUP_SECONDS)
-        if len(rows) > self._exam.held_rows:
-            worker.call("attach", name, X.keep(rows))
+        if is_sparse(X) or len(rows) > self._exam.held_rows:
+            worker.call("attach", name, X[rows] if is_sparse(X) else X.keep(rows))
             return
+        step = max(1, _MESSAGE_BYTES // (X.itemsize * X.shape[1]))
         worker.call("allocate", name, (len(rows), X.shape[1]), X.dtype.name)
         if not isinstance(X, LazyRows):
             for start in range(0, len(rows), step):
@@ -199,11 +198,13 @@ class CellRunner:
         self, task: Task, job: Job, worker: Worker, fitted: Decomposition | None = None
     ) -> tuple[Choice, list[Trial]]:
         verdict: Callable[[Answer], Verdict]
+        sparse = is_sparse(self._exam.X)
         if task == "logistic" and job.labels is not None:
-            problem = Problem(task, job.rows, job.components, int(job.labels.max()) + 1)
+            classes = int(job.labels.max()) + 1
+            problem = Problem(task, job.rows, job.components, classes, sparse and not job.reducer)
             verdict = self._judge.logistic(job, worker, fitted)
         else:
-            problem = Problem(task, job.rows, self._exam.X.shape[1], job.components)
+            problem = Problem(task, job.rows, self._exam.X.shape[1], job.components, sparse)
 
             def verdict(answer: Answer) -> Verdict:
                 assert answer.fitted is not None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray
+from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.budget import KEPT_SHARE, fits
 from pcabench.data.source import ArraySource, Source, source_of
 from pcabench.data.threads import own_threads
@@ -24,10 +24,15 @@ from pcabench.measure.referee.decomposition import (
 )
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
 from pcabench.measure.referee.predictions import Estimate
+from pcabench.measure.referee.sparse import (
+    SparseDecompositionReferee,
+    SparseLogisticReferee,
+    sparse_scores,
+)
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Answer, Job
 
-_CHECKED_ROWS = 256
+_CHECKED_ROWS, _CHECKED_VALUES = 256, 2**23
 # A connection allocates all that is left of a message for each piece that it reads.
 CHUNK_BYTES = 2**20
 
@@ -70,9 +75,10 @@ class Verdict(NamedTuple):
 
 class Judge:
     def __init__(self, exam: Exam) -> None:
-        self._exam = exam
+        self._exam, self._sparse = exam, is_sparse(exam.X)
+        self._few = min(_CHECKED_ROWS, _CHECKED_VALUES // exam.X.shape[1])
         self._exact: dict[tuple[int, str | None], DecompositionReferee] = {}
-        self._unreduced: dict[int, LogisticReferee] = {}
+        self._unreduced: dict[int, LogisticReferee | SparseLogisticReferee] = {}
         self._picked: dict[bytes, HostArray] = {}
         self._latest: tuple[str, LogisticReferee] | None = None
 
@@ -86,21 +92,24 @@ class Judge:
     def _checked(self, rows: HostArray) -> HostArray:
         """These few rows, which are costly to pick out of some files."""
         if (key := rows.tobytes()) not in self._picked:
-            self._picked[key] = self._exam.X[rows]
+            self._picked[key] = self._exam.X[rows].toarray() if self._sparse else self._exam.X[rows]
         return self._picked[key]
 
     def decomposition(self, job: Job, fitted: Decomposition) -> DecompositionScore:
         key = job.rows, job.reducer
         if key not in self._exact:
-            self._exact[key] = DecompositionReferee(
-                self._rows(job.rows), centre=job.reducer == "pca"
+            exam, centre = self._exam, job.reducer == "pca"
+            self._exact[key] = (
+                SparseDecompositionReferee(exam.X[exam.training(job.rows)], centre=centre)
+                if self._sparse
+                else DecompositionReferee(self._rows(job.rows), centre=centre)
             )
         with own_threads():  # BLAS's pool would spin on into the next timing
             return self._exact[key].score(fitted, job.components)
 
     def reduction(self, job: Job, fitted: Decomposition, worker: Worker) -> tuple[Verdict, float]:
         """The verdict on a decomposition and the worker's scores, and the variance kept."""
-        score, rows = self.decomposition(job, fitted), self._exam.training(job.rows)[:_CHECKED_ROWS]
+        score, rows = self.decomposition(job, fitted), self._exam.training(job.rows)[: self._few]
         faults = score.faults or projection_faults(
             self._checked(rows), worker.call("features", 0, len(rows)), fitted
         )
@@ -135,7 +144,7 @@ class Judge:
 
     @property
     def _checked_tests(self) -> slice:
-        return slice(None, None, -(-len(self._exam.test) // _CHECKED_ROWS))
+        return slice(None, None, -(-len(self._exam.test) // self._few))
 
     def _test_features(self, job: Job, answer: Answer) -> HostArray | None:
         """Of some test rows, by the backend's own axes; None if those are at fault."""
@@ -156,6 +165,7 @@ class Judge:
         Features too large to hold twice are those that its `fitted` axes give.
         """
         size = 8 * job.rows * job.components
+        referee: LogisticReferee | SparseLogisticReferee | None
         if fitted is not None and (job.rows > self._exam.held_rows or not fits(size, KEPT_SHARE)):
             referee = self._referee_through(job, fitted)
         else:
@@ -180,14 +190,19 @@ class Judge:
         parts = (np.int64(job.rows), fitted.axes, *[fitted.mean] * (fitted.mean is not None))
         digest = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
         if self._latest is None or self._latest[0] != digest:
-            scores = partial(scores_of, fitted=fitted)
+            scores = partial(sparse_scores if self._sparse else scores_of, fitted=fitted)
             features = self._rows(job.rows).derive(scores, job.components, np.dtype(np.float64))
             self._latest = digest, LogisticReferee(features, job.C)
         return self._latest[1]
 
-    def _logistic_referee(self, job: Job, worker: Worker) -> LogisticReferee | None:
+    def _logistic_referee(
+        self, job: Job, worker: Worker
+    ) -> LogisticReferee | SparseLogisticReferee | None:
         if job.reducer is None:
-            if job.rows not in self._unreduced:
+            if job.rows not in self._unreduced and self._sparse and job.labels is not None:
+                X = self._exam.X[self._exam.training(job.rows)]
+                self._unreduced[job.rows] = SparseLogisticReferee(X, job.labels, job.C)
+            elif job.rows not in self._unreduced:
                 self._unreduced[job.rows] = LogisticReferee(self._rows(job.rows), job.C)
             return self._unreduced[job.rows]
         digest = worker.call("features_digest")

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from pcabench.backends.protocol import Backend, Options, Task, Training
 from pcabench.data.arrays import Array, HostArray, to_host
 from pcabench.data.budget import need_memory
-from pcabench.data.source import LazyRows, Source
+from pcabench.data.source import Source
 from pcabench.engine.project import Mapped
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.clock import Clock, Overtaken, give_up_after, pace, settle
@@ -72,7 +72,8 @@ class Workload:
         need_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"Holding {shape[0]:,} rows")
         self._arrays[name] = np.empty(shape, dtype)
 
-    def attach(self, name: str, rows: LazyRows) -> None:
+    def attach(self, name: str, rows: Array) -> None:
+        """`LazyRows`, or a sparse matrix."""
         self._kept, self._arrays[name] = None, rows
 
     def place(self, name: str, positions: HostArray, rows: HostArray) -> None:
@@ -139,7 +140,7 @@ class Workload:
 
     def _training_rows(self) -> Array:
         X = self._arrays["train"]
-        return self._backend.admit(X if isinstance(X, LazyRows) else X[: self._job.rows])
+        return self._backend.admit(X if X.shape[0] == self._job.rows else X[: self._job.rows])
 
     def _training(self) -> Training | None:
         labels = self._job.labels

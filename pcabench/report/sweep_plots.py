@@ -20,7 +20,8 @@ def _against_k(axes: Axes, found: Sweep, title: str) -> None:
     widest = found.table[-1].k
     first = axes.dataLim.xmin
     base = 2 if widest <= 100 * first else 4
-    ticks = [base**n for n in range(20) if first <= base**n < 0.7 * widest]
+    crowded = widest * (first / widest) ** 0.11  # from here on, a label would touch the last one
+    ticks = [base**n for n in range(20) if first <= base**n < crowded]
     axes.set_xscale("log")
     axes.set_xticks([*ticks, widest], [f"{k:,}" for k in (*ticks, widest)])
     axes.xaxis.set_minor_locator(NullLocator())

@@ -24,6 +24,8 @@ def headline(found: Sweep) -> str:
         return f"Undecided: {found.validation_rows:,} validation rows are too few to tell."
     if found.verdict == "keep":
         return f"Keep all {found.dims:,} dimensions: do not reduce."
+    if found.sparse and found.row(found.k).bytes >= found.vector_bytes:
+        return f"{found.k:,} of {found.dims:,} dimensions will do, but the sparse rows are smaller."
     return f"Reduce to {found.k:,} of {found.dims:,} dimensions."
 
 
@@ -44,8 +46,9 @@ def reasons(found: Sweep) -> list[str]:
                 f"could lose up to {_points(chosen.loss_bound)}."
             )
     elif tried := [row for row in found.table if row.loss > found.tolerance]:
+        which = f"count up to {found.table[-2].k:,}" if found.sparse else "smaller count"
         lines = [
-            f"No smaller count {_goal(found)}: k={tried[-1].k}, with "
+            f"No {which} {_goal(found)}: k={tried[-1].k}, with "
             f"{words.share(tried[-1].variance)} of the variance, loses {_points(tried[-1].loss)}."
         ]
     else:
@@ -102,6 +105,9 @@ def test_models(found: Sweep) -> dict[str, TestScores]:
 def spectrum(found: Sweep) -> list[str]:
     shape = found.spectrum
     needed = ", ".join(f"{percent}% with {k}" for percent, k in shape.needed.items())
+    if found.sparse:  # the components stop before all of it is kept
+        kept = words.share(sum(shape.variances) / shape.total_variance)
+        needed += f"{needed and ', '}{kept} with {len(shape.variances)}"
     lines = [f"Variance kept: {needed} components."]
     if shape.elbow is None:
         lines.append("The eigenvalues fall too evenly for PCA to help: there is no elbow.")
@@ -118,7 +124,8 @@ def spectrum(found: Sweep) -> list[str]:
 def problem(found: Sweep) -> str:
     name = "Synthetic data" if found.synthetic else found.data
     held = f"{found.folds}-fold cross-validation" if found.folds > 1 else "one validation set"
-    text = f"{name}: {found.rows:,} x {found.dims:,}"
+    text = f"{name}: {found.rows:,} x {found.dims:,}{' sparse' * found.sparse}"
+    text += f" from {found.features}" if found.features else ""
     scored = f"{held} of {found.validation_rows:,} rows; backend {found.backend}"
     if found.classes is None:
         return f"{text}, no labels; {scored}; neighbours among {found.searched_rows:,} rows."

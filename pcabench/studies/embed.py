@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pcabench import __version__
-from pcabench.data.arrays import Array, HostArray
-from pcabench.data.dataset import Dataset
+from pcabench.data.arrays import HostArray
 from pcabench.data.files import refuse_existing
 from pcabench.data.readers.embedded import read_step
 from pcabench.data.readers.file import File
@@ -21,7 +20,13 @@ from pcabench.data.text_step import TextStep
 from pcabench.errors import InputError
 from pcabench.methods.features import Encoder, Features, restored, text_features
 from pcabench.studies.embed_file import SUFFIXES, write_features
-from pcabench.studies.embed_texts import load_texts, one_split, text_splits
+from pcabench.studies.embed_texts import (
+    empty_notes,
+    load_texts,
+    longest_first,
+    one_split,
+    text_splits,
+)
 from pcabench.studies.embed_work import Work, working
 from pcabench.studies.run_plan import counts
 
@@ -86,13 +91,13 @@ def embed(
         encoder = features.fit([])
     given = TextStep("", features.name, encoder.state() if encoder else {"rows": training})
 
-    distinct, places = _longest_first(texts)
+    distinct, places = longest_first(texts)
     with working(target, _key(distinct, places, given, seed)) as work:
         encoder = encoder or _fitted(features, texts[training], seed, work)
         resumed = work.rows
         _fill(work, encoder, distinct, progress or (lambda _: None))
         X = work.matrix(encoder.dims)
-        notes += encoder.notes(texts) + _empty_rows(X, places, rows, features)
+        notes += encoder.notes(texts) + empty_notes(X, places, rows, features)
         step = TextStep(features.using, features.name, encoder.state(), len(training) > 0)
         refuse_existing(target, overwrite=overwrite)  # hours may have passed
         write_features(target, X, places, rows, step)
@@ -130,16 +135,6 @@ def _earlier_step(using: str | os.PathLike[str]) -> TextStep | None:
     return step
 
 
-def _longest_first(texts: HostArray) -> tuple[HostArray, HostArray]:
-    """The distinct texts, and each row's place among them.
-
-    Neighbours in this order need little padding, and a text that is too large fails at once.
-    """
-    codes, distinct = pd.factorize(texts)
-    order = np.argsort([-len(text) for text in distinct], kind="stable")
-    return distinct[order], np.argsort(order)[codes]
-
-
 def _key(distinct: Iterable[str], places: HostArray, given: TextStep, seed: int) -> str:
     """Of everything that the rows depend on."""
     digest = hashlib.sha256(f"{__version__} {seed} {given.digest}".encode())
@@ -165,11 +160,3 @@ def _fill(work: Work, encoder: Encoder, texts: HostArray, show: Callable[[Progre
         work.append(encoder.transform(texts[work.rows : work.rows + encoder.step]))
         pace = (time.monotonic() - began) / (ends[work.rows] - before)
         show(Progress(work.rows, len(texts), float(pace * (ends[-1] - ends[work.rows]))))
-
-
-def _empty_rows(X: Array, places: HostArray, data: Dataset, features: Features) -> list[str]:
-    empty = (np.diff(X.indptr) == 0 if features.sparse else ~X.any(axis=1))[places]
-    if empty.all():
-        raise InputError(f"{features.name} knows no word of the texts in {data.name}.")
-    note = f"Texts without a known word, whose rows are zeros: {empty.sum():,}."
-    return [note] * bool(empty.any())

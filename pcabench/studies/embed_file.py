@@ -14,8 +14,8 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.files import replacing
 from pcabench.data.readers import sparse
 from pcabench.data.readers.embedded import STEP_KEY
-from pcabench.data.readers.npy import STEP_MEMBER, TEXT_MEMBERS
-from pcabench.data.text_step import TextStep
+from pcabench.data.readers.npy import TEXT_MEMBERS
+from pcabench.data.text_step import STEP_MEMBER, TextStep
 
 SUFFIXES = (".parquet", ".npz")
 _BLOCK_VALUES, _PIECE_BYTES = 2**23, 2**25

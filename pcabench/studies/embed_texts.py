@@ -1,22 +1,26 @@
-"""Texts as the input of a study, and the rows that features may learn from."""
+"""Texts as the input of a study: reading them, splitting them and making their rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.data.load import load
 from pcabench.data.splits import Splits, make_splits
 from pcabench.errors import InputError
+from pcabench.methods.features.protocol import Encoder, Features, holds_texts
 from pcabench.methods.features.word_means import words_of
 
 
 def load_texts(data: Any, labels: Any = None, **reading: Any) -> Dataset:
     """`load`, for texts: any vectors beside them are left out. `data` may be a list of strings."""
-    if isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1:
-        data = {"text": data} if any(isinstance(cell, str) for cell in data) else data
+    if holds_texts(data):
+        data = {"text": data}
     if isinstance(data, Dataset) and data.text_step is not None:
         data = replace(data, text_step=None)  # or it would hold on to its split
     found = load(data, labels, **{**reading, "vectors": "none"})
@@ -40,3 +44,35 @@ def one_split(splits: Splits) -> HostArray:
     names = np.full(len(splits.units), "train", "U10")
     names[splits.folds[0][1]], names[splits.test] = "validation", "test"
     return names
+
+
+def longest_first(texts: HostArray) -> tuple[HostArray, HostArray]:
+    """The distinct texts, and each row's place among them.
+
+    Neighbours in this order need little padding, and a text that is too large fails at once.
+    """
+    codes, distinct = pd.factorize(texts)
+    order = np.argsort([-len(text) for text in distinct], kind="stable")
+    return distinct[order], np.argsort(order)[codes]
+
+
+def encoded(
+    encoder: Encoder, texts: HostArray, say: Callable[[str], None] = lambda _: None
+) -> Array:
+    """The rows of all texts, in memory."""
+    (distinct, places), parts = longest_first(texts), []
+    for start in range(0, len(distinct), encoder.step):
+        say(f"{start:,} of {len(distinct):,} distinct texts done")
+        parts.append(encoder.transform(distinct[start : start + encoder.step]))
+    return (scipy.sparse.vstack(parts, "csr") if is_sparse(parts[0]) else np.vstack(parts))[places]
+
+
+def empty_notes(
+    X: Array, places: HostArray | slice, data: Dataset, features: Features
+) -> list[str]:
+    """About the rows `X[places]`."""
+    empty = (np.diff(X.indptr) == 0 if is_sparse(X) else ~X.any(axis=1))[places]
+    if empty.all():
+        raise InputError(f"{features.name} knows no word of the texts in {data.name}.")
+    note = f"Texts without a known word, whose rows are zeros: {empty.sum():,}."
+    return [note] * bool(empty.any())

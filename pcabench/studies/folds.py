@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pcabench.backends.protocol import Backend, Problem, Training
-from pcabench.data.arrays import Array, HostArray, Place
+from pcabench.data.arrays import Array, HostArray, Place, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.data.shared import sharing_passes
 from pcabench.data.source import Block, Source, source_of
@@ -52,7 +52,8 @@ class Fold:
         X = backend.admit(data.X, training)
         # Centring leaves n rows with n - 1 directions, and those few describe them completely.
         width = min(len(training) - 1, X.shape[1], most or X.shape[1])
-        self._options = backend.accurate(Problem("pca", len(training), X.shape[1], width))
+        problem = Problem("pca", len(training), X.shape[1], width, is_sparse(data.X))
+        self._options = backend.accurate(problem)
         self.fitted = backend.fit_pca(X, width, self._options)
         if self.fitted.rank == 0:
             raise InputError("The training vectors are all the same.")

@@ -5,7 +5,7 @@ Centring changes cosines, whatever the width, so the rows are reduced by truncat
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray
+from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.cluster.rows import SpreadRows
 from pcabench.data.source import ArraySource, Block
 from pcabench.engine.project import project
@@ -31,7 +31,7 @@ class NeighbourSearch:
         self._count = min(NEIGHBOURS, self.searched - 1)
         both = X[np.concatenate([queries, others])]
         some = both[:: -(-self.searched // 256)]
-        square = np.mean(np.square(some, dtype=np.float64)) * X.shape[1]
+        square = np.mean(_products(some.astype(np.float64), some))
         resolved = 1e-20 < square < min(_FAR_MEAN * svd.total_variance, 1e20)
         dtype = np.float32 if resolved else np.float64
         both = both.astype(dtype, copy=False)
@@ -46,18 +46,21 @@ class NeighbourSearch:
         found = self._search(_unit(self._scores[:, :k]))
         return np.mean(self._cosines(found) >= self._nearest, axis=1)
 
-    def _search(self, vectors: HostArray) -> HostArray:
+    def _search(self, vectors: Array) -> HostArray:
+        columns = vectors.T.tocsr() if is_sparse(vectors) else vectors.T
+
         def nearest(block: Block) -> HostArray:
-            distances = -block.X @ vectors.T
+            distances = -block.X @ columns
+            distances = distances.toarray() if is_sparse(distances) else distances
             np.fill_diagonal(distances[:, block.start :], np.inf)  # no row is its own neighbour
             return np.argpartition(distances, self._count - 1, axis=1)[:, : self._count].copy()
 
-        rows = min(256, max(16, _CELLS_A_BLOCK // len(vectors)))
+        rows = min(256, max(16, _CELLS_A_BLOCK // self.searched))
         return np.concatenate(list(ArraySource(vectors[: len(self.queries)]).map(nearest, rows)))
 
     def _cosines(self, found: HostArray) -> HostArray:
         rows = self._original
-        return np.stack([np.vecdot(rows[: len(found)], rows[near]) for near in found.T], axis=1)
+        return np.stack([_products(rows[: len(found)], rows[near]) for near in found.T], axis=1)
 
 
 class RemoteSearch:
@@ -75,6 +78,12 @@ class RemoteSearch:
         return self._apply(lambda search: search.recalls(k))
 
 
-def _unit(vectors: HostArray) -> HostArray:
-    lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
-    return vectors / np.where(lengths > 0, lengths, 1)
+def _products(left: Array, right: Array) -> HostArray:
+    """Of each row with the row beside it."""
+    return np.ravel(left.multiply(right).sum(axis=1)) if is_sparse(left) else np.vecdot(left, right)
+
+
+def _unit(vectors: Array) -> Array:
+    lengths = np.sqrt(_products(vectors, vectors))[:, None]
+    unit = vectors / np.where(lengths > 0, lengths, 1)
+    return unit.tocsr() if is_sparse(unit) else unit

@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.backends.registry import get_backend
-from pcabench.data.dataset import Dataset
-from pcabench.data.splits import Splits
 from pcabench.errors import InputError
 from pcabench.studies.validation import Scored, Validation
 
@@ -60,9 +57,3 @@ class PenaltySearch:
             ):
                 found[step + direction] = validation.score(k, self.candidate(step + direction))
         return max(found.values(), key=lambda scored: (validation.value(scored), -scored.log_loss))
-
-
-def choose_one_C(data: Dataset, splits: Splits) -> float:
-    """The best C at full width, found by our engine on the CPU."""
-    validation = Validation(data, splits, get_backend("numpy"))
-    return PenaltySearch(validation).best(validation.width).C

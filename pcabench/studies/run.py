@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from numbers import Integral
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal
 
 from pcabench import __version__
 from pcabench.backends.registry import backend_names
 from pcabench.data.dataset import Dataset
-from pcabench.data.load import load_dense
 from pcabench.data.threads import cpu_count, own_threads
 from pcabench.errors import InputError, UnavailableError
 from pcabench.measure.cells import CellRunner
@@ -28,6 +27,7 @@ from pcabench.measure.store import RESULT_NAME, save_run
 from pcabench.studies import run_plan
 from pcabench.studies.backends import how_to_install
 from pcabench.studies.penalty import fixed_C
+from pcabench.studies.prepared import Using, prepare
 from pcabench.studies.run_folder import claimed, folder_under
 from pcabench.studies.run_forecast import Forecast
 
@@ -65,6 +65,7 @@ def run(
     data: Any = None,
     labels: Any = None,
     *,
+    using: Using = None,
     backends: Iterable[str] | str | None = None,
     rows: Iterable[int] | int | None = None,
     components: Iterable[int] | int | None = None,
@@ -92,13 +93,12 @@ def run(
 
     `data` is anything that `load` takes, or None for synthetic data of `dims`, `classes` and
     `dtype`. Cells are saved as they end in the folder `out`, or in a folder named for the run
-    inside `under`. With neither, nothing is written.
+    inside `under`. With neither, nothing is written. With `using`, `data` holds texts.
     """
     check_numbers(seed, threads, device, repeats, timeout, processes)
     names = chosen_backends(backends, backend_names())
-    dataset, exam, sizes, widths, notes = pose(
-        data, labels, split, groups, rows, components, reducer, C, dims, classes, dtype, seed
-    )
+    problem = rows, components, reducer, C, dims, classes, dtype, seed
+    dataset, exam, sizes, widths, notes = pose(data, labels, split, groups, *problem, using)
 
     found = probe(names or backend_names(), device)
     _need_one(found, device)
@@ -148,6 +148,7 @@ def pose(
     classes: int | None,
     dtype: str | None,
     seed: int,
+    using: Using = None,
 ) -> tuple[Dataset, Exam, tuple[int, ...], tuple[int, ...], tuple[str, ...]]:
     """The data, the problem, the sizes, the component counts, and notes on the split."""
     if reducer not in ("pca", "svd"):
@@ -161,6 +162,8 @@ def pose(
             raise InputError(
                 "Labels, a split or groups were given, but no vectors to go with them."
             )
+        if using is not None:
+            raise InputError("--using makes features from texts, but none were given.")
         sizes = sizes or run_plan.SYNTHETIC_ROWS
         shape = 768 if dims is None else dims, 3 if classes is None else classes
         dataset, exam = run_plan.synthetic_exam(
@@ -169,9 +172,13 @@ def pose(
     else:
         if dims is not None or classes is not None:
             raise InputError("dims and classes describe synthetic data, and cannot change yours.")
-        dataset = load_dense(data, labels, split=split, groups=groups, dtype=dtype)
-        exam, notes = run_plan.data_exam(dataset, seed, fixed_C(C))
+        penalty = fixed_C(C)
+        prepared = prepare(data, labels, using, seed, split=split, groups=groups, dtype=dtype)
+        dataset, (exam, notes) = prepared.data, run_plan.data_exam(prepared, penalty)
         notes = dataset.notes + notes
+        if using is not None and (step := dataset.text_step):
+            dataset = replace(dataset, name=f"{dataset.name} ({PurePath(step.name).name})")
+            notes += ("All cells share these features, and making them is in no cell's time.",)
     sizes = run_plan.sizes(sizes, exam)
     widths = run_plan.component_counts(widths, sizes[-1], exam.X.shape[1])
     if streamed := [size for size in sizes if size > exam.held_rows]:

@@ -7,17 +7,20 @@ from numbers import Integral
 
 import numpy as np
 
+from pcabench.backends.registry import get_backend
 from pcabench.data.arrays import HostArray
 from pcabench.data.budget import need_memory, spare_bytes
 from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import DataIdentity, Dataset
 from pcabench.data.disk import DiskRows
-from pcabench.data.splits import CROSS_VALIDATE_BELOW, make_splits, nested_order
+from pcabench.data.splits import CROSS_VALIDATE_BELOW, nested_order
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError
 from pcabench.measure.judge import Exam
 from pcabench.measure.records import Cell, Reducer, RunSettings, Settings
-from pcabench.studies.penalty import choose_one_C
+from pcabench.studies.penalty import PenaltySearch
+from pcabench.studies.prepared import Prepared
+from pcabench.studies.sparse_folds import Folds
 
 SYNTHETIC_ROWS = (2_000, 6_000, 20_000)
 _SYNTHETIC_TEST_ROWS = 5_000
@@ -55,7 +58,8 @@ def synthetic_exam(
     order = np.concatenate(
         [at + nested_order(codes[at : at + _SYNTHETIC_CHUNK], rng) for at in starts]
     )
-    return data, _exam(data, order, np.arange(_SYNTHETIC_TEST_ROWS if classes else 0), seed, C)
+    test = np.arange(_SYNTHETIC_TEST_ROWS if classes else 0)
+    return data, _exam(Prepared(data, seed), order, test, C)
 
 
 def identity(data: Dataset) -> DataIdentity:
@@ -68,43 +72,44 @@ def identity(data: Dataset) -> DataIdentity:
     return replace(found, name=found.name.encode(errors="backslashreplace").decode())
 
 
-def data_exam(data: Dataset, seed: int, C: float | None) -> tuple[Exam, tuple[str, ...]]:
-    rng = np.random.default_rng(seed)
+def data_exam(prepared: Prepared, C: float | None) -> tuple[Exam, tuple[str, ...]]:
+    data, rng = prepared.data, np.random.default_rng(prepared.seed)
     if data.codes is None:
-        return _exam(data, rng.permutation(len(data.X)), np.arange(0), seed, C), ()
-    splits = make_splits(data, seed)
+        return _exam(prepared, rng.permutation(data.X.shape[0]), np.arange(0), C), ()
+    splits = prepared.splits
     if not len(splits.test):
         raise InputError(
             "There are no test rows: the split names none, or the classes are too small."
         )
     order = splits.development[nested_order(data.codes[splits.development], rng)]
     if C is None and (splits.own_validation or len(order) <= CROSS_VALIDATE_BELOW):
-        C = choose_one_C(data, splits)
+        C = _best_C(prepared)
     test, notes = splits.test, splits.notes
     if data.split is None and len(test) > _MOST_TEST_ROWS:
         notes += (f"Accuracy is measured on {_MOST_TEST_ROWS:,} of {len(test):,} held-out rows.",)
         test = np.sort(test[nested_order(data.codes[test], rng)[:_MOST_TEST_ROWS]])
-    return _exam(data, order, test, seed, C), notes
+    return _exam(prepared, order, test, C), notes
 
 
 def _strata(data: Dataset) -> HostArray:
     return np.zeros(len(data.X), np.int32) if data.codes is None else data.codes
 
 
-def _exam(data: Dataset, order: HostArray, test: HostArray, seed: int, C: float | None) -> Exam:
-    held = math.inf
+def _exam(prepared: Prepared, order: HostArray, test: HostArray, C: float | None) -> Exam:
+    data, held = prepared.data, math.inf
     if isinstance(data.X, DiskRows):
         held = _HELD_SHARE * spare_bytes() / (data.X.shape[1] * data.X.itemsize)
     if data.codes is None:
         return Exam(data.X, None, order, test, None, held)
     if C is None:  # on a stratified sample of the training rows, however many there are
-        rows = np.sort(order[:CROSS_VALIDATE_BELOW])
-        groups = None if data.groups is None else data.groups[rows]
-        sample = Dataset(
-            data.X[rows], data.codes[rows], split=np.full(len(rows), "train"), groups=groups
-        )
-        C = choose_one_C(sample, make_splits(sample, seed))
+        C = _best_C(prepared.sample(np.sort(order[:CROSS_VALIDATE_BELOW])))
     return Exam(data.X, data.codes, order, test, C, held)
+
+
+def _best_C(prepared: Prepared) -> float:
+    """At full width, by our engine on the CPU. For sparse rows that needs hardly any components."""
+    validation = Folds(prepared, get_backend("numpy"), asked=(8,)).validation()
+    return PenaltySearch(validation).best(validation.width).C
 
 
 def sizes(asked: tuple[int, ...] | None, exam: Exam) -> tuple[int, ...]:

@@ -10,23 +10,22 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import usable_backend
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.cluster import is_dask
 from pcabench.data.cluster.rows import loading_onto
 from pcabench.data.dataset import Dataset
-from pcabench.data.load import load_dense
-from pcabench.data.splits import make_splits
-from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError
 from pcabench.estimators.stored import StoredModel, score_dtype
 from pcabench.studies import sweep_rule
-from pcabench.studies.folds import Fold
 from pcabench.studies.penalty import fixed_C
+from pcabench.studies.prepared import Using, prepare
 from pcabench.studies.run_plan import component_counts, counts
-from pcabench.studies.spectrum import describe_spectrum
+from pcabench.studies.sparse_folds import Folds
+from pcabench.studies.spectrum import Spectrum, describe_spectrum
 from pcabench.studies.sweep_evidence import ByClassifier, ByNeighbours
+from pcabench.studies.sweep_model import estimator_of, stored_model
 from pcabench.studies.sweep_records import Row, Sweep, TextLengths, Timings
 from pcabench.studies.sweep_timing import measure_timings
 from pcabench.studies.validation import Metric, Validation
@@ -63,7 +62,7 @@ class SweepResult:
     @cached_property
     def model(self) -> Any:
         """The chosen projection and classifier, as `load_model` would return them."""
-        return self._stored.estimator()
+        return estimator_of(self._stored)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write `model` as a .npz file."""
@@ -79,6 +78,7 @@ def sweep(
     X: Any,
     y: Any = None,
     *,
+    using: Using = None,
     components: Iterable[int] | int | None = None,
     C: float | Literal["auto"] = "auto",
     split: Any = None,
@@ -95,7 +95,7 @@ def sweep(
 
     `X` is anything that `load` takes. Without labels, the components must instead keep
     `recall` of each row's ten nearest neighbours. Given `components`, only those counts and
-    full width are tried.
+    full width are tried. With `using`, which names features as in `embed`, `X` holds texts.
     """
     asked = None if components is None else counts(components, "components", 1)
     penalty, say = fixed_C(C), progress or (lambda _: None)
@@ -104,7 +104,8 @@ def sweep(
     there = "dask" if is_dask(X) else "cupy" if on_gpu else "numpy"
     fitter = usable_backend(there if backend == "auto" else backend)
     with loading_onto(fitter.upload if fitter.remote else None):
-        data = load_dense(X, y, split=split, groups=groups, texts=texts)
+        prepared = prepare(X, y, using, seed, say, split=split, groups=groups, texts=texts)
+    data, splits = prepared.data, prepared.splits
     rows, dims = data.X.shape
     if asked is not None:
         component_counts(asked, rows, dims)
@@ -112,14 +113,15 @@ def sweep(
         raise fitter.lacks("logistic")
 
     say("Decomposing")
-    splits = make_splits(data, seed)
-    validation = Validation(data, splits, fitter, None if metric == "auto" else metric)
+    folds = Folds(prepared, fitter, asked)
+    validation = folds.validation(None if metric == "auto" else metric)
     evidence: ByClassifier | ByNeighbours
     if data.codes is None:
-        evidence, allowed = ByNeighbours(data, validation, splits.units, seed), 1 - recall
+        evidence = ByNeighbours(folds.rows, validation, splits.units, dims, seed)
+        allowed = 1 - recall
     else:
         evidence, allowed = ByClassifier(data, validation, splits.units, penalty), tolerance
-    grid, notes = _grid(asked, validation, data)
+    grid, notes = _grid(asked, validation, data, folds.most)
 
     def score(k: int) -> sweep_rule.Score:
         say(f"Scoring k={k}")
@@ -137,14 +139,14 @@ def sweep(
     )
     k, k_safe = (dims if count == full else count for count in (decision.k, decision.k_safe))
     learnable, errors = evidence.learnable(), validation.squared_errors()
-    table = _table(decision, evidence, errors, data, len(validation.rows))
+    table = _table(decision, evidence, errors, data, validation)
 
     say("Fitting the chosen model")
     final = validation.folds[0]
     if not splits.own_validation:
         for fold in validation.folds:
             fold.release()
-        final = Fold(data, splits.development, splits.development[:0], fitter)
+        final = folds.make(splits.development, splits.development[:0])
     fitted, model, test = evidence.finish(final, k, splits.test)
     if not (final.converged and all(fold.converged for fold in validation.folds)):
         notes.append("A solver stopped short of its tolerance, so a score may be slightly off.")
@@ -160,13 +162,13 @@ def sweep(
         learnable=learnable,
         table=table,
         test=test,
-        spectrum=describe_spectrum(final.fitted, errors),
+        spectrum=_spectrum(final.fitted, errors, validation, data),
         text_lengths=None if data.texts is None else _text_lengths(data.texts),
         data=data.name,
         synthetic=bool(data.recipe),
         rows=rows,
         dims=dims,
-        vector_bytes=dims * data.X.itemsize,
+        vector_bytes=_row_bytes(data.X),
         classes=None if data.classes is None else len(data.classes),
         training_rows=len(final.training),
         validation_rows=len(validation.rows),
@@ -176,8 +178,10 @@ def sweep(
         backend=fitter.name,
         seed=int(seed),
         notes=(*data.notes, *splits.notes, *notes),
+        sparse=is_sparse(data.X),
+        features=None if data.text_step is None else data.text_step.name,
     )
-    stored = _stored(data, final, fitted, model, record, fitter)
+    stored = stored_model(data, final, fitted, model, record)
     return SweepResult(
         record, stored, partial(measure_timings, data, final.training, fitter, record)
     )
@@ -194,14 +198,21 @@ def _check_options(tolerance: float, metric: str, recall: float, seed: int) -> N
 
 
 def _grid(
-    asked: tuple[int, ...] | None, validation: Validation, data: Dataset
+    asked: tuple[int, ...] | None, validation: Validation, data: Dataset, most: int | None
 ) -> tuple[list[int], list[str]]:
     rank, width, dims = validation.rank, validation.width, data.X.shape[1]
-    useful = min(rank + (data.codes is None), width)  # neighbours need the mean's direction too
+    # Neighbours need the mean's direction too.
+    useful = rank if (sparse := is_sparse(data.X)) else min(rank + (data.codes is None), width)
     grid = sweep_rule.default_grid(useful, width) if asked is None else asked
     kept = sorted({k for k in grid if k <= useful} | {width})
     notes = []
-    if width < dims:
+    if sparse:
+        more = " --components can ask for more." * (asked is None and rank == most)
+        notes.append(
+            f"The rows stay sparse: components stop at {rank:,}, and full width is the rows as "
+            f"they are.{more}"
+        )
+    elif width < dims:
         notes.append(f"The grid stops at {width}, the rank of the training rows.")
     elif rank < dims:
         notes.append(f"The numerical rank is {rank}: further components hold only rounding error.")
@@ -215,15 +226,16 @@ def _table(
     evidence: ByClassifier | ByNeighbours,
     errors: HostArray,
     data: Dataset,
-    held_out: int,
+    validation: Validation,
 ) -> tuple[Row, ...]:
     dims, itemsize = data.X.shape[1], score_dtype(data.X.dtype).itemsize
+    entries = sum(len(fold.held_out) * fold.fitted.axes.shape[1] for fold in validation.folds)
     return tuple(
         Row(
             k=k,
             variance=float(1 - errors[k] / errors[0]) if errors[0] else 1.0,
-            rmse=math.sqrt(errors[k] / (held_out * dims)),
-            bytes=k * (data.X.itemsize if k == dims else itemsize),
+            rmse=math.sqrt(errors[k] / entries),
+            bytes=_row_bytes(data.X) if k == dims else k * itemsize,
             loss=loss.value,
             loss_bound=loss.bound,
             **evidence.columns(k),
@@ -232,35 +244,22 @@ def _table(
     )
 
 
+def _row_bytes(X: Array) -> int:
+    if not is_sparse(X):
+        return X.shape[1] * X.dtype.itemsize
+    return round((X.data.nbytes + X.indices.nbytes + X.indptr.nbytes) / X.shape[0])
+
+
+def _spectrum(
+    fitted: Decomposition, errors: HostArray, validation: Validation, data: Dataset
+) -> Spectrum:
+    if not is_sparse(data.X):
+        return describe_spectrum(fitted, errors)
+    found = describe_spectrum(fitted, errors[: validation.rank + 1])
+    kept = 100 * sum(found.variances) / found.total_variance
+    return replace(found, needed={p: k for p, k in found.needed.items() if int(p) <= kept})
+
+
 def _text_lengths(texts: HostArray) -> TextLengths:
     words = np.array([len(str(text).split()) for text in texts])
     return TextLengths(float(words.mean()), float(words.std()), int(words.max()))
-
-
-def _stored(
-    data: Dataset,
-    final: Fold,
-    fitted: Decomposition,
-    model: LinearModel | None,
-    record: Sweep,
-    backend: Backend,
-) -> StoredModel:
-    """At full width the projection is left out, and the classifier reads the vectors."""
-    reduces = record.k < record.dims
-    classes = None if data.classes is None else data.classes[final.present]
-    if model is not None and fitted.mean is not None and not reduces:
-        coef = model.coef.astype(np.float64) @ fitted.axes[: model.coef.shape[1]]
-        model = replace(model, coef=coef, intercept=model.intercept - coef @ fitted.mean)
-    elif model is not None:  # components beyond the rank were not trained on
-        model = replace(
-            model, coef=np.pad(model.coef, [(0, 0), (0, record.k - model.coef.shape[1])])
-        )
-    return StoredModel(
-        dims=record.dims,
-        rows=record.training_rows,
-        backend=backend.name,
-        projection=fitted.head(record.k) if reduces else None,
-        classifier=model,
-        classes=classes,
-        C=record.row(record.k).C,
-    )

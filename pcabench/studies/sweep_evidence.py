@@ -4,7 +4,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import Array, HostArray
 from pcabench.data.cluster.rows import SpreadRows
 from pcabench.data.dataset import Dataset
 from pcabench.engine.records import Decomposition, LinearModel
@@ -20,6 +20,7 @@ from pcabench.studies.neighbours import (
     sampled,
 )
 from pcabench.studies.penalty import PenaltySearch
+from pcabench.studies.sparse_folds import SparseFold
 from pcabench.studies.sweep_records import ClassScores, Test, TestScores
 from pcabench.studies.sweep_rule import Pairing, Score
 from pcabench.studies.validation import Scored, Validation
@@ -99,7 +100,12 @@ class ByClassifier:
         if not len(test):
             return final.fitted, model, None
         scores = final.project(self._data.X, test)
-        said = {n: final.predict(scores, n, self.C(n)) for n in (k, dims)}
+        said = {
+            n: final.predict_unreduced(test, self.C(n))
+            if n == dims and isinstance(final, SparseFold)
+            else final.predict(scores, n, self.C(n))
+            for n in (k, dims)
+        }
         said[0] = np.full(len(test), final.present[np.bincount(final.labels).argmax()])
         scored = {n: self._test_scores(n, codes[test], answers) for n, answers in said.items()}
         return final.fitted, model, Test(len(test), scored[k], scored[dims], scored[0])
@@ -141,12 +147,19 @@ class ByNeighbours:
 
     metric: Final = "recall"
 
-    def __init__(self, data: Dataset, validation: Validation, units: HostArray, seed: int) -> None:
-        self._data, self._rng = data, np.random.default_rng(seed)
+    def __init__(
+        self,
+        rows: dict[Fold, Array],
+        validation: Validation,
+        units: HostArray,
+        dims: int,
+        seed: int,
+    ) -> None:
+        """`rows` holds all rows as each fold has them."""
+        self._rows, self._dims, self._rng = rows, dims, np.random.default_rng(seed)
         share = MOST_QUERIES // len(validation.folds)
         self._searches = [
-            self._search(fold, fold.held_out, share, uncentred(fold.fitted, len(fold.training)))
-            for fold in validation.folds
+            self._search(fold, fold.held_out, share, _svd(fold)) for fold in validation.folds
         ]
         self._recalls: dict[int, float] = {}
         queries = np.concatenate([search.queries for search in self._searches])
@@ -161,11 +174,11 @@ class ByNeighbours:
         queries = sampled(held_out, count, self._rng)
         others = np.concatenate([fold.training, np.setdiff1d(held_out, queries, True)])
         others = sampled(others, MOST_SEARCHED - len(queries), self._rng)
-        search = RemoteSearch if isinstance(self._data.X, SpreadRows) else NeighbourSearch
-        return search(self._data.X, queries, others, svd)
+        search = RemoteSearch if isinstance(self._rows[fold], SpreadRows) else NeighbourSearch
+        return search(self._rows[fold], queries, others, svd)
 
     def score(self, k: int) -> Score:
-        if k == self._data.X.shape[1]:  # nothing is reduced
+        if k == self._dims:  # nothing is reduced
             self._recalls[k] = 1.0
             return self._exact
         recalls = np.concatenate([search.recalls(k) for search in self._searches])
@@ -184,11 +197,18 @@ class ByNeighbours:
     def finish(
         self, final: Fold, k: int, test: HostArray
     ) -> tuple[Decomposition, None, Test | None]:
-        svd = uncentred(final.fitted, len(final.training))
-        if not len(test) or k == self._data.X.shape[1]:
+        svd = _svd(final)
+        if not len(test) or k == self._dims:
             return svd, None, None
         search = self._search(final, test, MOST_QUERIES, svd.head(k))
         recalls = search.recalls(k)
         mean, half = float(recalls.mean()), float(Z_95 * recalls.std() / np.sqrt(len(recalls)))
         recall = Estimate(mean, max(mean - half, 0.0), min(mean + half, 1.0))
         return svd, None, Test(len(recalls), TestScores(k, recall=recall))
+
+
+def _svd(fold: Fold) -> Decomposition:
+    """A complete PCA implies it. The leading components of sparse rows do not."""
+    return (
+        fold.svd() if isinstance(fold, SparseFold) else uncentred(fold.fitted, len(fold.training))
+    )

@@ -108,6 +108,10 @@ class Sweep:
     backend: str
     seed: int
     notes: tuple[str, ...]
+    sparse: bool
+    """Then `vector_bytes` is the mean of a row's values and indices."""
+    features: str | None
+    """What made the rows from texts."""
 
     def row(self, k: int) -> Row:
         """Full width is the last row, whose own count is lower where the rank is."""

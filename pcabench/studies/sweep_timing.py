@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 from pcabench.backends.protocol import Backend, Problem, Task, Training
-from pcabench.data.arrays import Array, HostArray
+from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.budget import spare_bytes
 from pcabench.data.dataset import Dataset
 from pcabench.data.source import Source
@@ -32,7 +32,7 @@ def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Swe
     )
 
     def reduce(task: Task, k: int) -> Array:
-        options = backend.accurate(Problem(task, len(rows), dims, k))
+        options = backend.accurate(Problem(task, len(rows), dims, k, found.sparse))
         fit = backend.fit_pca if task == "pca" else backend.fit_svd
         return backend.project(X, fit(X, k, options), options)
 
@@ -43,9 +43,12 @@ def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Swe
         present, labels = class_positions(data.codes[rows])
         placed, reduced = backend.place.put(labels), [row.k for row in found.table[:-1]]
         scores = reduce("pca", reduced[-1]) if reduced else X
+        # One buffer serves every count: fresh memory would take longer than the fits.
+        room = np.empty(scores.size, scores.dtype) if isinstance(scores, np.ndarray) else None
         for row in found.table:
-            own = _leading(backend, scores, row.k) if row.k in reduced else X
-            options = backend.accurate(Problem("logistic", len(rows), own.shape[1], len(present)))
+            own = _leading(backend, scores, row.k, room) if row.k in reduced else X
+            problem = Problem("logistic", len(rows), own.shape[1], len(present), is_sparse(own))
+            options = backend.accurate(problem)
             training = Training(placed, len(present), row.C or 1.0)
             seconds[row.k] = _seconds(
                 backend, partial(backend.fit_logistic, own, training, options)
@@ -55,15 +58,20 @@ def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Swe
 
 def _held_rows(data: Dataset, rows: HostArray, found: Sweep) -> HostArray:
     """All, or a stratified sample of a round number if there are too many to hold."""
-    room = spare_bytes() // (_BYTES_A_VALUE * found.dims)
-    most = max(room - room % 10 ** (len(str(room)) - 1), 2 * found.dims, 10 * (found.classes or 1))
+    width = len(found.spectrum.variances) if found.sparse else found.dims
+    room = spare_bytes() // (_BYTES_A_VALUE * width)
+    most = max(room - room % 10 ** (len(str(room)) - 1), 2 * width, 10 * (found.classes or 1))
     if len(rows) <= max(room, most):
         return rows
     strata = np.zeros(len(rows), int) if data.codes is None else data.codes[rows]
     return np.sort(rows[nested_order(strata, np.random.default_rng(found.seed))[:most]])
 
 
-def _leading(backend: Backend, scores: Array, k: int) -> Array:
+def _leading(backend: Backend, scores: Array, k: int, room: HostArray | None) -> Array:
+    if room is not None:
+        own = room[: len(scores) * k].reshape(-1, k)
+        own[:] = scores[:, :k]
+        return own
     if isinstance(scores, Source):
         return backend.keep(scores.derive(lambda X: X[:, :k], k, scores.dtype))
     return backend.place.xp.asarray(scores[:, :k], copy=True)

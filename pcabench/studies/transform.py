@@ -1,4 +1,4 @@
-"""Apply a saved model to new vectors, block by block."""
+"""Apply a saved model to new vectors or texts, block by block."""
 
 import os
 from collections.abc import Iterator
@@ -9,15 +9,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.files import csv_line, refuse_existing, replacing
-from pcabench.data.load import read_blocks
+from pcabench.data.limits import MOST_DENSIFIED_BYTES
 from pcabench.data.source import ArraySource
 from pcabench.engine.project import predict, project
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.estimators.stored import StoredModel, read_model, score_dtype
+from pcabench.studies.transform_input import input_blocks
 
-_BLOCK_VALUES = 2**24
+_BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -26,46 +27,65 @@ class Transformed:
     dims: int
     components: int
     dtype: str
-    out: str
+    out: str | None
     predictions: str | None
 
 
 def transform(
     model: str | os.PathLike[str],
     data: Any,
-    out: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
     *,
     predictions: str | os.PathLike[str] | None = None,
+    using: str | None = None,
     overwrite: bool = False,
     **reading: Any,
 ) -> Transformed:
-    """Write the reduced rows of `data` to a .npy file, and their labels to a CSV file if asked.
+    """Write the reduced rows of `data` to a .npy file, their labels to a CSV file, or both.
 
-    `model` is a sweep's folder or model file, and `data` is anything that `load` takes. Neither
-    file appears unless all rows were done.
+    `model` is a sweep's folder or model file, and `data` is anything that `load` takes: texts
+    too, if the model's rows were made from texts. `using` says where the Hugging Face folder or
+    the word vectors that made them are now. Neither file appears unless all rows were done.
     """
-    stored, target = read_model(model), Path(out)
-    labels = None if predictions is None else Path(predictions)
-    if target.suffix != ".npy":
+    stored = read_model(model)
+    target, labels = (None if path is None else Path(path) for path in (out, predictions))
+    if target is None and labels is None:
+        raise InputError("Name a file to write, with --out or --predictions.")
+    if target is not None and target.suffix != ".npy":
         raise InputError(f"The reduced vectors are written as a .npy file, which {target} is not.")
     if labels is not None and stored.classifier is None:
         raise InputError("This model was made without labels, so it cannot predict any.")
-    if labels is not None and labels.resolve() == target.resolve():
+    if labels is not None and target is not None and labels.resolve() == target.resolve():
         raise InputError("The vectors and the predictions need a file each.")
     refuse_existing(target, labels, overwrite=overwrite)
 
+    rows, lines = 0, _label_lines(stored)
     with ExitStack() as stack:
-        writer = _NpyWriter(stack.enter_context(_writing(target)))
+        writer = None if target is None else _NpyWriter(stack.enter_context(_writing(target)))
         label_file = None if labels is None else stack.enter_context(_writing(labels))
-        lines = _label_lines(stored)
-        for X in read_blocks(data, rows=max(1, _BLOCK_VALUES // stored.dims), **reading):
-            scores = _reduced(stored, X, writer.rows)
+        for X in input_blocks(stored, data, max(1, _BLOCK_VALUES // stored.dims), using, reading):
+            scores = _reduced(stored, X, rows)
             if label_file is not None and stored.classifier is not None:
                 codes = predict(ArraySource(scores), stored.classifier)
-                label_file.write(b"".join([b"label\n" * (not writer.rows), *lines[codes]]))
-            writer.append(scores, X.dtype if stored.projection is None else score_dtype(X.dtype))
-    named = None if labels is None else str(labels)
-    return Transformed(writer.rows, stored.dims, writer.width, str(writer.dtype), str(out), named)
+                label_file.write(b"".join([b"label\n" * (not rows), *lines[codes]]))
+            if not rows:  # the first block settles the type
+                dtype = X.dtype if stored.projection is None else score_dtype(X.dtype)
+            rows += X.shape[0]
+            if writer is not None:
+                writer.append(_dense(scores, rows), dtype)
+    names = (None if path is None else str(path) for path in (out, predictions))
+    return Transformed(rows, stored.dims, scores.shape[1], str(dtype), *names)
+
+
+def _dense(block: Array, rows: int) -> HostArray:
+    if not is_sparse(block):
+        return block
+    if rows * block.shape[1] * block.dtype.itemsize > MOST_DENSIFIED_BYTES:
+        raise InputError(
+            "The model does not reduce, and these sparse rows would take over "
+            f"{MOST_DENSIFIED_BYTES / 1e9:g} GB in a .npy file. Give --predictions without --out."
+        )
+    return block.toarray()
 
 
 @contextmanager
@@ -80,17 +100,17 @@ def _label_lines(stored: StoredModel) -> HostArray:
     return np.array([csv_line([name]).encode() for name in names], object)
 
 
-def _reduced(stored: StoredModel, X: HostArray, start: int) -> HostArray:
+def _reduced(stored: StoredModel, X: Array, start: int) -> Array:
     if X.shape[1] != stored.dims:
         raise InputError(f"The model takes {stored.dims:,} values a row, not {X.shape[1]:,}.")
     try:
         if stored.projection is not None:
             return project(ArraySource(X), stored.projection)
-        if np.isfinite(X).all():
+        if np.isfinite(X.data if is_sparse(X) else X).all():
             return X
     except NotFiniteError:
         pass
-    row = start + int(np.argmin(np.isfinite(X).all(axis=1)))
+    row = start + int(np.argmin(np.isfinite(X.toarray() if is_sparse(X) else X).all(axis=1)))
     raise NotFiniteError(f"Row {row:,}, counted from 0, is missing or holds NaN or infinity.")
 
 
@@ -98,21 +118,17 @@ class _NpyWriter:
     """Appends rows to a .npy file. NumPy leaves room in the header for the row count to grow."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.rows, self.width = file, 0, 0
-        self.dtype: np.dtype[Any] = np.dtype(np.float32)
+        self._file, self.rows = file, 0
 
     def append(self, block: HostArray, dtype: np.dtype[Any]) -> None:
-        """The first block settles the type."""
-        if not self.rows:
-            self.width, self.dtype = block.shape[1], dtype
         try:
             with np.errstate(over="raise"):
-                values = np.ascontiguousarray(block, self.dtype)
+                values = np.ascontiguousarray(block, dtype)
         except FloatingPointError:
-            raise InputError(f"A score is too large for {self.dtype}. Give float32 data.") from None
+            raise InputError(f"A score is too large for {dtype}. Give float32 data.") from None
         self.rows += len(block)
         self._file.seek(0)
-        header = {"descr": self.dtype.str, "fortran_order": False, "shape": (self.rows, self.width)}
+        header = {"descr": dtype.str, "fortran_order": False, "shape": (self.rows, block.shape[1])}
         np.lib.format.write_array_header_1_0(self._file, header)
         self._file.seek(0, os.SEEK_END)
         self._file.write(values.data)

@@ -33,6 +33,7 @@ def test_every_form_gives_the_same_vectors_labels_and_fingerprint(form, tmp_path
         assert data.y.tolist() == y.tolist(), seed
         assert data.identity().fingerprint == pcabench.load(X, y).identity().fingerprint
         blocks = list(read_blocks(path, rows=16))
+        blocks = [block.toarray() if form == "csr.npz" else block for block in blocks]
         assert max(map(len, blocks)) <= 16
         np.testing.assert_array_equal(np.concatenate(blocks), X, strict=True)
 

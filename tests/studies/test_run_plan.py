@@ -9,6 +9,7 @@ from pcabench.errors import InputError
 from pcabench.measure.records import Cell
 from pcabench.measure.store import RESULT_NAME, save_run
 from pcabench.studies import run_plan
+from pcabench.studies.prepared import Prepared
 from pcabench.studies.run_folder import PAGE_NAME, claimed, folder_under
 from pcabench.studies.run_forecast import Forecast
 from tests.measure import made_up
@@ -18,7 +19,7 @@ from tests.measure import made_up
 def test_every_size_is_stratified_and_apart_from_the_test_rows(seed):
     rng = np.random.default_rng(seed)
     y = np.sort(rng.choice(5, 1000, p=[0.6, 0.2, 0.1, 0.08, 0.02]))
-    exam, _ = run_plan.data_exam(Dataset(rng.standard_normal((1000, 4)), y), seed, 1.0)
+    exam, _ = run_plan.data_exam(Prepared(Dataset(rng.standard_normal((1000, 4)), y), seed), 1.0)
     assert sorted([*exam.order, *exam.test]) == list(range(1000))
     shares = np.bincount(y[exam.order]) / len(exam.order)
     for rows in (50, 200, 777):
@@ -32,7 +33,7 @@ def test_copies_of_a_row_stay_on_one_side():
     data = Dataset(
         np.tile(rng.standard_normal((150, 9)), (3, 1)), np.tile(rng.integers(2, size=150), 3)
     )
-    exam, notes = run_plan.data_exam(data, 0, 1.0)
+    exam, notes = run_plan.data_exam(Prepared(data, 0), 1.0)
     assert not set(exam.order % 150) & set(exam.test % 150)
     assert "another in this way: 300." in notes[0]
 
@@ -43,7 +44,8 @@ def test_C_is_chosen_without_the_test_rows(rows):
     data = replace(data, split=np.where(np.arange(rows) % 8, "train", "test"))
     X, y = data.X.copy(), data.y.copy()
     X[::8], y[::8] = 1000 * X[::8], 2 - y[::8]
-    exams = [run_plan.data_exam(each, 0, None)[0] for each in (data, replace(data, X=X, y=y))]
+    both = data, replace(data, X=X, y=y)
+    exams = [run_plan.data_exam(Prepared(each, 0), None)[0] for each in both]
     assert exams[0].C == exams[1].C
     assert np.array_equal(exams[0].order, exams[1].order)
 
@@ -58,7 +60,7 @@ def test_default_component_counts_fit_the_data(rows, dims, expected):
 
 @pytest.mark.parametrize(("rows", "expected"), [(10_000, (1000, 3000, 10_000)), (200, (200,))])
 def test_default_sizes_end_with_all_rows(rows, expected):
-    exam, _ = run_plan.data_exam(Dataset(np.zeros((rows, 2))), 0, None)
+    exam, _ = run_plan.data_exam(Prepared(Dataset(np.zeros((rows, 2))), 0), None)
     assert run_plan.sizes(None, exam) == expected
 
 

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from pcabench.data.readers.file import File
 from pcabench.data.readers.formats import blaming, reader_of
-from pcabench.data.readers.npy import STEP_MEMBER, npz_archive, read_npz
+from pcabench.data.readers.npy import npz_archive, read_npz
 from pcabench.data.readers.parquet import parquet_source, read_parquet
-from pcabench.data.text_step import TextStep
+from pcabench.data.text_step import STEP_MEMBER, TextStep
 from pcabench.errors import InputError
 
 STEP_KEY = "pcabench.features.{}"

@@ -11,9 +11,9 @@ import pyarrow as pa
 from pcabench.data.arrays import HostArray
 from pcabench.data.readers.file import Column, File, Table, named
 from pcabench.data.readers.pickled import refusal
+from pcabench.data.text_step import STEP_MEMBER
 
 _HEADER_BYTES = 1 << 16
-STEP_MEMBER = "pcabench.features"
 # An array of strings would give each text the room of the longest.
 TEXT_MEMBERS = ("text.utf8", "text.ends")
 _SPARSE_MEMBERS = {"format", "shape", "data", "indices", "indptr", "_is_array"}

@@ -84,6 +84,14 @@ class Features(ABC):
         return f"{source}:{settings}" if settings else source
 
 
+def holds_texts(values: Any) -> bool:
+    """Whether this is a list, an array or a series of strings, and not of numbers or rows."""
+    if isinstance(values, list | tuple):
+        return any(isinstance(cell, str) for cell in values)
+    kind = getattr(getattr(values, "dtype", None), "kind", "")
+    return kind in ("O", "U", "T") and values.ndim == 1 and holds_texts(list(values))
+
+
 def check_same(state: State, encoder: Encoder, features: Features) -> Encoder:
     """A model or a file of vectors is loaded again, and may have changed since."""
     if not np.array_equal(state["fingerprint"], encoder.state()["fingerprint"]):

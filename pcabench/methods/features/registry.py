@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 
 from pcabench.data.names import listed, quoted
 from pcabench.data.text_step import TextStep
-from pcabench.errors import InputError
+from pcabench.errors import InputError, UnavailableError
 from pcabench.methods.features.counts import Counts
 from pcabench.methods.features.glove import Glove
 from pcabench.methods.features.model import Model
@@ -58,8 +58,12 @@ def restored(step: TextStep, using: str | None = None) -> Encoder:
         features = replace(features, source=moved.source)
     try:
         return features.restore(step.state)
-    except InputError:
+    except UnavailableError:
         raise
+    except InputError as error:
+        raise InputError(
+            f"{error} If the files have moved, tell transform with --using."
+        ) from error
     except (LookupError, ValueError) as error:
         raise InputError(f"The stored record of {step.name} is damaged: {error}.") from error
 
