@@ -22,12 +22,12 @@ def _word(scale: tuple[tuple[float, str], ...], value: float) -> str:
 
 def variance(found: Inspection) -> list[str]:
     shape = found.sweep.spectrum
-    first = (
-        f"The first component holds {percent(found.components[0].variance)} of the variance; half "
-        f"of it takes {counted(shape.needed['50'], 'component')}, and 90% takes "
-        f"{shape.needed['90']:,}."
-    )
-    return [first, *sweep_text.spectrum(found.sweep)[1:2]]
+    steps = [f"{p}% takes {shape.needed[p]:,}" for p in ("50", "90") if p in shape.needed]
+    if len(steps) < 2:  # of sparse rows only the leading components are found
+        held = percent(sum(shape.variances) / shape.total_variance)
+        steps.append(f"the first {len(shape.variances):,} hold {held}")
+    first = f"The first component holds {percent(found.components[0].variance)} of the variance"
+    return [f"{first}; {', and '.join(steps)}.", *sweep_text.spectrum(found.sweep)[1:2]]
 
 
 def reconstruction(found: Inspection) -> list[str]:

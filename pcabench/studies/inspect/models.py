@@ -8,11 +8,14 @@ from pcabench.data.arrays import HostArray
 from pcabench.measure.referee import predictions
 from pcabench.measure.referee.predictions import Estimate
 from pcabench.methods.classifiers import CLASSIFIERS
+from pcabench.methods.scaling import column_moments
 from pcabench.studies.inspect.records import ClassUse, Linear, Network, Scores
 from pcabench.studies.inspect.space import Space, floats, strongest
 from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence
 from pcabench.studies.sweep_rule import Pairing, Score
 
+# Each step of training touches every weight, however sparse the rows are.
+_MOST_COLUMNS = 8_192
 _SHUFFLED_ROWS = 300
 _FOR_A_CLASS = 3
 
@@ -86,8 +89,10 @@ class NetworkClassifier:
 
     def record(self, metric: str) -> Network:
         space, fold = self._space, self._space.fold
-        before = self._trained(space.original(space.training).astype(np.float32))
-        original = fold.present[before.predict(space.original(space.held_out))]
+        training, held = space.original(space.training), space.original(space.held_out)
+        columns = np.sort(strongest(column_moments(training)[1], _MOST_COLUMNS))
+        before = self._trained(training.astype(np.float32)[:, columns])
+        original = fold.present[before.predict(held[:, columns])]
         reduced = fold.present[self.probabilities(space.points[space.held_out]).argmax(axis=1)]
         commonest = np.full(len(reduced), fold.present[np.bincount(fold.labels).argmax()])
         scores = [_scores(space, said) for said in (original, reduced, commonest)]
@@ -101,7 +106,9 @@ class NetworkClassifier:
         loss = Pairing(space.data.groups[space.held_out], 1 / len(reduced)).loss(score, reference)
         half = 1.2 * loss.margin  # from the one-sided 95% bound to the two-sided interval
         interval = Estimate(loss.value, max(loss.value - half, -1), min(loss.value + half, 1))
-        return Network(scores[0], scores[1], scores[2], interval, floats(self._reliance()))
+        return Network(
+            scores[0], scores[1], scores[2], len(columns), interval, floats(self._reliance())
+        )
 
     def _reliance(self) -> HostArray:
         """Each component in turn takes its values from training rows drawn at random."""

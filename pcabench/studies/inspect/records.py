@@ -126,6 +126,8 @@ class Network:
     original: Scores
     reduced: Scores
     majority: Scores
+    columns: int
+    """How many of the original columns it read."""
     loss: Estimate
     """Of the sweep's metric, from the original vectors to the reduced ones, row by row."""
     reliance: Floats

@@ -1,6 +1,6 @@
 """The rows that an inspection works on: all of a small data set, a seeded part of a large one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,7 +10,7 @@ from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.data.splits import Splits, nested_order
 from pcabench.methods.features import Features
-from pcabench.studies.embed_texts import one_split
+from pcabench.studies.embed_texts import encoded, one_split
 
 _SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
 
@@ -56,11 +56,13 @@ def draw_sample(
     return Sample(taken, rows, np.flatnonzero(trained), np.flatnonzero(names == part), part)
 
 
-def with_features(sample: Sample, features: Features, seed: int) -> Sample:
+def with_features(
+    sample: Sample, features: Features, seed: int, say: Callable[[str], None]
+) -> Sample:
     """Only the sample's texts are embedded, and only its first fold's training rows teach."""
     data = sample.data
     assert data.texts is not None
     encoder = features.fit(data.texts[data.split == "train"], seed)
     notes = (*data.notes, *encoder.notes(data.texts))
-    data = replace(data, X=encoder.transform(data.texts), notes=notes)
+    data = replace(data, X=encoded(encoder, data.texts, say), notes=notes)
     return replace(sample, data=data, terms=getattr(encoder, "terms", None))

@@ -23,7 +23,7 @@ def reconstruction(space: Space) -> Reconstruction:
     if along.shape[1] < dims:
         squared += np.maximum(_squared_lengths(space) - along.sum(axis=1), 0)
     by_row = np.sqrt(squared / dims)
-    curve = np.sqrt(space.fold.squared_errors / (len(held) * dims))
+    curve = np.sqrt(space.fold.squared_errors[: along.shape[1] + 1] / (len(held) * dims))
     worst = space.distinct(held[strongest(by_row, len(held))], _EXAMPLES)
     return Reconstruction(
         rmse=float(curve[space.k]),
@@ -35,9 +35,9 @@ def reconstruction(space: Space) -> Reconstruction:
 
 
 def _squared_lengths(space: Space) -> HostArray:
-    """Of the held-out rows, from the point that their scores start at."""
+    """Of the held-out rows, from the training mean."""
     X, mean = space.data.X[space.held_out].astype(np.float64), space.fitted.mean
-    mean = np.zeros(X.shape[1]) if mean is None else mean
+    assert mean is not None
     if not is_sparse(X):
         return np.sum(np.square(X - mean), axis=1)
     return np.ravel(X.multiply(X).sum(axis=1)) - 2 * (X @ mean) + mean @ mean

@@ -9,6 +9,7 @@ from pcabench.engine.project import project
 from pcabench.studies.folds import Fold
 from pcabench.studies.inspect.records import Example, Floats
 from pcabench.studies.inspect.sample import Sample, stratified
+from pcabench.studies.sparse_folds import SparseFold
 
 _LONGEST_TEXT = 300
 
@@ -31,7 +32,11 @@ class Space:
     def __init__(self, sample: Sample, k: int, seed: int) -> None:
         self.data, self.rows, self.seed, self.terms = sample.data, sample.rows, seed, sample.terms
         self.training, self.held_out = sample.training, sample.held_out
-        self.fold = Fold(self.data, self.training, self.held_out, get_backend("numpy"))
+        rows = self.data, self.training, self.held_out, get_backend("numpy")
+        if is_sparse(self.data.X):  # the maps need three components
+            self.fold: Fold = SparseFold(*rows, most=max(k, 3), full=self.data.X.shape[1] + 1)
+        else:
+            self.fold = Fold(*rows)
         self.fitted = self.fold.fitted
         self.k = min(k, self.fitted.rank)
         self.all_scores = project(ArraySource(self.data.X), self.fitted)

@@ -70,8 +70,8 @@ def inspect(
     drawn = draw_sample(data, splits, sample, wanted, seed)
     if features:
         say(f"Making {features.name} features")
-        drawn = with_features(drawn, features, seed)
-    whole = len(drawn.rows) == rows and not (features and features.learns)
+        drawn = with_features(drawn, features, seed, say)
+    whole = len(drawn.rows) == rows and features is None
     swept = _swept(drawn.data, data if whole else None, components, seed, say)
     k, k_from = _count(swept, components)
     say("Reducing")

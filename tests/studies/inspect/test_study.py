@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
-from pcabench import InputError, load, sweep
+from pcabench import InputError, inspect_html, load, sweep
 from pcabench.data.dataset import Dataset
 from pcabench.data.disk import DiskRows
 from pcabench.data.load import open_rows
@@ -81,3 +82,30 @@ def test_rows_on_disk_give_the_same_inspection_and_keep_their_numbers(tmp_path):
 def test_bad_input_is_refused_with_its_cause(arguments, options, cause):
     with pytest.raises(InputError, match=cause):
         inspect_core(*arguments, **options)
+
+
+def test_sparse_rows_give_what_the_same_rows_give_dense():
+    rng = np.random.default_rng(0)
+    dense = graded(200, 12) * (rng.random((200, 12)) < 0.5)
+    options = {"components": 4, "split": np.repeat(["train", "test"], [150, 50])}
+    sparse, usual = (inspect_core(rows, **options) for rows in (csr_array(dense), dense))
+    assert sparse.reconstruction.by_row == pytest.approx(usual.reconstruction.by_row, abs=1e-4)
+    assert sparse.reconstruction.rmse == pytest.approx(usual.reconstruction.rmse, rel=1e-3)
+    assert sparse.maps.reduced.kept == pytest.approx(usual.maps.reduced.kept, abs=0.01)
+
+
+def test_texts_get_a_vocabulary_from_training_rows_and_components_named_by_their_terms():
+    rng, y = np.random.default_rng(0), np.arange(150) % 2
+    filler = [f"word{number}" for number in range(30)]
+    texts = [" ".join([("loss loss", "gain gain")[code], *rng.choice(filler, 4)]) for code in y]
+    texts[100:] = [f"{text} unseen" for text in texts[100:]]
+    split = np.repeat(["train", "validation", "test"], [100, 20, 30])
+    found = inspect_core(texts, y, split=split, using="tfidf", components=3)
+    first = found.components[0]
+    assert found.dims == 32
+    assert {(end.label, end.columns[0]) for end in (first.low, first.high)} == {
+        ("0", "loss"),
+        ("1", "gain"),
+    }
+    assert found.network.original.accuracy.value == found.network.reduced.accuracy.value == 1
+    assert "Heaviest terms:</b> gain" in inspect_html(found)
