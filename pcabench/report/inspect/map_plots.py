@@ -19,7 +19,8 @@ from pcabench.studies.inspect.records import Clustering, Inspection
 _DPI = 170
 _MOST_IN_LEGEND = 10
 _MOST_NAMED = 60
-_MANY_COLOURS = [*colormaps["tab20"](range(0, 20, 2)), *colormaps["Dark2"](range(7))]
+# Without their greys, which are for rows in no cluster.
+_MANY_COLOURS = [*colormaps["tab10"]([*range(7), 8, 9]), *colormaps["Dark2"](range(7))]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pcabench.report.inspect.phrases import counted, listed, percent
 from pcabench.studies.inspect.records import Clustering, Component, Inspection
 
 # Kaufman and Rousseeuw's scale for the silhouette.
-_STRUCTURE = ((0.7, "distinct"), (0.5, "fairly distinct"), (0.25, "weak"), (-1, "barely separated"))
+_STRUCTURE = ((0.7, "distinct"), (0.5, "fairly distinct"), (0.25, "weak"), (-1, "overlapping"))
 _AGREEMENT = (
     (0.8, "match"),
     (0.5, "largely follow"),
@@ -26,8 +26,9 @@ def variance(found: Inspection) -> list[str]:
     if len(steps) < 2:  # of sparse rows only the leading components are found
         held = percent(sum(shape.variances) / shape.total_variance)
         steps.append(f"the first {len(shape.variances):,} hold {held}")
-    first = f"The first component holds {percent(found.components[0].variance)} of the variance"
-    return [f"{first}; {', and '.join(steps)}.", *sweep_text.spectrum(found.sweep)[1:2]]
+    first = f"The first component holds {percent(found.components[0].variance)}"
+    spread = f"{first} of the training rows' variance; {', and '.join(steps)}."
+    return [spread, *sweep_text.spectrum(found.sweep)[1:2]]
 
 
 def reconstruction(found: Inspection) -> list[str]:

@@ -44,11 +44,16 @@ def why_this_count(found: Inspection) -> str:
             f"{said} There the truncated SVD keeps {percent(row.recall)} of the ten nearest "
             f"neighbours by cosine, among {sweep.searched_rows:,} rows."
         )
+    assert found.network is not None
     return (
-        f"{said} Logistic regression {'gains' if row.loss < 0 else 'loses'} "
-        f"{points(abs(row.loss))} of {sweep_text.METRICS[sweep.metric]} there against full width, "
-        f"by {held} of {sweep.validation_rows:,} rows."
+        f"{said} Against full width, logistic regression {_change(row.loss)} of "
+        f"{sweep_text.METRICS[sweep.metric]} by {held} of {sweep.validation_rows:,} rows, and a "
+        f"small neural network {_change(found.network.loss.value)} on the {found.held_out} rows."
     )
+
+
+def _change(loss: float) -> str:
+    return f"{'gains' if loss < 0 else 'loses'} {points(abs(loss))}"
 
 
 def problem(found: Inspection) -> str:

@@ -33,7 +33,7 @@ class Space:
         self.data, self.rows, self.seed, self.terms = sample.data, sample.rows, seed, sample.terms
         self.training, self.held_out = sample.training, sample.held_out
         rows = self.data, self.training, self.held_out, get_backend("numpy")
-        if is_sparse(self.data.X):  # the maps need three components
+        if is_sparse(self.data.X):  # the maps need three, and no count stands for full width
             self.fold: Fold = SparseFold(*rows, most=max(k, 3), full=self.data.X.shape[1] + 1)
         else:
             self.fold = Fold(*rows)

@@ -109,3 +109,11 @@ def test_texts_get_a_vocabulary_from_training_rows_and_components_named_by_their
     }
     assert found.network.original.accuracy.value == found.network.reduced.accuracy.value == 1
     assert "Heaviest terms:</b> gain" in inspect_html(found)
+
+
+def test_phrasebank_has_its_known_spectrum_and_scores(real_data):
+    folder = real_data / "phrasebank"
+    found = inspect_core(folder / "bert.npy", folder / "labels.txt", components=50, sample=2000)
+    assert found.sweep.spectrum.needed["50"] == pytest.approx(19, abs=2)
+    assert 0.112 < found.reconstruction.rmse < 0.122  # held-out rows lie a little above 0.1123
+    assert found.linear.scores.accuracy.low < 0.756 < found.linear.scores.accuracy.high
