@@ -74,7 +74,7 @@ def test_rows_on_disk_give_the_same_inspection_and_keep_their_numbers(tmp_path):
         ((X, Y), {"explain": [-1]}, "at least 0"),
         ((X, Y), {"explain": range(21)}, "At most 20"),
         ((X,), {"explain": 1}, "no prediction"),
-        ((X, Y), {"using": "tfidf"}, "no texts"),
+        ((X, Y), {"using": "tfidf"}, "--texts"),
         ((np.ones((40, 3)),), {}, "too few distinct rows"),
         (({"text": ["a b", "c d"] * 9},), {}, "--using"),
     ],
