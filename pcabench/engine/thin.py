@@ -1,12 +1,10 @@
 """Products of many rows with a few vectors, at the speed at which the rows can be read."""
 
 import numpy as np
+import scipy.sparse
 
 from pcabench.data.arrays import Array, is_sparse
-from pcabench.data.threads import blas_architecture
-
-# OpenBLAS's kernels that multiply small matrices where they lie.
-_READS_IN_PLACE = ("skylakex", "cooperlake", "sapphirerapids")
+from pcabench.data.threads import each, reads_in_place, spans
 
 
 def _tiling(outputs: int, X: Array) -> tuple[int, int]:
@@ -18,7 +16,9 @@ def _tiling(outputs: int, X: Array) -> tuple[int, int]:
     """
     if not isinstance(X, np.ndarray) or not 1 < outputs <= 16 or X.strides[1] != X.itemsize:
         return 0, outputs
-    if blas_architecture() not in _READS_IN_PLACE:
+    if X.shape[1] < 32 and outputs == 2:  # too narrow for any kernel of matrix products
+        return min(2**18 // X[0].nbytes, len(X)), 1
+    if not reads_in_place():
         return (min(max(2**18 // X[0].nbytes, 8), len(X)) if outputs <= 3 else 0), 1
     rows = min(1200 // outputs, 1_000_000 // (outputs * X.shape[1])) // 16 * 16
     return (rows if X.shape[1] >= 32 and rows < len(X) else 0), outputs
@@ -32,10 +32,28 @@ def _tiles(table: Array, X: Array, rows: int, outputs: int) -> tuple[Array, Arra
     return stacked, X[:cut].reshape(count, 1, rows, -1), cut
 
 
+def _sparse_into(out: Array, W: Array, X: Array) -> None:
+    """Threads share the outputs rather than the rows, so they have nothing to add up."""
+    outputs = len(W)
+    # SciPy's product with a few vectors at once is slower than with each of them by itself.
+    groups = outputs if outputs <= 4 else 2 * -(-outputs // 48)
+
+    def fill(span: slice) -> None:
+        out[span] = (X @ W[span].T).T
+
+    if X.nnz * outputs > 250_000:
+        each(fill, spans(outputs, groups))
+    else:
+        for span in spans(outputs, groups):
+            fill(span)
+
+
 def scores_into(out: Array, W: Array, X: Array) -> None:
     """`out[...] = W @ X.T`, for a `W` of few rows."""
     rows, outputs = _tiling(W.shape[0], X)
-    if rows:
+    if scipy.sparse.issparse(X):
+        _sparse_into(out, W, X)
+    elif rows:
         stacked, tiles, cut = _tiles(out, X, rows, outputs)
         np.matmul(W.reshape(-1, outputs, W.shape[1]), tiles.mT, out=stacked)
         np.matmul(W, X[cut:].T, out=out[:, cut:])
@@ -47,8 +65,9 @@ def scores_into(out: Array, W: Array, X: Array) -> None:
 
 def combine_rows(R: Array, X: Array) -> Array:
     """`R @ X`, for an `R` of few rows."""
-    if isinstance(X, np.ndarray) and X.strides[0] == X.itemsize and X.strides[1] > X.itemsize:
-        out = np.empty((len(R), X.shape[1]), np.result_type(R, X))
+    by_columns = isinstance(X, np.ndarray) and X.strides[0] == X.itemsize < X.strides[1]
+    if by_columns or scipy.sparse.issparse(X):
+        out = np.empty((len(R), X.shape[1]), np.result_type(R.dtype, X.dtype))
         scores_into(out, R, X.T)
         return out
     rows, outputs = _tiling(R.shape[0], X)

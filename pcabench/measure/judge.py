@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +26,6 @@ from pcabench.measure.referee.predictions import Estimate
 from pcabench.measure.referee.sparse import (
     SparseDecompositionReferee,
     SparseLogisticReferee,
-    sparse_scores,
 )
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Answer, Job
@@ -190,9 +188,7 @@ class Judge:
         parts = (np.int64(job.rows), fitted.axes, *[fitted.mean] * (fitted.mean is not None))
         digest = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
         if self._latest is None or self._latest[0] != digest:
-            scores = partial(sparse_scores if self._sparse else scores_of, fitted=fitted)
-            features = self._rows(job.rows).derive(scores, job.components, np.dtype(np.float64))
-            self._latest = digest, LogisticReferee(features, job.C)
+            self._latest = digest, LogisticReferee(self._rows(job.rows), job.C, through=fitted)
         return self._latest[1]
 
     def _logistic_referee(

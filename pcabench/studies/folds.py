@@ -6,9 +6,10 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import softmax
 
 from pcabench.backends.protocol import Backend, Problem, Training
-from pcabench.data.arrays import Array, HostArray, Place, is_sparse
+from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
 from pcabench.data.dataset import Dataset
 from pcabench.data.shared import sharing_passes
 from pcabench.data.source import Block, Source, source_of
@@ -19,6 +20,8 @@ from pcabench.studies.scores import Scores
 
 Key: TypeAlias = tuple[int, float]
 """A component count and a C."""
+
+_ROWS_AN_UNKNOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,15 +110,19 @@ class Fold:
         nearest = min(usable, key=lambda key: (k / key[0] * C / key[1], key), default=None)
         return self._models[nearest] if nearest else None
 
-    def train_in_turn(self, counts: list[int], C: float) -> None:
-        """Start each of these ascending counts from the one before, whatever other threads do.
+    def train_in_turn(self, counts: list[int], penalties: list[float]) -> None:
+        """Start each model from a neighbour in these ascending lists, whatever other threads do.
 
-        Those whose scores are not held are left to `train_together`.
+        Counts whose scores are not held are left to `train_together`.
         """
-        model = None
+        narrower: dict[float, LinearModel] = {}
         for k in dict.fromkeys(min(k, self.fitted.rank) for k in counts):
-            if k <= self.scores.width:
-                model = self._models[k, C] = self._train(k, C, model)
+            # Where rows abound, the penalty moves the optimum less than more components do.
+            abound = len(self.labels) > _ROWS_AN_UNKNOWN * k * len(self.present)
+            model = None
+            for C in penalties if k <= self.scores.width else []:
+                start = model if model and (abound or C not in narrower) else narrower.get(C)
+                model = narrower[C] = self._models[k, C] = self._train(k, C, start)
 
     def train_together(self, wanted: dict[int, list[float]]) -> None:
         """Train each count whose scores are not held at its values of C, sharing every pass."""
@@ -176,6 +183,29 @@ class Fold:
         # Without a link this is chi-squared with classes - 1 degrees of freedom.
         chance = classes - 1 + 8 * np.sqrt(2 * (classes - 1)) + 12
         return between / self.fitted.variances[:rank] > chance
+
+    def gains_along(self, k: int, C: float) -> HostArray:
+        """By how much each axis alone could lower this model's log loss on the held-out rows.
+
+        It is the score test's statistic, less what chance gives, as a loss.
+        """
+        model, rows = self.model(k, C), len(self._truth)
+        own = np.searchsorted(self.present, self._truth).clip(max=len(self.present) - 1)
+        scores = source_of(self._held_scores.first(model.coef.shape[1]))
+        scores = scores.labelled(scores.place.put(own))
+        part = partial(_slopes, model.coef, model.intercept)
+        slopes, noise = map(to_host, scores.sum(part))
+        return np.sum(slopes**2 / (noise + 1e-300) - 1, axis=0) / (2 * rows)
+
+
+def _slopes(coef: HostArray, intercept: HostArray, block: Block) -> tuple[Array, Array]:
+    """Classes x columns: the sums of the rows' gradients, and of their squares."""
+    X, put = to_host(block.X).astype(np.float64), Place.of(block.X).put
+    logits = coef @ X.T + intercept[:, None]
+    residuals = softmax(np.vstack([0 * logits, logits]) if len(coef) == 1 else logits, axis=0)
+    residuals[to_host(block.labels), np.arange(len(X))] -= 1
+    residuals = residuals[-len(coef) :]
+    return put(residuals @ X), put(residuals**2 @ X**2)
 
 
 def _squared_distances(mean: Array, block: Block) -> tuple[Array]:

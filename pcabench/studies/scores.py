@@ -8,14 +8,15 @@ import numpy as np
 
 from pcabench.backends.protocol import Backend, Options
 from pcabench.data.arrays import Array, HostArray, Place, to_host
-from pcabench.data.source import Block, Source, source_bytes, source_of
+from pcabench.data.source import ArraySource, Block, Source, View, source_bytes, source_of
+from pcabench.engine.logistic.features import MOST_HELD
 from pcabench.engine.project import Mapped, projected
 from pcabench.engine.records import Decomposition, LinearModel
 
 T = TypeVar("T")
 
 # Of the memory to spare. A narrow slice is copied, and the solver needs room too.
-_HELD_SHARE = 0.4
+_HELD_SHARE = 0.3
 _VALUES_A_BLOCK = 2**21
 
 
@@ -28,13 +29,15 @@ class Scores:
         """`X` is on the backend's device. If not all scores fit, `most` are worth holding."""
         self.fitted, self.width = fitted, len(fitted.axes)
         self.rows: Source | None = None
+        self._slice: Array | None = None
         if not backend.streams:
             self._held = backend.project(X, fitted, options)
             return
         source = source_of(X)
         every = projected(source, fitted)
         if (share := _HELD_SHARE * backend.spare_bytes() / source_bytes(every)) < 1:
-            self.rows, self.width = source, int(share * self.width)
+            self.rows = source if source.remote else _KeepsSample(source)
+            self.width = int(share * self.width)
             self.width = min(self.width, most or self.width)
             every = projected(source, fitted.head(max(self.width, 1)))
         self._held = backend.keep(every) if self.width else None
@@ -48,7 +51,10 @@ class Scores:
         if isinstance(held, Source):
             return held.derive(partial(_first, k), k, held.dtype)
         if 2 * k < self.width:  # a narrow slice of long rows is slow to read
-            return Place.of(held).xp.asarray(held[:, :k], copy=True)
+            if (kept := self._slice) is None or kept.shape[1] != k:
+                kept = self._slice = None  # its memory serves the next
+                kept = self._slice = Place.of(held).xp.asarray(held[:, :k], copy=True)
+            return kept
         return held[:, :k]
 
     def squares(self) -> HostArray:
@@ -83,6 +89,23 @@ class Scores:
         rows = max(256, _VALUES_A_BLOCK // max(len(coef), logits.rows.shape[1]))
         blocks = logits.map(partial(_judged, function, len(models)), rows)
         return [list(own) for own in zip(*filter(None, blocks), strict=True)]
+
+
+class _KeepsSample(View):
+    """Every fit asks for the same sample, and reading it can cost a whole pass."""
+
+    _kept: tuple[HostArray, Source] | None = None
+
+    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
+        return function
+
+    def select(self, rows: HostArray) -> Source:
+        if not self.streamed or len(rows) * self.shape[1] > MOST_HELD:
+            return self._parent.select(rows)
+        if self._kept is None or not np.array_equal(rows, self._kept[0]):
+            self._kept = None
+            self._kept = rows, ArraySource(self._parent.select(rows).gather())
+        return self._kept[1]
 
 
 def _first(k: int, X: Array) -> Array:

@@ -70,11 +70,13 @@ class Validation:
     def train(self, counts: list[int], penalties: list[float]) -> None:
         """Train all these models now, so that no thread waits for another after each of them."""
         counts = sorted(map(self._columns, counts))
-        chains = list(product(reversed(penalties), self.folds))
         # Each fit on one large fold keeps all threads busy by itself.
-        alone = len(self.folds[0].training) > CROSS_VALIDATE_BELOW * 0.8
-        for some in [[chain] for chain in chains] if alone else [chains]:
-            self.each(lambda chain: chain[1].train_in_turn(counts, chain[0]), some)
+        if len(self.folds[0].training) > CROSS_VALIDATE_BELOW * 0.8:
+            for fold in self.folds:
+                fold.train_in_turn(counts, sorted(penalties))
+        else:
+            chains = list(product(reversed(penalties), self.folds))
+            self.each(lambda chain: chain[1].train_in_turn(counts, [chain[0]]), chains)
         for fold in self.folds:
             fold.train_together(dict.fromkeys(counts, penalties))
 

@@ -4,11 +4,11 @@ import pytest
 from pcabench.engine import thin
 
 
-@pytest.mark.parametrize("architecture", ["haswell", "skylakex"])
+@pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("seed", range(12))
-def test_tiled_products_equal_plain_ones(monkeypatch, architecture, order, seed):
-    monkeypatch.setattr(thin, "blas_architecture", lambda: architecture)
+def test_tiled_products_equal_plain_ones(monkeypatch, in_place, order, seed):
+    monkeypatch.setattr(thin, "reads_in_place", lambda: in_place)
     rng = np.random.default_rng(seed)
     rows, dims, outputs = int(np.exp(rng.uniform(0, 8))), int(rng.integers(1, 200)), seed // 2 + 1
     X = np.array(rng.standard_normal((rows, dims + 3)), order=order)[:, :dims]

@@ -6,7 +6,9 @@ than the covariance suggests. There are only classes x classes such steps, and t
 follows from the logits alone.
 """
 
-from pcabench.data.arrays import Array, Place
+import numpy as np
+
+from pcabench.data.arrays import Array, HostArray, Place
 
 # The true curvature is believed down to this share of the model's, and up to its inverse.
 _LEAST_RATIO = 0.03
@@ -18,13 +20,13 @@ def affordable(classes: int, width: int) -> bool:
 
 
 def hessian_part(p: Array, logits: Array, weights: Array | None, place: Place) -> Array:
-    """The sum over rows of (diag(p) - p p') x z z', where z is 1 and the logits but the first."""
+    """The sum over rows of (diag(p) - p p') x z z', where z is 1 and the free logits."""
     xp, (size, rows) = place.xp, p.shape
-    z = xp.astype(logits, xp.float64)  # the result is a small difference of large sums
-    z[0, :] = 1.0
+    z = xp.ones((size, rows), dtype=xp.float64, device=place.device)
+    z[1:, :] = logits  # in float64, since the result is a small difference of large sums
     if weights is not None:
         z *= xp.sqrt(weights)
-    spread = xp.reshape(p[:, None, :] * z[None, :, :], (size**2, rows))
+    spread = xp.reshape(xp.astype(p, xp.float64)[:, None, :] * z[None, :, :], (size**2, rows))
     own = xp.reshape(spread @ z.T, (size, size, 1, size)) * place.eye(size)[:, None, :, None]
     return xp.reshape(own, (size**2, size**2)) - spread @ spread.T
 
@@ -32,19 +34,18 @@ def hessian_part(p: Array, logits: Array, weights: Array | None, place: Place) -
 class Correction:
     """Added to a model's inverse Hessian, it gives the true one along the logits."""
 
-    def __init__(self, along: Array, exact: Array, model: Array, place: Place) -> None:
+    def __init__(self, along: HostArray, exact: HostArray, model: HostArray) -> None:
         """`along` maps a row to z. Both Hessians are over pairs of a class and an entry of z."""
-        xp = self._xp = place.xp
         self._along = along
-        scale = 1 / xp.sqrt(xp.abs(xp.linalg.diagonal(model)) + 1e-100)
-        lengths, vectors = xp.linalg.eigh(model * scale[:, None] * scale[None, :])
-        independent = xp.astype(lengths > 1e-6, xp.float64) / xp.sqrt(xp.abs(lengths) + 1e-100)
-        whiten = vectors * scale[:, None] * independent
-        ratios, vectors = xp.linalg.eigh(whiten.T @ exact @ whiten)
+        scale = 1 / np.sqrt(np.abs(model.diagonal()) + 1e-100)
+        lengths, vectors = np.linalg.eigh(model * scale[:, None] * scale)
+        independent = lengths > 1e-6
+        whiten = vectors[:, independent] * scale[:, None] / np.sqrt(lengths[independent])
+        ratios, vectors = np.linalg.eigh(whiten.T @ exact @ whiten)
         vectors = whiten @ vectors
-        gains = 1 / xp.clip(ratios, _LEAST_RATIO, 1 / _LEAST_RATIO) - 1
+        gains = 1 / ratios.clip(_LEAST_RATIO, 1 / _LEAST_RATIO) - 1
         self._matrix = (vectors * gains) @ vectors.T
 
-    def __call__(self, gradient: Array) -> Array:
-        xp, parts = self._xp, gradient @ self._along.T
-        return xp.reshape(self._matrix @ xp.reshape(parts, (-1,)), parts.shape) @ self._along
+    def __call__(self, gradient: HostArray) -> HostArray:
+        parts = gradient @ self._along.T
+        return (self._matrix @ parts.ravel()).reshape(parts.shape) @ self._along

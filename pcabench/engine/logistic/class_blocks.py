@@ -4,63 +4,110 @@ With many classes and few rows, each class's curvature comes from a few hundred 
 boundary, and no covariance shared by all classes describes it.
 """
 
-from pcabench.data.arrays import Array
-from pcabench.engine.logistic.kernels import inverses, largest
-from pcabench.engine.logistic.objective import Curvature, Objective
+from functools import partial
 
-_LEAST_CLASSES, _LEAST_WIDTH, _MOST_VALUES = 8, 12, 2**25
+import numpy as np
+import scipy.linalg
+
+from pcabench.data.arrays import HostArray
+from pcabench.data.source import Block
+from pcabench.data.threads import each, ordered_map, shares, spans
+from pcabench.engine.logistic.geometry import Spectral
+from pcabench.engine.logistic.kernels import exp_in_place
+from pcabench.engine.logistic.objective import Curvature
+
+LEAST_CLASSES, _LEAST_WIDTH, _MOST_VALUES = 8, 12, 2**25
 # Rows a class. Beyond the second number of columns, the block is inverted through its rows.
 _ROWS, _ROWS_IF_WIDE = 320, 144
 # The other rows are always given this share of the curvature, which float32 can resolve.
 _LEAST_REST = 3e-3
+# The values that one thread takes at a time.
+_PIECE = 2**18
 
 
-def _rows_a_class(objective: Objective) -> int:
-    rows, width = objective.source.shape
+def _rows_a_class(rows: int, width: int) -> int:
     return min(rows, _ROWS if width <= _ROWS_IF_WIDE else _ROWS_IF_WIDE)
 
 
-def would_help(objective: Objective, curvature: Curvature) -> bool:
-    """Whether the rows fit in memory, and so few of them hold most of the curvature."""
-    source, xp = objective.source, objective.frame.place.xp
-    (rows, width), classes = source.shape, curvature.overlap.shape[0]
-    size = max(rows * (width + classes), classes * _rows_a_class(objective) * width)
-    if source.sparse or classes < _LEAST_CLASSES or width < _LEAST_WIDTH or size > _MOST_VALUES:
+def would_help(rows: int, width: int, curvature: Curvature) -> bool:
+    """Whether the blocks fit in memory, and so few rows hold most of the curvature."""
+    classes, count = len(curvature.overlap), _rows_a_class(rows, width)
+    size = max(rows * classes, classes * count * width)
+    if classes < LEAST_CLASSES or width < _LEAST_WIDTH or size > _MOST_VALUES:
         return False
-    unsure = rows * (1 - float(xp.linalg.trace(curvature.overlap))) / classes
-    return unsure < _rows_a_class(objective) / 5
+    return bool(rows * (1 - np.trace(curvature.overlap)) / classes < count / 5)
 
 
 class ClassBlocks:
-    """Applies each block's inverse to that class's gradient, in the basis of the geometry."""
+    """Applies each block's inverse to that class's gradient."""
 
     def __init__(
-        self, objective: Objective, parameters: Array, variances: Array, basis: Array | None
+        self, held: Block, turned: HostArray, parameters: HostArray, axes: Spectral, penalty: float
     ) -> None:
-        place, dtype = objective.frame.place, objective.frame.dtype
-        xp = self._xp = place.xp
-        X, bends = objective.bends(parameters)
-        if basis is not None:
-            X = X @ xp.astype(basis, dtype, copy=False)
-        mass = xp.sum(bends, axis=1, keepdims=True)
+        """`turned` is the rows of `held` along the `axes`."""
+        (rows, width), classes = turned.shape, len(parameters)
+        bends = np.empty((classes, rows), turned.dtype)
+        fill = partial(_bends_into, bends, held, parameters.astype(turned.dtype))
+        each(fill, spans(rows, shares(bends.size, _PIECE)))
+        self._axes = axes
+        work = classes * max(rows, _rows_a_class(rows, width) * width // 4)
+        self._spans = spans(classes, shares(work, _PIECE))
+        build = partial(_Blocks, turned, axes.variances, penalty)
+        self._groups = list(ordered_map(build, [bends[span] for span in self._spans]))
+
+    def __call__(self, columns: HostArray) -> HostArray:
+        turned = self._axes.into(columns)
+        parts = zip(self._groups, self._spans, strict=True)
+        return self._axes.back(np.concatenate([group(turned[span]) for group, span in parts]))
+
+
+class _Blocks:
+    """Those of the classes whose `bends` are given."""
+
+    def __init__(
+        self, X: HostArray, variances: HostArray, penalty: float, bends: HostArray
+    ) -> None:
+        count = _rows_a_class(*X.shape)
+        mass = bends.sum(axis=1, keepdims=True)
         centres = (bends @ X) / (mass + 1e-30)
-        chosen = largest(bends, _rows_a_class(objective), xp)
-        weights = xp.take_along_axis(bends, chosen, axis=1)
-        rest = xp.maximum(mass - xp.sum(weights, axis=1, keepdims=True), _LEAST_REST * mass)
-        self._scale = 1 / xp.sqrt(rest * variances + objective.penalty + 1e-30)
+        chosen = bends.argpartition(len(X) - count, axis=1)[:, -count:]
+        weights = np.take_along_axis(bends, chosen, axis=1)
+        rest = np.maximum(mass - weights.sum(axis=1, keepdims=True), _LEAST_REST * mass)
+        self._scale = (1 / np.sqrt(rest * variances + penalty + 1e-30)).astype(X.dtype)
 
         # In these units a block is I + A'A, where A holds the chosen rows.
-        A = xp.reshape(xp.take(X, xp.reshape(chosen, (-1,)), axis=0), (*chosen.shape, -1))
+        A = X[chosen]
         A -= centres[:, None, :]
-        A *= xp.sqrt(weights)[:, :, None]
-        A *= xp.astype(self._scale, dtype)[:, None, :]
+        A *= np.sqrt(weights)[:, :, None]
+        A *= self._scale[:, None, :]
         self._rows = A if A.shape[2] > A.shape[1] else None
         gram = A.mT @ A if self._rows is None else A @ A.mT
-        gram += xp.astype(place.eye(gram.shape[1]), dtype)
-        self._inverses = inverses(gram, xp)
+        gram += np.eye(gram.shape[1], dtype=gram.dtype)
+        self._inverses = _inverses(gram)
 
-    def __call__(self, columns: Array) -> Array:
-        xp, A = self._xp, self._rows
-        g = xp.astype(columns * self._scale, self._inverses.dtype)[:, :, None]
+    def __call__(self, columns: HostArray) -> HostArray:
+        A, g = self._rows, (columns * self._scale).astype(self._scale.dtype, copy=False)[:, :, None]
         solved = self._inverses @ g if A is None else g - A.mT @ (self._inverses @ (A @ g))
         return solved[:, :, 0] * self._scale
+
+
+def _bends_into(bends: HostArray, held: Block, parameters: HostArray, span: slice) -> None:
+    """Classes x rows of what each row adds to the mean curvature: p (1 - p)."""
+    p = parameters[:, :-1] @ held.X[span].T
+    p += parameters[:, -1:]
+    p -= p.max(axis=0)
+    exp_in_place(p, np)
+    p *= 1 / p.sum(axis=0)
+    p += 1e-12
+    np.multiply(p, np.abs(1.0 - p), out=p)
+    share = 1 / len(held.X) if held.weights is None else held.weights[span] / held.weights.sum()
+    np.multiply(p, share, out=bends[:, span], dtype=bends.dtype)
+
+
+def _inverses(stack: HostArray) -> HostArray:
+    """Of positive definite matrices, which are overwritten."""
+    factor, invert = scipy.linalg.get_lapack_funcs(["potrf", "trtri"], [stack])
+    for matrix in stack:  # NumPy's own takes four times as long
+        if factor(matrix.T, overwrite_a=True)[1] or invert(matrix.T, overwrite_c=True)[1]:
+            matrix[...] = np.eye(len(matrix))
+    return stack.mT @ stack

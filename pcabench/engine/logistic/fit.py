@@ -1,39 +1,40 @@
-"""Fit a logistic regression: choose the precision, the preconditioner and the start."""
+"""Fit a logistic regression: choose the method and the start, and check the result."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, to_host
-from pcabench.data.source import Source
+from pcabench.data.arrays import HOST, HostArray
+from pcabench.data.source import ArraySource, Source
 from pcabench.data.threads import own_threads
-from pcabench.engine.logistic.lbfgs import minimise
-from pcabench.engine.logistic.newton import minimise_exactly, newton_cost
+from pcabench.engine.logistic import costs
+from pcabench.engine.logistic.features import Features
+from pcabench.engine.logistic.lbfgs import Descent
+from pcabench.engine.logistic.model import HessianModel
+from pcabench.engine.logistic.newton import minimise_exactly
 from pcabench.engine.logistic.objective import Objective, class_weights
-from pcabench.engine.logistic.preconditioner import (
-    Geometry,
-    column_geometry,
-    looks_correlated,
-    rotated_geometry,
-    rotation_cost,
-)
+from pcabench.engine.logistic.rare_columns import folding
 from pcabench.engine.logistic.search import Outcome
-from pcabench.engine.logistic.start import informed_start
-from pcabench.engine.moments import Frame, choose_frame
+from pcabench.engine.logistic.start import first_parameters, parameters_of, sample_rows
+from pcabench.engine.moments import Frame
 from pcabench.engine.records import LinearModel
-from pcabench.errors import InputError
+from pcabench.errors import InputError, NotFiniteError
 
 DEFAULT_GAP = 1e-4
 MOST_ITERATIONS = 2000
-_FLOAT32_GAP = 1e-6
 _EASY_ITERATIONS = 12
-# Correlated columns cost about this many extra evaluations if they are not rotated.
-_ROTATION_SAVES = 80
-# Columns further than this many deviations from zero are centred on each pass.
-_FAR_MEAN = 100
+# Below this many operations a step, Newton's method is done before L-BFGS has set itself up.
+_TINY = 1.5e7
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    totals: HostArray
+    penalty: float
+    tol: float
+    most_iterations: int
+    start: LinearModel | None
 
 
 def fit_logistic(
@@ -51,105 +52,91 @@ def fit_logistic(
     `start` is a model on the same or fewer leading columns. `variances` vouches that the
     columns are PCA scores with these variances, which saves measuring them.
     """
-    place, xp = source.place, source.place.xp
     totals = class_weights(source, classes)
     if np.count_nonzero(totals) < 2:
         raise InputError("Logistic regression needs weight on 2 classes, but has only 1 class.")
-    weight = float(totals.sum())
     # Two rows of -w/2 and w/2 carry half the penalty of the one row w that is reported.
-    penalty = (2 if classes == 2 else 1) / (C * weight)
-
-    if variances is None:
-        measuring = choose_frame(source)
-        geometry = column_geometry(source, measuring)
-    else:
-        measuring = Frame(place, place.work_dtype(source.dtype), None)
-        geometry = Geometry(place.zeros(source.shape[1]), place.put(variances, xp.float64))
-    frame = _fitting_frame(measuring, geometry, tol)
-    parameters = _starting_point(totals, source.shape[1], start, frame)
-
-    rarest = float(totals[totals > 0].min()) / weight
-    objective = Objective(source, frame, classes, weight, penalty, rarest)
-    rotate = (
-        None if variances is not None else partial(rotated_geometry, source, measuring, penalty)
-    )
-    outcome = _solve(objective, geometry, rotate, parameters, start is None, tol, most_iterations)
-    return _record(outcome, frame)
+    penalty = (2 if classes == 2 else 1) / (C * float(totals.sum()))
+    task = _Task(totals, penalty, tol, most_iterations, start)
+    here = source.place.is_host and not source.remote
+    with own_threads(), np.errstate(all="ignore"):
+        if here and costs.newton_cost(source, classes) < _TINY:
+            return _fit_tiny(source, task)
+        return _fit_sparse(source, task) if source.sparse else _fit(source, task, variances)
 
 
-def _solve(
-    objective: Objective,
-    geometry: Geometry,
-    rotate: Callable[[], Geometry] | None,
-    parameters: Array,
-    cold: bool,
-    tol: float,
-    most_iterations: int,
-) -> Outcome:
+def _fit_tiny(source: Source, task: _Task) -> LinearModel:
+    held = source.whole()
+    X = np.array(held.X.toarray() if source.sparse else held.X, np.float64, order="F")
+    origin = X.mean(axis=0)
+    X -= origin
+    if not math.isfinite(np.vdot(X.T, X.T)):
+        raise NotFiniteError
+    rows = ArraySource(X, held.labels, held.weights)
+    objective = Objective(rows, Frame(HOST, np.float64, None), task.totals, task.penalty)
+    start = parameters_of(task.start, task.totals, origin)
+    outcome = minimise_exactly(objective, start, task.tol, task.most_iterations)
+    return _record(outcome, origin, "newton")
+
+
+def _fit_sparse(source: Source, task: _Task) -> LinearModel:
+    held = source.whole()
+    if not source.place.is_host or (basis := folding(held.X)) is None:
+        return _fit(ArraySource(held.X, held.labels, held.weights), task, None)
+    X = held.X @ basis.astype(HOST.work_dtype(held.X.dtype))
+    if (start := task.start) is not None:
+        task = replace(task, start=replace(start, coef=start.coef @ basis[: start.coef.shape[1]]))
+    model = _fit(ArraySource(X, held.labels, held.weights), task, None)
+    return replace(model, coef=np.ascontiguousarray(model.coef @ basis.T))
+
+
+def _fit(source: Source, task: _Task, variances: HostArray | None) -> LinearModel:
     """Start cheaply, and buy each costlier tool once about as much has been spent without it."""
-    source, classes = objective.source, parameters.shape[0]
-    # In operations, counting the wait for memory and the interpreter's own overhead.
-    evaluation = source.shape[0] * source.shape[1] * (50 + 4 * classes) + 5e7
-    rotation = rotation_cost(source) / evaluation if rotate else math.inf
-    newton = newton_cost(source, classes) / evaluation
-    rotate_at, newton_at = max(rotation, _ROTATION_SAVES), max(8 * newton, 60)
-    if rotation < 0.1 or (rotation < _ROTATION_SAVES and looks_correlated(source, geometry)):
-        rotate_at = 0
+    totals, penalty, tol, most = task.totals, task.penalty, task.tol, task.most_iterations
+    classes = len(totals)
+    features = Features(source, sample_rows(source, totals), penalty, tol, variances)
+    model = HessianModel(features, classes, penalty)
+    read = (features.sample, features.plain) if features.complete else (source, features.frame)
+    objective = Objective(*read, totals, penalty)
 
-    done = 0
+    def in_float64() -> Objective:
+        frame = replace(features.frame, dtype=source.place.xp.float64)
+        return Objective(source, frame, totals, penalty)
+
+    if most:
+        start = first_parameters(objective, features, model, task.start)
+    else:
+        start = parameters_of(task.start, totals, features.origin)
+    if source.streamed and not features.complete and model.improve_at == math.inf:
+        features.drop_sample()
+
+    newton = costs.newton_cost(source, classes) / costs.evaluation_cost(source, classes) + 2
+    newton = math.inf if source.sparse else newton
+    descent, last = Descent(objective, start), min(most, max(8 * newton, 60))
     while True:
-        if rotate and done >= rotate_at:
-            geometry, rotate_at = rotate(), math.inf
-        limit = math.ceil(min(most_iterations, rotate_at, newton_at))
-        with own_threads():
-            if cold and most_iterations:
-                parameters, cold = informed_start(objective, geometry, parameters), False
-            outcome = minimise(objective, geometry, parameters, tol, range(done, limit))
-        parameters, done = outcome.parameters, outcome.iterations
-        if outcome.stalled and objective.in_float64() is not objective:
-            objective = objective.in_float64()
-        elif outcome.converged or outcome.stalled or done >= min(most_iterations, newton_at):
+        outcome = descent.run(model, tol, min(last, model.improve_at))
+        if outcome.stalled and descent.objective.dtype == np.float32:
+            descent, model.sample = (
+                Descent(in_float64(), outcome.parameters, outcome.iterations),
+                None,
+            )
+        elif outcome.converged or outcome.stalled or outcome.iterations >= last:
             break
+        else:
+            model.improve()
 
     # After a long run the estimate of the gap is worth checking, where that is affordable.
+    done = outcome.iterations
     if done >= max(_EASY_ITERATIONS, 2 * newton) or (outcome.stalled and newton < math.inf):
-        outcome = minimise_exactly(objective.in_float64(), parameters, tol, most_iterations - done)
-        done += outcome.iterations
-    return replace(outcome, iterations=done)
+        outcome = minimise_exactly(in_float64(), outcome.parameters, tol, most - done)
+        outcome = replace(outcome, iterations=done + outcome.iterations)
+    return _record(outcome, features.origin, "preconditioned-lbfgs")
 
 
-def _fitting_frame(measuring: Frame, geometry: Geometry, tol: float) -> Frame:
-    """Read the rows as they are, unless that would cost the digits that `tol` needs."""
-    xp = measuring.place.xp
-    far = (xp.square(geometry.mean) > _FAR_MEAN**2 * geometry.variances) & (geometry.mean != 0)
-    return Frame(
-        measuring.place,
-        xp.float64 if tol < _FLOAT32_GAP else measuring.dtype,
-        measuring.shift if bool(xp.any(far)) else None,
-    )
-
-
-def _starting_point(
-    totals: HostArray, width: int, start: LinearModel | None, frame: Frame
-) -> Array:
-    parameters = np.zeros((len(totals), width + 1))
-    if start is None:
-        parameters[:, -1] = np.log(np.maximum(totals / totals.sum(), 1e-12))
-    else:
-        parameters[-len(start.coef) :, : start.coef.shape[1]] = start.coef
-        parameters[-len(start.coef) :, -1] = start.intercept
-        if frame.shift is not None:
-            parameters[:, -1] += parameters[:, :-1] @ to_host(frame.shift)
-    return frame.place.put(parameters - parameters.mean(axis=0))
-
-
-def _record(outcome: Outcome, frame: Frame) -> LinearModel:
-    parameters = to_host(outcome.parameters)
+def _record(outcome: Outcome, origin: HostArray, solver: str) -> LinearModel:
+    parameters = outcome.parameters
     if len(parameters) == 2:
         parameters = parameters[1:] - parameters[:1]
-    coef, intercept = parameters[:, :-1].copy(), parameters[:, -1].copy()
-    if frame.shift is not None:
-        intercept -= coef @ to_host(frame.shift)
-    return LinearModel(
-        coef, intercept, outcome.iterations, "preconditioned-lbfgs", outcome.converged
-    )
+    coef = parameters[:, :-1].astype(np.float64)
+    intercept = parameters[:, -1] - coef @ origin
+    return LinearModel(coef, intercept, outcome.iterations, solver, outcome.converged)

@@ -4,56 +4,59 @@ from typing import Any
 
 import array_api_compat
 import numpy as np
-import scipy.linalg
 
-from pcabench.data.arrays import Array, Place
-
-
-def inverses(stack: Array, xp: Any) -> Array:
-    """Of a stack of positive definite matrices, which may be overwritten."""
-    if not isinstance(stack, np.ndarray):
-        return xp.linalg.inv(stack)
-    factor, invert = scipy.linalg.get_lapack_funcs(["potrf", "trtri"], [stack])
-    for matrix in stack:  # NumPy's own takes four times as long
-        if factor(matrix.T, overwrite_a=True)[1] or invert(matrix.T, overwrite_c=True)[1]:
-            matrix[...] = np.eye(len(matrix))
-    return stack.mT @ stack
-
-
-def largest(table: Array, count: int, xp: Any) -> Array:
-    """The positions of each row's `count` largest values, in any order."""
-    if _writes_in_place(table):
-        return table.argpartition(table.shape[1] - count, axis=1)[:, -count:]
-    return xp.argsort(table, axis=1)[:, -count:]
-
-
-def _writes_in_place(x: Array) -> bool:
-    return isinstance(x, np.ndarray) or array_api_compat.is_cupy_array(x)
+from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.engine.logistic import fused
 
 
 def exp_in_place(x: Array, xp: Any) -> None:
     """Exponentiate shifted logits, keeping clear of subnormal numbers, which are very slow."""
     lowest = -50.0 if x.dtype == xp.float32 else -500.0
-    if _writes_in_place(x):
-        xp.exp(x.clip(lowest, None, out=x), out=x)
+    if isinstance(x, np.ndarray):  # NumPy clips between two bounds faster than at one
+        np.exp(x.clip(lowest, 0.0, out=x), out=x)
     else:
         x[...] = xp.exp(xp.clip(x, min=lowest))
 
 
-class OwnClass:
+def residuals_in_place(table: Array, intercept: Array, labels: Array, place: Place) -> Array:
+    """Turn classes x rows of products into p - y, and return each row's loss.
+
+    The first class is the reference: its logit is zero, and its part of `table` is not read.
+    """
+    if array_api_compat.is_cupy_array(table):
+        return fused.residuals_in_place(table, intercept, labels)
+    xp = place.xp
+    own = _OwnClass(labels, table.shape[0], place)
+    table[0, :] = 0.0
+    table[1:, :] += intercept
+    table -= xp.max(table, axis=0)
+    margin = own.get(table)
+    exp_in_place(table, xp)
+    # Summing the other classes apart keeps the tiny loss of a well-fitted row, which 1 - p loses.
+    mine = own.get(table)
+    own.set(table, 0.0)
+    others = xp.sum(table, axis=0)
+    own.set(table, -others)
+    table *= 1.0 / (others + mine)
+    return xp.log1p(others + (mine - 1.0)) - margin
+
+
+class _OwnClass:
     """Each row's own entry in a C-ordered classes x rows array."""
 
     def __init__(self, labels: Array, classes: int, place: Place) -> None:
         xp, rows = place.xp, labels.shape[0]
-        self._xp = xp
-        self._flat = xp.astype(labels, xp.int64) * rows + xp.arange(rows, device=place.device)
-        # The standard has no scatter, so arrays without one go through a mask.
-        self._mask = None
-        if not _writes_in_place(labels):
-            self._mask = xp.arange(classes, device=place.device)[:, None] == labels[None, :]
+        self._xp, self._mask = xp, None
+        if place.is_host:
+            self._flat = np.multiply(labels, rows, dtype=np.intp)
+            self._flat += np.arange(rows)
+        else:  # the standard has no scatter
+            self._mask = _members(labels, classes, place)
 
     def get(self, table: Array) -> Array:
-        return self._xp.take(self._xp.reshape(table, (-1,)), self._flat)
+        if self._mask is None:
+            return table.take(self._flat)
+        return self._xp.sum(self._xp.where(self._mask, table, 0.0), axis=0)
 
     def set(self, table: Array, values: Array | float) -> None:
         if self._mask is None:
@@ -62,10 +65,24 @@ class OwnClass:
             table[...] = self._xp.where(self._mask, values, table)
 
 
+def _members(labels: Array, classes: int, place: Place) -> Array:
+    return place.xp.arange(classes, device=place.device)[:, None] == labels[None, :]
+
+
 def class_totals(labels: Array, weights: Array | None, classes: int, place: Place) -> Array:
     """The weight, or the count, of each class."""
     xp = place.xp
-    if _writes_in_place(labels):
+    if place.is_host or array_api_compat.is_cupy_array(labels):
         return xp.bincount(labels, weights, minlength=classes)
-    member = xp.arange(classes, device=place.device)[:, None] == labels[None, :]
-    return xp.sum(xp.astype(member, xp.float64) * (1.0 if weights is None else weights), axis=1)
+    members = xp.astype(_members(labels, classes, place), xp.float64)
+    return xp.sum(members * (1.0 if weights is None else weights), axis=1)
+
+
+def fetch(arrays: list[Array], place: Place) -> list[HostArray]:
+    """Bring arrays of one type to the host in one transfer, and so with one wait."""
+    if place.is_host:
+        return arrays
+    xp = place.xp
+    packed = to_host(xp.concat([xp.reshape(x, (-1,)) for x in arrays]))
+    parts = np.split(packed, np.cumsum([x.size for x in arrays[:-1]]))
+    return [part.reshape(x.shape) for part, x in zip(parts, arrays, strict=True)]

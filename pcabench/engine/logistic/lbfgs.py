@@ -1,115 +1,105 @@
 """Preconditioned L-BFGS that stops on the relative distance to the optimum."""
 
 import math
+from collections.abc import Callable
 
-from pcabench.data.arrays import Array, Place
-from pcabench.engine.logistic.class_blocks import ClassBlocks, would_help
-from pcabench.engine.logistic.objective import Objective
-from pcabench.engine.logistic.preconditioner import Geometry, Preconditioner
+import numpy as np
+
+from pcabench.data.arrays import HostArray
+from pcabench.engine.logistic.geometry import Solve
+from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.search import Outcome, line_search
+from pcabench.engine.logistic.stopping import gap_left
 from pcabench.errors import NotFiniteError
 
-_MEMORY = 12
+# Reading a long history of many parameters costs more than the iterations that it saves.
+_MEMORY, _HISTORY_VALUES = (5, 12), 2**20
 # Curvature is measured again once the objective has fallen by this share, and now and then.
-_REFRESH = 0.1
-# Each class's own block costs several passes, so it is kept until the fall is this large.
-_REBUILD = 0.25
+_REFRESH, _REFRESH_IF_CHEAP = 0.1, 0.005
 
 
 class _History:
     """The last few steps in compact form: the two-loop recursion as four matrix products."""
 
-    def __init__(self, size: int, place: Place) -> None:
-        self._xp = place.xp
-        self._steps, self._changes = place.zeros((_MEMORY, size)), place.zeros((_MEMORY, size))
-        self._bends = place.zeros(_MEMORY)
+    def __init__(self, like: HostArray) -> None:
+        size = self._size = min(max(_HISTORY_VALUES // like.size, _MEMORY[0]), _MEMORY[1])
+        self._steps, self._changes = np.empty((2, size, like.size), like.dtype)
+        self._bends = np.zeros(size)
         # The inverse of the triangle of step-change products, rows and columns in slot order.
-        self._inverse = place.zeros((_MEMORY, _MEMORY))
-        self._count = 0
-        self._latest: tuple[Array, float] | None = None
+        self._inverse = np.zeros((size, size))
+        self._count, self._scale = 0, 1.0
+        self._scaled: Solve | None = None
 
-    def add(self, step: Array, change: Array, bend: float) -> None:
-        xp, slot = self._xp, self._count % _MEMORY
+    def add(self, here: Point, there: Point) -> None:
+        step, change = there.parameters - here.parameters, there.gradient - here.gradient
+        if not (bend := float(np.vdot(step, change))) > 0:
+            return
+        slot, used = self._count % self._size, min(self._count + 1, self._size)
         self._count += 1
-        used = min(self._count, _MEMORY)
-        self._steps[slot, :] = xp.reshape(step, (-1,))
-        self._changes[slot, :] = xp.reshape(change, (-1,))
+        self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
         self._bends[slot] = bend
-        self._inverse[slot, :] = 0.0
-        self._inverse[:, slot] = 0.0
-        products = self._steps[:used, :] @ self._changes[slot, :]
+        self._inverse[slot] = self._inverse[:, slot] = 0.0
+        products = self._steps[:used] @ self._changes[slot]
         self._inverse[:used, slot] = self._inverse[:used, :used] @ products / -bend
         self._inverse[slot, slot] = 1 / bend
-        self._latest = change, bend
 
-    def newton_step(self, gradient: Array, precondition: Preconditioner) -> Array:
-        if self._latest is None:
+    def newton_step(self, gradient: HostArray, precondition: Solve) -> HostArray:
+        if not (used := min(self._count, self._size)):
             return -precondition(gradient)
-        xp, used = self._xp, min(self._count, _MEMORY)
-        steps, changes = self._steps[:used, :], self._changes[:used, :]
-        inverse = self._inverse[:used, :used]
-        flat = xp.reshape(gradient, (-1,))
+        # The preconditioner's scale drifts slowly, and measuring it costs an application.
+        if precondition is not self._scaled or self._count % 3 == 0 or self._count < 3:
+            latest = (self._count - 1) % self._size
+            change, bend = self._changes[latest].reshape(gradient.shape), float(self._bends[latest])
+            self._scale = bend / (float(np.vdot(change, precondition(change))) or bend)
+            self._scaled = precondition
+        steps, changes = self._steps[:used], self._changes[:used]
+        inverse, flat = self._inverse[:used, :used], gradient.ravel()
         along = inverse @ (steps @ flat)
-        rest = precondition(xp.reshape(flat - along @ changes, gradient.shape))
-        change, bend = self._latest
-        rest = xp.reshape(rest, (-1,)) * (bend / xp.sum(change * precondition(change)))
-        rest += ((self._bends[:used] * along - changes @ rest) @ inverse) @ steps
-        return xp.reshape(-rest, gradient.shape)
+        rest = along.astype(flat.dtype) @ changes
+        rest -= flat
+        rest = precondition(rest.reshape(gradient.shape)).ravel()
+        rest *= self._scale
+        back = (self._bends[:used] * along + changes @ rest) @ inverse
+        rest -= back.astype(flat.dtype) @ steps
+        return rest.reshape(gradient.shape)
 
 
-def minimise(
-    objective: Objective, geometry: Geometry, start: Array, tol: float, iterations: range
-) -> Outcome:
-    """Iterate until the objective is estimated to be within `tol` of its minimum, relatively.
+class Descent:
+    """One run of L-BFGS, which can pause and go on with a better model of the Hessian."""
 
-    `iterations` numbers the steps that may be taken, going on from any earlier run.
-    """
-    place, xp = objective.frame.place, objective.frame.place.xp
-    parameters, here = start, objective(start, True)
-    if not math.isfinite(here.value + float(xp.sum(here.gradient))):
-        raise NotFiniteError
-    history = _History(start.shape[0] * start.shape[1], place)
-    values, blocks, built_at, built_in = [here.value], None, math.inf, 0
-    while True:
-        iteration = iterations.start + len(values) - 1
-        if here.curvature is not None:
-            # The longer the blocks have been in use, the less of a fall calls for new ones.
-            fall = _REBUILD if iteration < built_in + 8 else _REBUILD / 10
-            if here.value < (1 - fall) * built_at and would_help(objective, here.curvature):
-                blocks = ClassBlocks(objective, parameters, geometry.variances, geometry.basis)
-                built_at, built_in = here.value, iteration
-            penalty = objective.penalty
-            precondition = Preconditioner(geometry, here.curvature, penalty, place, blocks)
-            refreshed_at = here.value
-        direction = history.newton_step(here.gradient, precondition)
-        slope = float(xp.sum(direction * here.gradient))
-        expected = abs(slope) / 2
-        if _remaining(values, iteration, expected) <= tol * here.value:
-            return Outcome(parameters, iteration, converged=True)
-        if iteration >= iterations.stop:
-            return Outcome(parameters, iteration, converged=False)
+    def __init__(self, objective: Objective, start: HostArray, iterations: int = 0) -> None:
+        """`iterations` were spent on getting to `start`."""
+        self.objective, self.iterations = objective, iterations
+        self._here = here = objective(start, True)
+        if not math.isfinite(here.value + float(here.gradient.sum())):
+            raise NotFiniteError
+        self._history, self.values = _History(here.parameters), [here.value]
 
-        refresh = here.value - expected < (1 - _REFRESH) * refreshed_at or iteration % 8 == 7
-        found = line_search(objective, parameters, here.value, direction, slope, refresh)
-        if found is None:
-            return Outcome(parameters, iteration, converged=False, stalled=True)
-        step, there = found
-        change = there.gradient - here.gradient
-        if (bend := float(xp.sum(step * change))) > 0:
-            history.add(step, change, bend)
-        parameters, here = parameters + step, there
-        values.append(here.value)
+    def run(self, model: Callable[[Point, int], Solve], tol: float, limit: float) -> Outcome:
+        """Until the gap is estimated to be within `tol`, or `limit` iterations are done in all.
 
+        `model` makes a preconditioner of a point's curvature and the count of iterations.
+        """
+        refresh = _REFRESH if self.objective.stride == 1 else _REFRESH_IF_CHEAP
+        while True:
+            here = self._here
+            if here.curvature is not None:
+                precondition, measured_at = model(here, self.iterations), here.value
+            direction = self._history.newton_step(here.gradient, precondition)
+            slope = float(np.vdot(direction, here.gradient))
+            expected = abs(slope) / 2
+            if gap_left(self.values, self.iterations, expected) <= tol * here.value:
+                return Outcome(here.parameters, self.iterations, converged=True)
+            if self.iterations >= limit:
+                return Outcome(here.parameters, self.iterations, converged=False)
 
-def _remaining(values: list[float], iterations: int, expected: float) -> float:
-    """A cautious estimate of how far the objective is from its minimum.
-
-    The gap exceeds the decrease that the next step expects by at most the condition number
-    that preconditioning has left, which shows as the square of the iterations needed. A slow
-    run must also have stopped gaining, because L-BFGS can pause before it finds a valley.
-    """
-    window = iterations // 6 if iterations >= 12 else 0
-    if window >= len(values) and expected > 0:
-        return math.inf
-    lately = values[-1 - min(window, len(values) - 1)] - values[-1]
-    return max(expected * (10 + iterations**2 / 4), lately)
+            fallen = here.value - expected < (1 - refresh) * measured_at
+            measure = fallen or self.iterations % 8 == 7 or self.iterations + 1 >= limit
+            there = line_search(self.objective, here, direction, slope, measure)
+            if there is None:
+                # The objective cannot show so small a fall, so only the slope can tell.
+                close = expected * (20 + self.iterations**2 / 4) <= tol * here.value
+                return Outcome(here.parameters, self.iterations, close, stalled=not close)
+            self._history.add(here, there)
+            self.values.append(there.value)
+            self._here, self.iterations = there, self.iterations + 1

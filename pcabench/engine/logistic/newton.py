@@ -1,82 +1,106 @@
-"""Newton's method with the exact Hessian, for small problems that L-BFGS finds hard.
+"""Newton's method with the exact Hessian, for problems that are tiny, or small and hard.
 
-Those are nearly separable and hardly penalised, so the curvature comes from a few rows and
-no summary of all rows describes it.
+The hard ones are nearly separable and hardly penalised, so the curvature comes from a few rows
+and no summary of all rows describes it.
 """
 
-import math
+from dataclasses import dataclass
 from functools import partial
 
-from pcabench.data.arrays import Array
-from pcabench.data.source import Block, Source
-from pcabench.engine.logistic.objective import Objective
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from pcabench.data.arrays import Array, HostArray
+from pcabench.data.source import Block
+from pcabench.engine.logistic.kernels import residuals_in_place
+from pcabench.engine.logistic.objective import Objective, Point, add_up
 from pcabench.engine.logistic.search import Outcome, line_search
 from pcabench.engine.moments import Frame
 
-_MOST_UNKNOWNS = 4096
 # Along a separating direction the loss decays exponentially, and a step sees only part of it.
 _DISTRUST = 30
 
 
-def newton_cost(source: Source, classes: int) -> float:
-    """The operations in one step."""
-    unknowns = (classes - 1) * (source.shape[1] + 1)
-    if source.sparse or unknowns > _MOST_UNKNOWNS:
-        return math.inf
-    return 2 * source.shape[0] * unknowns * (unknowns + 100) + 3 * unknowns**3 + 1e8
+@dataclass(frozen=True)
+class _Local(Point):
+    hessian: HostArray | None = None
 
 
-def minimise_exactly(objective: Objective, start: Array, tol: float, most_steps: int) -> Outcome:
+class _Exact:
+    """The objective of the classes relative to the first, where the Hessian is not singular."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        free, width = objective.classes - 1, objective.source.shape[1] + 1
+        self._coupling = objective.penalty * (np.eye(free) - 1 / objective.classes)
+        self._rows = max(free * width, 2**20 // (free * width))
+
+    def __call__(self, relative: HostArray, _: bool = True) -> _Local:
+        objective, (free, width) = self._objective, relative.shape
+        part = partial(_newton_sums, objective.frame, objective.frame.place.put(relative))
+        loss, gradient, hessian = add_up(objective.source, part, self._rows)
+        pull = self._coupling @ relative
+        pull[:, -1] = 0.0
+        value = float(loss) / objective.weight + float(np.vdot(pull, relative)) / 2
+        hessian /= objective.weight
+        by_column = np.einsum("ajbj->jab", hessian.reshape(free, width, free, width))
+        by_column[:-1] += self._coupling
+        return _Local(relative, value, gradient / objective.weight + pull, None, hessian)
+
+
+def minimise_exactly(
+    objective: Objective, start: HostArray, tol: float, most_steps: int
+) -> Outcome:
     """`objective` must be in float64."""
-    xp = objective.frame.place.xp
-    parameters, here, steps = start, objective(start, False), 0
+    exact, steps = _Exact(objective), 0
+    here: Point = exact(start[1:] - start[0].astype(np.float64))
     while True:
-        direction = _newton_step(objective, parameters, here.gradient)
-        slope = float(xp.sum(direction * here.gradient))
-        if abs(slope) / 2 * _DISTRUST <= tol * here.value:
-            return Outcome(parameters, steps, converged=True)
-        if steps >= most_steps:
-            return Outcome(parameters, steps, converged=False)
-        found = line_search(objective, parameters, here.value, direction, slope, False)
-        if found is None:
-            return Outcome(parameters, steps, converged=False, stalled=True)
-        parameters, here, steps = parameters + found[0], found[1], steps + 1
+        direction = _newton_step(here)
+        slope = float(np.vdot(direction, here.gradient))
+        converged = abs(slope) / 2 * _DISTRUST <= tol * here.value
+        if converged or steps >= most_steps:
+            return Outcome(_all_classes(here.parameters), steps, converged)
+        if (there := line_search(exact, here, direction, slope, True)) is None:
+            return Outcome(_all_classes(here.parameters), steps, False, stalled=True)
+        here, steps = there, steps + 1
 
 
-def _newton_step(objective: Objective, parameters: Array, gradient: Array) -> Array:
-    """Solve for the classes relative to the first, where the Hessian is not singular."""
-    place, xp = objective.frame.place, objective.frame.place.xp
-    classes, width = parameters.shape
-    size = (classes - 1) * width
-    part = partial(_hessian_part, objective.frame, parameters)
-    (hessian,) = objective.source.sum(part, max(size, 2**20 // size))
-    hessian /= objective.total_weight
-
-    penalised = place.eye(width)
-    penalised[-1, -1] = 0.0
-    coupling = objective.penalty * (place.eye(classes - 1) - 1 / classes)
-    hessian += xp.reshape(coupling[:, None, :, None] * penalised[None, :, None, :], (size, size))
-
-    scale = 1 / xp.sqrt(xp.abs(xp.linalg.diagonal(hessian)) + 1e-100)
-    hessian = hessian * scale[:, None] * scale[None, :] + 1e-13 * place.eye(size)
-    solved = xp.linalg.solve(hessian, xp.reshape(gradient[1:, :], (-1,)) * scale) * scale
-    step = xp.concat([place.zeros((1, width)), xp.reshape(-solved, (classes - 1, width))])
-    return step - xp.mean(step, axis=0)
+def _all_classes(relative: HostArray) -> HostArray:
+    parameters = np.concatenate([np.zeros_like(relative[:1]), relative])
+    return parameters - parameters.mean(axis=0)
 
 
-def _hessian_part(frame: Frame, parameters: Array, block: Block) -> tuple[Array]:
-    xp = frame.place.xp
-    X = frame.enter(block.X)
-    X = xp.concat([X, xp.ones_like(X[:, :1])], axis=1)
-    rows, width = X.shape
-    logits = X @ parameters.T
-    p = xp.exp(xp.clip(logits - xp.max(logits, axis=1, keepdims=True), min=-200.0))
-    p = (p / xp.sum(p, axis=1, keepdims=True))[:, 1:]
+def _newton_step(here: Point) -> HostArray:
+    assert isinstance(here, _Local)
+    assert here.hessian is not None
+    size = np.abs(here.hessian.diagonal()) + 1e-100
+    for jitter in (1e-13, 1e-10, 1e-7, 1e-4):
+        shifted = here.hessian.copy()
+        shifted.flat[:: len(size) + 1] += jitter * size
+        _, solved, failed = dposv(shifted.T, here.gradient.ravel(), overwrite_a=True)
+        if not failed:
+            return -solved.reshape(here.gradient.shape)
+    return -here.gradient / size.reshape(here.gradient.shape)
+
+
+def _newton_sums(frame: Frame, relative: Array, block: Block) -> tuple[Array, ...]:
+    place, xp = frame.place, frame.place.xp
+    (free, width), rows = relative.shape, block.X.shape[0]
+    columns = xp.ones((width, rows), dtype=xp.float64, device=place.device)
+    columns[:-1, :] = frame.enter(block.X).T
+    table = xp.empty((free + 1, rows), dtype=xp.float64, device=place.device)
+    table[1:, :] = relative[:, :-1] @ columns[:-1, :]
+    losses = residuals_in_place(table, relative[:, -1:], block.labels, place)
+    residuals = table[1:, :]
+    p = residuals + xp.astype(residuals < 0, xp.float64) + 1e-100
     if block.weights is not None:
-        X *= xp.sqrt(xp.astype(block.weights, xp.float64))[:, None]
-    spread = xp.reshape(p[:, :, None] * X[:, None, :], (rows, -1))
-    hessian = -(spread.T @ spread)
-    own = spread.T @ X
-    for first in range(0, hessian.shape[0], width):
+        roots = xp.sqrt(xp.astype(block.weights, xp.float64))
+        columns *= roots
+        residuals *= roots
+        losses *= roots * roots
+    spread = xp.reshape(p[:, None, :] * columns[None, :, :], (-1, rows))
+    hessian = -(spread @ spread.T)
+    own = spread @ columns.T
+    for first in range(0, free * width, width):
         hessian[first : first + width, first : first + width] += own[first : first + width, :]
-    return (hessian,)
+    return xp.sum(losses), residuals @ columns.T, hessian

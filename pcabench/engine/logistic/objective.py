@@ -1,203 +1,149 @@
-"""Loss, gradient and curvature of the softmax model, in one fused pass over the rows.
+"""Loss, gradient and curvature of the softmax model, from one pass over the rows.
 
 Parameters are classes x (columns + 1), the intercept last. Only differences between classes
 matter, so the first class is the reference and costs no product. Two classes thus take one
 matrix-vector product, and need no code of their own.
+
+The rows stay on their device and the parameters on the host, which does their small algebra
+sooner than a GPU could be told to. An evaluation is one upload and one download.
 """
 
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from pcabench.data.arrays import Array, HostArray, Place, to_host
-from pcabench.data.source import Block, Source
+from pcabench.data.source import ArraySource, Block, Source, Summand
 from pcabench.engine.logistic import along_logits
-from pcabench.engine.logistic.kernels import OwnClass, class_totals, exp_in_place
+from pcabench.engine.logistic.kernels import class_totals, fetch
+from pcabench.engine.logistic.sums import block_sums
 from pcabench.engine.moments import Frame
 from pcabench.engine.project import Mapped
-from pcabench.engine.thin import combine_rows, scores_into
 
 
 @dataclass(frozen=True)
 class Curvature:
     """Where the loss bends: between which classes, and around which point for each."""
 
-    overlap: Array
+    overlap: HostArray
     """Classes x classes: the mean of p_a p_b."""
-    centres: Array
+    centres: HostArray
     """Classes x columns: the mean row, weighted by p (1 - p)."""
-    along: Array | None = None
+    along: HostArray | None = None
     """Classes x (columns + 1): the map from a row to a constant 1 and its free logits."""
-    exact: Array | None = None
+    exact: HostArray | None = None
     """The loss's true Hessian for steps that each class takes `along` those."""
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Point:
+    """Parameters, and what the objective is there."""
+
+    parameters: HostArray
     value: float
-    gradient: Array
-    curvature: Curvature | None
+    gradient: HostArray
+    curvature: Curvature | None = None
 
 
 class Objective:
     """Mean log loss plus `penalty` / 2 times the squared coefficients."""
 
-    def __init__(
-        self,
-        source: Source,
-        frame: Frame,
-        classes: int,
-        total_weight: float,
-        penalty: float,
-        rarest_share: float = 0.0,
-    ) -> None:
-        self.source, self.frame, self.penalty = source, frame, penalty
-        self.total_weight, self.rarest_share = total_weight, rarest_share
+    def __init__(self, source: Source, frame: Frame, totals: HostArray, penalty: float) -> None:
+        """`totals` holds the weight of each class."""
+        self.source, self.frame, self.totals, self.penalty = source, frame, totals, penalty
+        self.weight, self.classes = float(totals.sum()), len(totals)
+        self.dtype = np.dtype(np.float32 if frame.dtype == frame.place.xp.float32 else np.float64)
+        balance = self.classes * float(totals[totals > 0].min()) / self.weight
+        rows, width = source.shape
         # Curvature only guides the steps, so where rows abound every few of them will do.
         # An odd stride keeps those rows from competing for the same cache lines.
-        plenty = source.shape[0] * rarest_share * classes / (16 * source.shape[1] + 1024)
-        self._bend_stride = 1 if source.sparse else min(int(plenty), 5) | 1
-        self._exactly = along_logits.affordable(classes, source.shape[1])
-
-    def in_float64(self) -> "Objective":
-        float64 = self.frame.place.xp.float64
-        if self.frame.dtype == float64:
-            return self
-        precise = copy(self)
-        precise.frame = replace(self.frame, dtype=float64)
-        return precise
-
-    def bends(self, parameters: Array) -> tuple[Array, Array]:
-        """All rows, and classes x rows of what each adds to the curvature: p (1 - p)."""
-        xp, dtype = self.frame.place.xp, self.frame.dtype
-        whole = self.source.whole()
-        X, own = self.frame.enter(whole.X), xp.astype(parameters, dtype)
-        p = own[:, :-1] @ X.T
-        p += own[:, -1:]
-        p -= xp.max(p, axis=0)
-        exp_in_place(p, xp)
-        p /= xp.sum(p, axis=0)
-        p += 1e-12
-        p *= xp.abs(1.0 - p)
-        p *= (1.0 if whole.weights is None else xp.astype(whole.weights, dtype)) / self.total_weight
-        return X, p
-
-    def __call__(self, parameters: Array, with_curvature: bool) -> Evaluation:
-        xp = self.frame.place.xp
-        relative = parameters[1:, :] - parameters[:1, :]
-        stride = self._bend_stride if with_curvature else 0
-        if isinstance(self.source, Mapped) and self.frame.shift is None:
-            loss, by_column, by_intercept, *bend = self._sums_through(self.source, relative, stride)
+        plenty = rows * balance / (24 * width + 2048)
+        self.stride = 1 if source.sparse else min(int(plenty), 31) | 1
+        self._exactly = along_logits.affordable(self.classes, width) and not source.sparse
+        self._map = None
+        if isinstance(source, Mapped) and frame.shift is None:
+            self._map = [to_host(x).astype(np.float64) for x in (source.transposed, source.offset)]
+            self._rows = source.rows, replace(source.frame, dtype=frame.dtype)
         else:
-            loss, by_column, by_intercept, *bend = self._sums(
-                self.source, self.frame, relative, stride
-            )
+            self._rows = source, frame
 
+    def __call__(self, parameters: HostArray, with_curvature: bool = False) -> Point:
+        parameters = parameters.astype(self.dtype, copy=False)
         coef = parameters[:, :-1]
-        gradient = xp.empty_like(parameters)
-        gradient[1:, :-1] = by_column
-        gradient[1:, -1] = by_intercept
-        gradient[0, :] = -xp.sum(gradient[1:, :], axis=0)
-        gradient /= self.total_weight
-        gradient[:, :-1] += self.penalty * coef
-        value = float(loss / self.total_weight + self.penalty / 2 * xp.sum(coef * coef))
-        if not with_curvature:
-            return Evaluation(value, gradient, None)
-        overlap, mass, moment, *exact = bend
-        weight = xp.sum(overlap)
-        curvature = Curvature(overlap / weight, moment / (mass[:, None] + 1e-300))
-        if exact:
-            along = xp.zeros_like(parameters)
-            along[0, -1] = 1.0
-            along[1:, :] = parameters[1:, :] - parameters[:1, :]
-            curvature = replace(curvature, along=along, exact=exact[0] / weight)
-        return Evaluation(value, gradient, curvature)
+        relative = coef[1:] - coef[0], parameters[1:, -1:] - parameters[0, -1]
+        stride = self.stride if with_curvature else 0
+        sums = self._sums if self._map is None else self._sums_through
+        loss, by_column, by_intercept, *bend = sums(*relative, stride)
 
-    def _sums(self, source: Source, frame: Frame, relative: Array, stride: int) -> list[Array]:
-        own = frame.place.xp.astype(relative, frame.dtype)
-        part = partial(_block_part, frame, own[:, :-1], own[:, -1:], stride, self._exactly)
-        # A block and its logits should still be cached when the gradient reads them again.
-        rows = max(256, 3_200_000 // (source.shape[1] + 8 * (own.shape[0] + 1)))
-        if source.sparse:  # each block returns a dense gradient, so have few
-            rows = max(4096, 2**22 // (own.shape[0] + 1))
-        return source.sum(part, rows)
+        gradient = parameters * self.penalty
+        by_column *= 1 / self.weight
+        gradient[1:, :-1] += by_column
+        gradient[0, :-1] -= by_column.sum(axis=0)
+        gradient[1:, -1] = by_intercept / self.weight
+        gradient[0, -1] = -by_intercept.sum() / self.weight
+        squares = float(np.vecdot(coef, coef).sum(dtype=np.float64))
+        value = float(loss) / self.weight + self.penalty / 2 * squares
+        curvature = self._curvature(parameters, *bend) if bend else None
+        return Point(parameters, value, gradient, curvature)
 
-    def _sums_through(self, source: Mapped, relative: Array, stride: int) -> list[Array]:
+    def _curvature(
+        self,
+        parameters: HostArray,
+        overlap: HostArray,
+        mass: HostArray,
+        moment: HostArray,
+        exact: HostArray | None = None,
+    ) -> Curvature:
+        weight = overlap.sum(dtype=np.float64) + 1e-300
+        moment /= mass[:, None] + np.finfo(mass.dtype).tiny
+        centres = moment.astype(self.dtype, copy=False)
+        if exact is None:
+            return Curvature(overlap / weight, centres)
+        along = parameters - parameters[0].astype(np.float64)
+        along[0, -1] = 1.0
+        return Curvature(overlap / weight, centres, along, exact / weight)
+
+    def _sums(self, coef: HostArray, intercept: HostArray, stride: int) -> list[HostArray]:
+        source, frame = self._rows
+        if not frame.place.is_host:
+            both = frame.place.put(np.hstack([coef, intercept]))
+            coef, intercept = both[:, :-1], both[:, -1:]
+        part = partial(block_sums, frame, coef, intercept, stride, self._exactly)
+        return add_up(source, part, _block_rows(source, self.classes))
+
+    def _sums_through(self, coef: HostArray, intercept: HostArray, stride: int) -> list[HostArray]:
         """Map the few coefficients to the rows, which is far cheaper than the rows to them."""
-        xp = self.frame.place.xp
-        matrix, offset = (xp.astype(x, xp.float64) for x in (source.transposed, source.offset))
-        coef = relative[:, :-1]
-        raw = xp.concat([coef @ matrix.T, relative[:, -1:] + coef @ offset[:, None]], axis=1)
-        sums = self._sums(source.rows, replace(source.frame, dtype=self.frame.dtype), raw, stride)
+        assert self._map is not None
+        matrix, offset = self._map
+        raw = coef @ matrix.T, intercept + coef @ offset[:, None]
+        sums = self._sums(raw[0].astype(self.dtype), raw[1].astype(self.dtype), stride)
         for by_column, by_row in [(1, 2), (5, 4)][: 1 + bool(stride)]:
             sums[by_column] = sums[by_column] @ matrix + sums[by_row][:, None] * offset
         return sums
 
 
+def _block_rows(source: Source, classes: int) -> int:
+    if source.sparse:  # each block returns a dense gradient, so have few
+        return max(16384, 2**22 // classes)
+    # A block and its logits should still be cached when the gradient reads them again, yet
+    # outweigh the handing of it to a thread.
+    return max(256, 2**22 // (source.shape[1] + 8 * classes))
+
+
+def add_up(source: Source, part: Summand, rows: int) -> list[HostArray]:
+    """`source.sum` on the host. A single block keeps its precision, which saves two copies."""
+    whole = isinstance(source, ArraySource) and source.shape[0] <= rows
+    if whole and source.place.is_host and not source.streamed:
+        return list(part(source.whole()))
+    return fetch(source.sum(part, rows), source.place)
+
+
 def class_weights(source: Source, classes: int) -> HostArray:
     """The total weight of each class."""
     part = partial(_class_part, classes, source.place)
-    return to_host(source.labels_only().sum(part, source.shape[0])[0])
+    return add_up(source.labels_only(), part, 2**19)[0].astype(np.float64)
 
 
 def _class_part(classes: int, place: Place, block: Block) -> tuple[Array]:
     return (class_totals(block.labels, block.weights, classes, place),)
-
-
-def _block_part(
-    frame: Frame, coef: Array, intercept: Array, bend_stride: int, exactly: bool, block: Block
-) -> tuple[Array, ...]:
-    place, xp = frame.place, frame.place.xp
-    X = frame.enter(block.X)
-    classes, rows = coef.shape[0] + 1, X.shape[0]
-    own = OwnClass(block.labels, classes, place)
-
-    table = xp.empty((classes, rows), dtype=frame.dtype, device=place.device)
-    table[0, :] = 0.0
-    scores_into(table[1:, :], coef, X)
-    table[1:, :] += intercept
-    some = slice(None, None, bend_stride or 1)
-    logits = xp.asarray(table[:, some], copy=True) if bend_stride and exactly else None
-    table -= xp.max(table, axis=0)
-    margin = own.get(table)
-    exp_in_place(table, xp)
-
-    # Summing the other classes apart keeps the tiny loss of a well-fitted row, which 1 - p loses.
-    mine = own.get(table)
-    own.set(table, 0.0)
-    others = xp.sum(table, axis=0)
-    losses = xp.log1p(others + (mine - 1.0)) - margin
-    scale = 1.0 / (others + mine)
-
-    weights = None if block.weights is None else xp.astype(block.weights, frame.dtype)
-    bend: tuple[Array, ...] = ()
-    if bend_stride:
-        own.set(table, mine)
-        p, chosen = table[:, some] * scale[some], X[some, :] if bend_stride > 1 else X
-        bend = _curvature_part(frame, p, None if weights is None else weights[some], chosen, logits)
-    if weights is not None:
-        losses *= weights
-        scale *= weights
-    own.set(table, -others)
-    residuals = table[1:, :]
-    residuals *= scale
-    return (
-        xp.sum(losses, dtype=xp.float64),
-        combine_rows(residuals, X),
-        xp.sum(residuals, axis=1),
-        *bend,
-    )
-
-
-def _curvature_part(
-    frame: Frame, p: Array, weights: Array | None, X: Array, logits: Array | None
-) -> tuple[Array, ...]:
-    xp = frame.place.xp
-    p += 1e-15  # products of two probabilities must not be subnormal
-    weighted = p if weights is None else p * weights
-    bend = xp.abs(1.0 - p)
-    bend *= weighted
-    parts = (weighted @ p.T, xp.sum(bend, axis=1), combine_rows(bend, X))
-    if logits is None:
-        return parts
-    return *parts, along_logits.hessian_part(p, logits, weights, frame.place)

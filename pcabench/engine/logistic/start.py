@@ -1,52 +1,133 @@
-"""A start near the optimum, for one pass over the rows.
+"""Starts near the optimum, which save the first several passes over many rows."""
 
-The first Newton step is the least-squares fit to the labels. For roughly normal features it
-spans the optimum but is far too short, which L-BFGS takes several passes to find out. Solving
-the problem within that span, on a sample, finds out at once.
-"""
+import numpy as np
 
-from functools import partial
-
-from pcabench.data.arrays import Array
-from pcabench.data.source import ArraySource
+from pcabench.data.arrays import HOST, HostArray, to_host
+from pcabench.data.source import ArraySource, Source
+from pcabench.engine.logistic.class_blocks import LEAST_CLASSES
+from pcabench.engine.logistic.costs import covariance_rows, unknowns
+from pcabench.engine.logistic.features import MOST_HELD, Features, thinned
+from pcabench.engine.logistic.geometry import Geometry
+from pcabench.engine.logistic.lbfgs import Descent
+from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
-from pcabench.engine.logistic.objective import Objective, class_weights
-from pcabench.engine.logistic.preconditioner import Geometry, Preconditioner
+from pcabench.engine.logistic.objective import Curvature, Objective, class_weights
+from pcabench.engine.logistic.preconditioner import Preconditioner
 from pcabench.engine.moments import Frame
+from pcabench.engine.records import LinearModel
+from pcabench.engine.thin import scores_into
 
 _MOST_CLASSES = 10
-# The sample should hold this many rows of the rarest class.
-_ROWS_A_CLASS = 400
-_LEAST_VALUES = 2**22
+# The sample should hold this many rows of the rarest class, and must hold the second number.
+_ROWS_A_CLASS, _LEAST_A_CLASS = 400, 40
+_LEAST_VALUES = 2**21
+# Solving a sample's problem first pays if it is this small a share of rows in memory, yet has
+# this many for each unknown. Streamed rows are so dear that a poorer sample still pays.
+_SAMPLE_SHARE, _ROWS_AN_UNKNOWN, _ROWS_IF_STREAMED = 1 / 24, 100, 3
+# With this many, its Hessian is better than a model of the true one.
+_ROWS_FOR_A_HESSIAN = 12
+_SAMPLE_ITERATIONS = 40
 
 
-def informed_start(objective: Objective, geometry: Geometry, start: Array) -> Array:
-    """Improve on a `start` that has intercepts only, where that costs less than it saves."""
-    source, frame = objective.source, objective.frame
-    place, xp, classes = frame.place, frame.place.xp, start.shape[0]
-    rows, width = source.shape
-    count = int(_ROWS_A_CLASS / max(objective.rarest_share, 1e-9))
-    worthwhile = rows * width >= _LEAST_VALUES and count * classes**2 <= rows * width / 64
-    if classes > min(_MOST_CLASSES, width // 4) or source.sparse or not worthwhile:
+def sample_rows(source: Source, totals: HostArray) -> int:
+    """How many rows in memory are worth copying."""
+    (rows, width), classes = source.shape, len(totals)
+    if classes >= LEAST_CLASSES and rows * (width + classes) <= MOST_HELD:
+        return rows  # for the class blocks
+    return max(
+        covariance_rows(source, classes), int(rows * _SAMPLE_SHARE) * _abound(source, totals)
+    )
+
+
+def _plenty(rows: float, source: Source, totals: HostArray) -> float:
+    """Rows for each unknown, if every class were as rare as the rarest."""
+    return float(rows * len(totals) * totals.min() / totals.sum() / unknowns(source, len(totals)))
+
+
+def _abound(source: Source, totals: HostArray) -> bool:
+    """A GPU takes hardly longer over all rows than over a sample."""
+    rows = source.shape[0] * _SAMPLE_SHARE * source.place.is_host
+    return rows > 8192 and _plenty(rows, source, totals) >= _ROWS_AN_UNKNOWN
+
+
+def first_parameters(
+    objective: Objective, features: Features, model: HessianModel, given: LinearModel | None
+) -> HostArray:
+    source, totals = features.source, objective.totals
+    start = None if given is None else parameters_of(given, totals, features.origin)
+    plenty = 0.0
+    if not (features.complete or source.remote) and (source.streamed or _abound(source, totals)):
+        plenty = _plenty(features.sample.shape[0], source, totals)
+    if plenty < _ROWS_IF_STREAMED or not (few := class_weights(features.sample, len(totals))).all():
+        return _along_first_step(objective, features, model.geometry) if start is None else start
+
+    # Solve the sample's problem, about as exactly as that resembles the real one.
+    sample = Objective(features.sample, features.plain, few, objective.penalty)
+    noise = unknowns(source, len(totals)) / features.sample.shape[0]
+    first = _along_first_step(sample, features, model.geometry) if start is None else start
+    descent = Descent(sample, first)
+    found = descent.run(model, noise, _SAMPLE_ITERATIONS).parameters
+    if source.streamed and plenty >= _ROWS_FOR_A_HESSIAN:
+        model.sample = sample
+    # A start from all rows is better than the sample can tell, unless it gains more than noise.
+    return found if start is None or descent.values[0] - descent.values[-1] > noise else start
+
+
+def parameters_of(given: LinearModel | None, totals: HostArray, origin: HostArray) -> HostArray:
+    """For rows that are measured from `origin`."""
+    if given is None:
+        return _intercepts_only(totals, len(origin))
+    parameters = np.zeros((len(totals), len(origin) + 1))
+    parameters[-len(given.coef) :, : given.coef.shape[1]] = given.coef
+    parameters[-len(given.coef) :, -1] = given.intercept
+    parameters[:, -1] += parameters[:, :-1] @ origin
+    return parameters - parameters.mean(axis=0)
+
+
+def _intercepts_only(totals: HostArray, width: int) -> HostArray:
+    parameters = np.zeros((len(totals), width + 1))
+    parameters[:, -1] = np.log(np.maximum(totals / totals.sum(), 1e-12))
+    return parameters - parameters.mean(axis=0)
+
+
+def _along_first_step(objective: Objective, features: Features, geometry: Geometry) -> HostArray:
+    """The best model in the span of the first Newton step, where that costs less than it saves.
+
+    That step is the least-squares fit to the labels. For roughly normal features it spans the
+    optimum but is far too short, which L-BFGS takes several passes to find out. Solving the
+    problem within that span, on a sample, finds out at once.
+    """
+    source, classes = objective.source, objective.classes
+    (rows, width), shares = source.shape, objective.totals / objective.weight
+    start = _intercepts_only(objective.totals, width)
+    if source.sparse or source.remote or classes > min(_MOST_CLASSES, width // 4):
+        return start
+    if rows * (width + 8 * classes) < _LEAST_VALUES:
+        return start
+    if features.sample.shape[0] * shares.min() < _LEAST_A_CLASS:
+        return start
+    sample = thinned(features.sample, int(_ROWS_A_CLASS / shares.min()))
+    if sample.shape[0] * classes**2 > rows * (width + 8 * classes) / 32:
         return start
 
-    here = objective(start, True)
-    assert here.curvature is not None
-    step = Preconditioner(geometry, here.curvature, objective.penalty, place)(here.gradient)
+    curvature = Curvature(np.outer(shares, shares), features.mean.astype(objective.dtype)[None, :])
+    step = Preconditioner(geometry, curvature, objective.penalty)(objective(start).gradient)
+    if not np.isfinite(step).all():
+        return start
     # On orthonormal directions the penalty keeps its form.
-    span = xp.linalg.qr(step[1:, :-1].T)[0]
-    sample = source.sample(count).derive(partial(_onto, frame, span), classes - 1, xp.float64)
-    held = sample.whole()
-    sample = ArraySource(held.X, held.labels, held.weights)
-    weight = float(class_weights(sample, classes).sum())
-    if not weight:
+    span = np.linalg.qr(step[1:, :-1].T)[0].T
+    sample = _onto(span, sample)
+    if not (totals := class_weights(sample, classes)).all():
         return start
-    inner = Objective(sample, Frame(place, xp.float64, None), classes, weight, objective.penalty)
-    nothing = xp.concat([place.zeros((classes, classes - 1)), start[:, -1:]], axis=1)
-    found = minimise_exactly(inner, nothing, 3e-2, 10).parameters
-    return xp.concat([found[:, :-1] @ span.T, found[:, -1:]], axis=1)
+    inner = Objective(sample, Frame(HOST, np.float64, None), totals, objective.penalty)
+    found = minimise_exactly(inner, _intercepts_only(totals, len(span)), 0.1, 10).parameters
+    return np.column_stack([found[:, :-1] @ span, found[:, -1]])
 
 
-def _onto(frame: Frame, span: Array, X: Array) -> Array:
-    xp = frame.place.xp
-    return xp.astype(frame.enter(X) @ xp.astype(span, frame.dtype), xp.float64)
+def _onto(span: HostArray, sample: Source) -> Source:
+    """The sample's coordinates in the span, on the host."""
+    held, place = sample.whole(), sample.place
+    scores = place.zeros((len(span), sample.shape[0]), sample.dtype)
+    scores_into(scores, place.put(np.ascontiguousarray(span), sample.dtype), held.X)
+    weights = None if held.weights is None else to_host(held.weights)
+    return ArraySource(to_host(scores).T, to_host(held.labels), weights)

@@ -2,11 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from pcabench.backends.fitted import model_of
+from pcabench.backends.fitted import decomposition_of, model_of
 from pcabench.data.source import ArraySource
+from pcabench.measure.referee import logistic
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
 
 
@@ -81,3 +84,52 @@ def test_predictions_must_follow_from_the_coefficients(classes):
     model = optimum(X, y, 1.0)
     assert not prediction_faults(X, model.predict(X), model_of(model, ""))
     assert prediction_faults(X, y, model_of(model, ""))  # the truth, which it could not know
+
+
+class Counted(ArraySource):
+    passes = 0
+
+    def sum(self, function, rows):
+        self.passes += 1
+        return super().sum(function, rows)
+
+
+@pytest.mark.parametrize("room", [True, False])
+@pytest.mark.parametrize("form", ["plain", "rare class", "rare column"])
+def test_a_sample_steers_to_the_optimum_of_all_rows(monkeypatch, form, room):
+    monkeypatch.setattr(logistic, "_SAMPLE_VALUES", 8 * 1500)
+    monkeypatch.setattr(logistic, "fits", lambda *_: room)
+    X, y = data(3, 20_000)
+    if form == "rare class":
+        y[:3] = 3
+    if form == "rare column":
+        X[:, 0] = (np.arange(len(X)) < 12) * (y + 1)
+    model = optimum(X, y, 1.0)
+    best = objective(model, X, y, 1.0)
+    model.coef_ += 0.02 * np.random.default_rng(1).standard_normal(model.coef_.shape)
+    found = LogisticReferee(source := Counted(X, y), 1.0).gap(model_of(model, ""))
+    assert found == pytest.approx(objective(model, X, y, 1.0) / best - 1, abs=2e-7)
+    assert form != "plain" or source.passes <= 5
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_features_through_a_decomposition_are_its_scores(monkeypatch, classes, sampled):
+    if sampled:
+        monkeypatch.setattr(logistic, "_SAMPLE_VALUES", 8 * 500)
+    X, y = data(classes, 3000)
+    pca = PCA(5).fit(X := X + 50)
+    model = optimum(scores := pca.transform(X), y, 1.0)
+    best = objective(model, scores, y, 1.0)
+    model.coef_ *= 1.1
+    referee = LogisticReferee(ArraySource(X, y), 1.0, decomposition_of(pca, "", centred=True))
+    expected = objective(model, scores, y, 1.0) / best - 1
+    assert referee.gap(model_of(model, "")) == pytest.approx(expected, abs=2e-7)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_sparse_rows_have_the_gap_of_dense_ones(classes):
+    X, y = data(classes)
+    X[np.abs(X) < 1] = 0
+    rough = model_of(optimum(X, y, 0.1), "")
+    assert gap(csr_array(X), y, 1.0, rough) == pytest.approx(gap(X, y, 1.0, rough), abs=2e-7)

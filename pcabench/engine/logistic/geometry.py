@@ -1,0 +1,142 @@
+"""Models of the features' covariance that are quick to invert once a penalty is added."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+import scipy.linalg
+
+from pcabench.data.arrays import HostArray
+from pcabench.engine.thin import combine_rows
+
+Solve: TypeAlias = Callable[[HostArray], HostArray]
+
+# A factor serves every shift within this ratio of its own.
+_NEAR = 3.0
+
+
+class Geometry(Protocol):
+    def times(self, rows: HostArray) -> HostArray:
+        """`rows` @ covariance."""
+
+    def inverse(self, strengths: HostArray, penalty: float) -> Solve:
+        """A function that divides its row i by `strengths[i]` x covariance + `penalty`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spectral:
+    """Variances along the columns of `basis`, or along the features' own."""
+
+    variances: HostArray
+    basis: HostArray | None = None
+
+    def into(self, rows: HostArray) -> HostArray:
+        return rows if self.basis is None else _product(rows, self.basis)
+
+    def back(self, rows: HostArray) -> HostArray:
+        return rows if self.basis is None else _product(rows, self.basis.T)
+
+    def times(self, rows: HostArray) -> HostArray:
+        return self.back(self.into(rows) * self.variances)
+
+    def inverse(self, strengths: HostArray, penalty: float) -> Solve:
+        bends = strengths[:, None] * self.variances.astype(strengths.dtype) + penalty
+        # Without a penalty, a constant column has no curvature and gets no step.
+        factors = (bends > 0) / (bends + np.finfo(bends.dtype).tiny)
+        return lambda rows: self.back(self.into(rows) * factors)
+
+
+def _product(rows: HostArray, matrix: HostArray) -> HostArray:
+    return combine_rows(rows.astype(matrix.dtype, copy=False), matrix).astype(
+        rows.dtype, copy=False
+    )
+
+
+class _Factored(ABC):
+    """Keeps a factor for each size of penalty / strength. A fit meets only a few."""
+
+    def __init__(self) -> None:
+        self._factors: dict[float, Solve] = {}
+
+    @abstractmethod
+    def _factor(self, shift: float) -> Solve:
+        """A function that divides a vector by covariance + `shift`."""
+
+    def _nearest(self, shift: float) -> Solve:
+        for known, solve in self._factors.items():
+            if known / _NEAR <= shift <= known * _NEAR:
+                return solve
+        shift *= math.sqrt(_NEAR)  # strengths fall as a fit goes on
+        self._factors[shift] = self._factor(shift)
+        return self._factors[shift]
+
+    def inverse(self, strengths: HostArray, penalty: float) -> Solve:
+        solvers = [(self._nearest(penalty / s), s) for s in strengths.tolist()]
+        return lambda rows: np.array(
+            [solve(row) / s for row, (solve, s) in zip(rows, solvers, strict=True)], rows.dtype
+        )
+
+
+class Cholesky(_Factored):
+    """The whole covariance. For few classes, a few factors cost a tenth of its eigenvectors."""
+
+    def __init__(self, covariance: HostArray) -> None:
+        super().__init__()
+        self._covariance = covariance
+
+    def times(self, rows: HostArray) -> HostArray:
+        return _product(rows, self._covariance)
+
+    def _factor(self, shift: float) -> Solve:
+        variances, jitter = self._covariance.diagonal(), 4 * np.finfo(self._covariance.dtype).eps
+        floor = np.where(variances > 0, shift, shift or 1.0)
+        while (upper := shifted_factor(self._covariance, floor + jitter * variances)) is None:
+            jitter *= 30
+        (solve,) = scipy.linalg.get_blas_funcs(["trsv"], [upper])
+        return lambda vector: solve(upper, solve(upper, vector, trans=1))
+
+
+def shifted_factor(matrix: HostArray, shifts: HostArray) -> HostArray | None:
+    """The upper Cholesky factor of `matrix` + diag(`shifts`), if that is positive definite."""
+    moved = matrix.copy()
+    moved.flat[:: len(moved) + 1] += shifts
+    (factor,) = scipy.linalg.get_lapack_funcs(["potrf"], [moved])
+    upper, failed = factor(moved.T, overwrite_a=True, clean=False)
+    return None if failed else upper
+
+
+class LowRank(_Factored):
+    """A few strong directions, and what they leave of each column: for very wide rows."""
+
+    def __init__(self, centred: HostArray, rank: int) -> None:
+        """Nystrom's approximation, probed with `rank` of the `centred` rows themselves."""
+        super().__init__()
+        variances = np.einsum("ij,ij->j", centred, centred) / len(centred)
+        probes = centred[:: len(centred) // rank][:rank] / np.where(variances > 0, variances, 1)
+        seen = probes @ centred.T
+        lengths, turn = np.linalg.eigh((seen @ seen.T).astype(np.float64))
+        real = lengths > 1e-5 * lengths[-1]
+        turn = turn[:, real] / np.sqrt(lengths[real] * len(centred))
+        self._strong = turn.T.astype(seen.dtype) @ seen @ centred
+        explained = np.einsum("ij,ij->j", self._strong, self._strong)
+        self._rest = np.maximum(variances - explained, 1e-2 * variances)
+
+    def times(self, rows: HostArray) -> HostArray:
+        return _product(_product(rows, self._strong.T), self._strong) + rows * self._rest
+
+    def _factor(self, shift: float) -> Solve:
+        """Woodbury's identity."""
+        diagonal = self._rest + shift
+        roots = np.sqrt((diagonal > 0) / (diagonal + np.finfo(diagonal.dtype).tiny))
+        strong = self._strong * roots
+        inner = (strong @ strong.T).astype(np.float64) + np.eye(len(strong))
+        inner = np.linalg.inv(inner).astype(strong.dtype)
+
+        def solve(vector: HostArray) -> HostArray:
+            vector = (vector * roots).astype(strong.dtype, copy=False)
+            return (vector - inner @ (strong @ vector) @ strong) * roots
+
+        return solve
