@@ -165,7 +165,6 @@ CASES = [
         lambda: [fit(np.load(real("phrasebank/bert.npy")), 50)],
     ),
     _pca("pca-narrow", 2_000_000, 32, 8),
-    _pca("pca-narrow-tol", 2_000_000, 32, 8, "`tol=1e-3`", tol=1e-3),
     _pca("pca-flat", 50_000, 768, 64, "flat spectrum", _flat),
     _pca("pca-k2", 50_000, 768, 2),
     _pca("pca-all", 50_000, 768, 768),

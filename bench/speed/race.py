@@ -2,6 +2,7 @@
 
 import gc
 import math
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ from pcabench.measure.workload import Choice
 
 _SHORTEST_SAMPLE = 0.03
 _TUNING_SECONDS = 600
+# What a library's first call, or the wait for idle threads, may add to a trial.
+_SET_UP_SECONDS = 0.3
 # One trial cannot rank peers that are closer than this.
 _CLOSE = 1.1
 
@@ -90,15 +93,21 @@ def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
         return Entry(options.get("peer", leg.peers[0].name), own, threads)
 
     used: set[str] = set()
+    hopeless: list[dict[str, Any]] = []
 
     def attempt(choice: Choice, limit: float, judge: bool) -> tuple[float, float] | None:
         entry = entry_of(choice.options, choice.threads)
-        # A library's first call sets it up, which is no reason to drop it.
-        for _ in range(1 if entry.peer in used else 2):
-            result = None
-            with suppress(Overtaken, UnsupportedError), give_up_after(limit + 0.4):
-                result = _timed(_call(leg, entry), entry.threads, pools)
+        if choice.options in hopeless:
+            return None
+        result, began = None, time.perf_counter()
+        with suppress(Overtaken, UnsupportedError), give_up_after(limit + _SET_UP_SECONDS):
+            result = _timed(_call(leg, entry), entry.threads, pools)
+        spent, first = time.perf_counter() - began, entry.peer not in used
         used.add(entry.peer)
+        if spent > 3 * limit + 2 * _SET_UP_SECONDS:  # it cannot be interrupted, so once is enough
+            hopeless.append(choice.options)
+        elif first and spent < 3 * _SET_UP_SECONDS:
+            return attempt(choice, limit, judge)
         return result and (result[0], leg.error(result[1]) / TARGET if judge else 0)
 
     ladders = [
@@ -108,6 +117,11 @@ def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
     ]
     tuner = Tuner(thread_counts(threads))
     winner, trials = tuner.tune(ladders, attempt, lambda: _TUNING_SECONDS)
+    for trial in trials:
+        print(
+            f"  {trial.options}, {trial.threads}: {trial.outcome} {trial.seconds or ''}",
+            file=sys.stderr,
+        )
     met = sorted((trial for trial in trials if trial.outcome == "met"), key=lambda t: t.seconds)
     limit = _CLOSE * met[0].seconds if met else math.inf
     close = [entry_of(t.options, t.threads) for t in reversed(met) if t.seconds <= limit]

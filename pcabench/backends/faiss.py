@@ -7,6 +7,8 @@ from pcabench.data.arrays import Array, is_sparse
 from pcabench.engine.records import Decomposition, with_standard_signs
 from pcabench.errors import UnsupportedError
 
+_ROWS_A_COLUMN = (20, 30, 45, 70, 100, 150, 220, 330, 500, 1000, 2000, 5000)
+
 
 class FaissBackend(Backend):
     name = "faiss"
@@ -27,7 +29,7 @@ class FaissBackend(Backend):
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         # faiss trains on a sample of this many rows a column, which is its only tolerance.
-        samples = [n for n in (30, 100, 300, 1000) if n * problem.dims < problem.rows]
+        samples = [n for n in _ROWS_A_COLUMN if n * problem.dims < problem.rows]
         return [[*({"max_points_per_d": n} for n in samples), self.accurate(problem)]]
 
     def accurate(self, problem: Problem) -> Options:

@@ -14,6 +14,7 @@ from pcabench.engine.records import Decomposition, LinearModel
 UNCHECKED = {"assume_finite": True}
 MANY_ITERATIONS = {"max_iter": 10_000}
 POWER_ITERATIONS = (1, 2, 3, 4, 6, 9, 14)
+ARPACK_TOLERANCES = (5e-1, 3e-1, 2e-1, 1e-1, 1e-2, 1e-4)
 
 
 class SklearnBackend(Backend):
@@ -93,20 +94,29 @@ def pca_ladders(problem: Problem) -> list[Ladder]:
     rows, dims, k = problem.rows, problem.dims, problem.outputs
     short = min(rows, dims)
     ladders: list[Ladder] = []
-    if dims <= 4 * rows:
+    if dims <= (2048 if problem.sparse else 2 * rows):
         ladders.append([{"svd_solver": "covariance_eigh"}])
-    ladders.append([{"svd_solver": "randomized", "iterated_power": n} for n in POWER_ITERATIONS])
-    if k < short // 4:
-        ladders.append([{"svd_solver": "arpack", "tol": tol} for tol in (1e-1, 1e-2, 1e-4)])
-    if rows <= 2 * dims:
+    if not problem.sparse:
+        ladders += _randomized(problem, "svd_solver", "iterated_power")
+    if k < (short if problem.sparse else short // 4):
+        ladders.append([{"svd_solver": "arpack", "tol": tol} for tol in ARPACK_TOLERANCES])
+    if rows <= 2 * dims and not problem.sparse:
         ladders.append([{"svd_solver": "full"}])
     return ladders
 
 
+def _randomized(problem: Problem, solver: str, iterations: str) -> list[Ladder]:
+    """More spare vectors than the ten that it ships with can save several iterations."""
+    spare = [{}, {"n_oversamples": problem.outputs // 2}] if problem.outputs >= 48 else [{}]
+    return [
+        [{solver: "randomized", iterations: n, **own} for n in POWER_ITERATIONS] for own in spare
+    ]
+
+
 def _svd_ladders(problem: Problem) -> list[Ladder]:
-    ladders: list[Ladder] = [[{"algorithm": "randomized", "n_iter": n} for n in POWER_ITERATIONS]]
+    ladders = _randomized(problem, "algorithm", "n_iter")
     if problem.outputs < min(problem.rows, problem.dims):
-        ladders.append([{"algorithm": "arpack", "tol": tol} for tol in (1e-1, 1e-2, 1e-4)])
+        ladders.append([{"algorithm": "arpack", "tol": tol} for tol in ARPACK_TOLERANCES])
     return ladders
 
 

@@ -52,6 +52,8 @@ class SklearnexBackend(SklearnBackend):
             logger.setLevel(level)
 
     def ladders(self, problem: Problem) -> list[Ladder]:
+        if problem.task == "pca" and problem.dims > 2 * problem.rows:
+            return []  # its eigensolver alone would outlast any other library's whole fit
         if problem.task == "pca":  # it never writes to X, so the copy is only a cost
             return [[{"svd_solver": "covariance_eigh", "copy": False, **UNCHECKED}]]
         # Its tol applies to the summed loss, where scikit-learn's applies to the mean.

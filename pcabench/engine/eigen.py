@@ -75,10 +75,12 @@ def _mostly_in_float32(matrix: Array, k: int, xp: Any) -> tuple[Array, Array]:
     """
     scale = xp.max(xp.linalg.diagonal(matrix)) + 1e-300
     rounded = _rounded(matrix, 1 / scale, xp)
-    values, vectors = eigh_float32(rounded, xp)
+    values, vectors = eigh_float32(rounded, xp, k)
     weak = int(xp.count_nonzero(values <= FLOAT32_RANGE * values[-1]))
-    first = max(weak, matrix.shape[0] - k)
-    strong = vectors[:, first:]
+    if weak and values.shape[0] < matrix.shape[0]:
+        values, vectors = eigh_float32(rounded, xp)
+        weak = int(xp.count_nonzero(values <= FLOAT32_RANGE * values[-1]))
+    strong = vectors[:, max(weak, values.shape[0] - k) :]
     # Rayleigh quotients are right to twice the digits of their vectors.
     lengths = xp.sum(strong * strong, axis=0, dtype=xp.float64)
     values = xp.sum(strong * product(rounded, strong), axis=0, dtype=xp.float64) * (scale / lengths)

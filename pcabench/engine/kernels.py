@@ -1,5 +1,6 @@
 """The few hot primitives that have a version for a particular kind of array."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -8,12 +9,13 @@ import scipy.linalg
 from pcabench.data.arrays import Array, HostArray, copy_into
 from pcabench.data.threads import each, reads_in_place, shares, spans
 from pcabench.engine.syrk import add_lower_product
+from pcabench.engine.tiles import TiledScatter, add_narrow_scatter, multiply_tiles
 
 CACHED_VALUES = 2**17
 """So many values are still in a core's own cache when they are used again."""
-# The most multiplications, and the most columns, that BLAS's in-place kernels are good for.
-_IN_PLACE, _PANEL = 1_000_000, 64
-_NARROW = 128
+# A product of fewer multiplications is small as it is.
+_LEAST_TILED = 1_000_000
+_NARROW = 88
 _MIRROR_ROWS = 128
 
 
@@ -37,12 +39,23 @@ def buffer_like(X: HostArray, space: HostArray) -> HostArray:
     return space[: X.size].reshape(X.shape, order=order)
 
 
+def row_sum(weights: HostArray, X: HostArray) -> HostArray:
+    """`weights @ X`. `@` holds the GIL for a short result, and `dot` copies a strided operand."""
+    return weights.dot(X) if X.flags.forc else weights @ X
+
+
 def scatter(
-    X: Array, shift: Array, weights: Array | None, xp: Any, *, diagonal: bool = False
+    X: Array,
+    shift: Array,
+    weights: Array | None,
+    xp: Any,
+    *,
+    diagonal: bool = False,
+    only: HostArray | None = None,
 ) -> tuple[Array, Array]:
     """The weighted sum of the rows of `X - shift`, and their scatter, in the type of `shift`.
 
-    Only the lower triangle of the scatter counts.
+    The lower triangle of the scatter is all that counts. On the host, `only` may name the rows.
     """
     dtype = shift.dtype
     roots = None if weights is None else xp.sqrt(xp.astype(weights, dtype))
@@ -53,39 +66,56 @@ def scatter(
         total = xp.sum(moved, axis=0) if roots is None else roots @ moved
         return total, xp.sum(moved * moved, axis=0) if diagonal else moved.T @ moved
 
-    rows, width = X.shape
-    step = min(rows, max(32 if diagonal else 448, CACHED_VALUES // width))
-    space, ones = np.empty(step * width, dtype), np.ones(step, dtype)
-    total = np.zeros(width)
-    second = np.zeros(width) if diagonal else np.zeros((width, width), dtype)
-    for start in range(0, rows, step):
-        part = X[start : start + step]
-        move_into(moved := buffer_like(part, space), part, shift)
-        scale = ones[: len(part)] if roots is None else roots[start : start + step]
+    rows, width = len(X if only is None else only), X.shape[1]
+    tiled = width > _NARROW and rows >= 900 and X.strides[1] == X.itemsize and reads_in_place()
+    kind = TiledScatter if tiled else _Scatter
+    second = _Squares(X, dtype) if diagonal else kind(X, dtype)
+    total, ones = np.zeros(width), np.ones(second.rows, dtype)
+    for start in range(0, rows, second.rows):
+        span = slice(start, start + second.rows)
+        part = X[span if only is None else only[span]]
+        move_into(moved := second.room_for(part), part, shift)
+        scale = ones[: len(part)] if roots is None else roots[span]
         if roots is not None:
             moved *= scale[:, None]
-        total += scale @ moved
-        if diagonal:
-            second += ones[: len(part)] @ np.square(moved, out=moved)
-        else:
-            _add_scatter(second, moved)
-    return total, second
+        total += row_sum(scale, moved)
+        second.add(moved)
+    return total, second.result()
 
 
-def _add_scatter(lower: HostArray, X: HostArray) -> None:
-    """Few columns go through general products, which need no repacking: twice as fast."""
-    rows, width = X.shape
-    tile = min(512, 2 ** (_IN_PLACE // (width * min(width, _PANEL))).bit_length() // 2)
-    if 2 < width <= _NARROW and rows >= 2 * tile and X.flags.c_contiguous and reads_in_place():
-        done = rows // tile * tile
-        tiles, X = X[:done].reshape(-1, tile, width), X[done:]
-        # A panel starts a row off the diagonal, or NumPy would call the symmetric product.
-        lower[0, 0] += np.vecdot(tiles[..., 0], tiles[..., 0]).sum()
-        for left in range(0, width, _PANEL):
-            top, columns = max(left - 1, 1), slice(left, left + _PANEL)
-            lower[top:, columns] += (tiles[..., top:].mT @ tiles[..., columns]).sum(axis=0)
-    if len(X):
-        add_lower_product(lower, X)
+class _Scatter:
+    """Adds up `X.T @ X` from a few hundred rows at a time, which are still in the cache."""
+
+    def __init__(self, X: HostArray, dtype: Any) -> None:
+        width = X.shape[1]
+        self.rows = min(len(X), max(448, CACHED_VALUES // width))
+        self.room_for = partial(buffer_like, space=np.empty(self.rows * width, dtype))
+        self._lower = np.zeros((width, width), dtype)
+
+    def add(self, X: HostArray) -> None:
+        done = (
+            add_narrow_scatter(self._lower, X) if X.flags.c_contiguous and reads_in_place() else 0
+        )
+        if done < len(X):
+            add_lower_product(self._lower, X[done:])
+
+    def result(self) -> HostArray:
+        return self._lower
+
+
+class _Squares:
+    """Adds up the diagonal alone."""
+
+    def __init__(self, X: HostArray, dtype: Any) -> None:
+        self.rows = min(len(X), max(32, CACHED_VALUES // X.shape[1]))
+        self.room_for = partial(buffer_like, space=np.empty(self.rows * X.shape[1], dtype))
+        self._ones, self._total = np.ones(self.rows, dtype), np.zeros(X.shape[1])
+
+    def add(self, X: HostArray) -> None:
+        self._total += row_sum(self._ones[: len(X)], np.square(X, out=X))
+
+    def result(self) -> HostArray:
+        return self._total
 
 
 def symmetric(lower: Array, scale: Array, update: tuple[Array, Array] | None = None) -> Array:
@@ -108,12 +138,19 @@ def symmetric(lower: Array, scale: Array, update: tuple[Array, Array] | None = N
     return lower
 
 
-def eigh_float32(matrix: Array, xp: Any) -> tuple[Array, Array]:
-    """All eigenpairs, ascending, in about half the time of float64."""
-    rounded = xp.astype(matrix, xp.float32, copy=False)
-    if isinstance(rounded, np.ndarray):  # NumPy would compute in float64 all the same
-        return scipy.linalg.eigh(rounded.T, check_finite=False, driver="evd")
-    return xp.linalg.eigh(rounded)
+def eigh_float32(matrix: Array, xp: Any, least: int | None = None) -> tuple[Array, Array]:
+    """All eigenpairs, or at `least` so many of the largest, ascending. Twice as fast as float64."""
+    rounded, size = xp.astype(matrix, xp.float32, copy=False), matrix.shape[0]
+    if not isinstance(rounded, np.ndarray):
+        return xp.linalg.eigh(rounded)
+    if least and least <= size // 10:
+        found = scipy.linalg.lapack.ssyevr(
+            rounded.T, range="I", il=size - least + 1, iu=size, lower=1, lwork=64 * size
+        )
+        if found[2] == least and not found[4]:  # equal eigenvalues can defeat it
+            return found[0][:least], found[1]
+    # NumPy would compute in float64 all the same.
+    return scipy.linalg.eigh(rounded.T, check_finite=False, driver="evd")
 
 
 def product_into(out: Array, X: Array, matrix: Array) -> None:
@@ -121,15 +158,9 @@ def product_into(out: Array, X: Array, matrix: Array) -> None:
     if not isinstance(X, np.ndarray):
         out[...] = X @ matrix
         return
-    # With few outputs, repacking X would cost more than multiplying it.
-    tile = min(24, _IN_PLACE // max(matrix.size, 1)) // 6 * 6
-    by_rows = X.strides[1] == X.itemsize and out.flags.c_contiguous and matrix.flags.c_contiguous
-    if 1 < matrix.shape[1] <= _PANEL and 0 < 2 * tile <= len(X) and by_rows and reads_in_place():
-        done = len(X) // tile * tile
-        stack = (done // tile, tile, -1)
-        np.matmul(X[:done].reshape(stack), matrix, out=out[:done].reshape(stack))
-        X, out = X[done:], out[done:]
-    np.matmul(X, matrix, out=out)
+    tiled = matrix.shape[1] > 1 and X.size * matrix.shape[1] > _LEAST_TILED and reads_in_place()
+    done = multiply_tiles(out, X, matrix) if tiled else 0
+    np.matmul(X[done:], matrix, out=out[done:])
 
 
 def product(X: Array, matrix: Array) -> Array:

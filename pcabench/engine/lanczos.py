@@ -4,6 +4,7 @@ It goes on until the residuals bound the variance shortfall. Every new block is 
 to all the earlier ones, so the residuals that the recurrence reports are the true ones.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -65,7 +66,9 @@ def lanczos(
     dtype = dtype if tol >= FLOAT32_SHORTFALL else xp.float64
     while expected_vectors(k, block) + 2 * block <= min(operator.size, most_vectors + 2 * block):
         space = _Krylov(operator, k, block, dtype)
-        look_at = expected_vectors(k, block) - block
+        # Too early a look wastes an eigensolver, and too late a one wastes products.
+        digits = min(-math.log10(max(tol / _MARGIN, 1e-15)), 10)
+        look_at = int((1 + 0.135 * max(digits, 1)) * k) + 5 * block
         while True:
             ritz = space.grown(look_at)
             floor = FLOAT32_RANGE * (ritz.values[0] + operator.cancelled / operator.trace)
@@ -78,10 +81,10 @@ def lanczos(
                     return space.pairs(ritz)
                 block = min(k, 8 * block)
                 break
-            # Measured: the bound falls by a factor of ten for every few per cent more vectors.
-            look_at = int(space.spent * (1 + min(0.05 * np.log10(excess), 0.4))) + 1
-            if look_at > most_vectors:
+            # A digit takes about 6% more vectors where the spectrum decays, 20% where it is flat.
+            if space.spent * (1 + 0.2 * math.log10(excess)) > most_vectors:
                 return None
+            look_at = int(space.spent * (1.02 + min(0.06 * math.log10(excess), 0.4))) + 1
         most_vectors -= space.spent
     return None
 

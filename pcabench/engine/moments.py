@@ -8,12 +8,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from array_api_compat import is_writeable_array
 
-from pcabench.data.arrays import Array, Place
+from pcabench.data.arrays import Array, Place, is_sparse
 from pcabench.data.source import Block, Source
+from pcabench.data.threads import own_threads
 from pcabench.engine.kernels import scatter, symmetric
 from pcabench.errors import NotFiniteError
 
@@ -52,6 +54,17 @@ class Moments:
     """Columns x columns, or only the diagonal where that was asked for."""
 
 
+class _Part(NamedTuple):
+    """The weight, sum and scatter of some rows less `shift`. `left' right` is yet to be added."""
+
+    shift: Array
+    weight: Array
+    total: Array
+    second: Array
+    left: tuple[Array, ...] = ()
+    right: tuple[Array, ...] = ()
+
+
 def choose_frame(source: Source) -> Frame:
     """A provisional mean, and float32 if the type and the size of the values allow it."""
     place, xp = source.place, source.place.xp
@@ -74,30 +87,25 @@ def _pilot_part(place: Place, block: Block) -> tuple[Array, Array]:
     return xp.sum(X, axis=0), xp.sum(xp.abs(X))
 
 
-def rough_mean(X: Array, place: Place, dtype: Any) -> Array:
+def _rough_mean(X: Array, place: Place, dtype: Any) -> Array:
     """Of a few rows from all over a block."""
     some = X[:: -(-X.shape[0] // _BLOCK_PILOT_ROWS), :]
     return place.xp.sum(place.cast(some, dtype), axis=0) / some.shape[0]
 
 
-def moments(source: Source, frame: Frame, *, diagonal: bool = False, rows: int = 0) -> Moments:
+@own_threads()  # a lone block would wake the threads of both NumPy's BLAS and SciPy's
+def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
     """One pass over `source`. Raises NotFiniteError, so no separate scan is needed.
 
     If `frame` has no shift, each block finds its own. That needs no look at the rows
     beforehand, and follows a mean that drifts.
     """
-    xp, rows = source.place.xp, rows or _block_rows(source, diagonal)
-    if source.sparse:
-        origin = source.place.zeros(source.shape[1])
-        part = origin, *source.sum(partial(_sparse_part, source.place), source.shape[0])
-    elif frame.shift is not None:
-        origin = xp.astype(frame.shift, xp.float64)
-        part = origin, *source.sum(partial(_part, frame, diagonal), rows)
-    else:
-        merge = partial(_merged, source.place, diagonal)
-        part = source.reduce(partial(_own_part, frame, diagonal), merge, rows)
+    place, xp = source.place, source.place.xp
+    function = partial(_part, frame, diagonal)
+    whole = source.reduce(function, partial(_merged, place), _block_rows(source, diagonal))
+    assert whole is not None
     with np.errstate(all="ignore"):
-        found = _centred(source.place, diagonal, *part)
+        found = _about_the_mean(whole, xp)
     spread = found.covariance if diagonal else xp.linalg.diagonal(found.covariance)
     if not bool(xp.all(xp.isfinite(spread))):
         raise NotFiniteError
@@ -107,6 +115,8 @@ def moments(source: Source, frame: Frame, *, diagonal: bool = False, rows: int =
 def _block_rows(source: Source, diagonal: bool) -> int:
     """Tall enough to repay a columns x columns result, short enough to add up in float32."""
     count, width = source.shape
+    if source.sparse:
+        return count
     if not source.place.is_host:
         return 2048
     rows = max(64, 2**21 // width) if diagonal else max(8192, 2**21 // width)
@@ -114,69 +124,58 @@ def _block_rows(source: Source, diagonal: bool) -> int:
     return min(rows, -(-count // 2)) if enough_for_two else rows
 
 
-def _part(frame: Frame, diagonal: bool, block: Block) -> tuple[Array, ...]:
-    place = frame.place
-    weights = block.weights
-    weight = place.zeros(()) + block.X.shape[0] if weights is None else place.xp.sum(weights)
-    return weight, *scatter(block.X, frame.shift, weights, place.xp, diagonal=diagonal)
-
-
-def _own_part(frame: Frame, diagonal: bool, block: Block) -> tuple[Array, ...]:
-    if not block.X.shape[0]:
-        return ()
-    with np.errstate(all="ignore"):
-        shift = rough_mean(block.X, frame.place, frame.dtype)
-        weight, total, second = _part(Frame(frame.place, frame.dtype, shift), diagonal, block)
-    if frame.place.is_host and not np.isfinite(total).all():  # spare the rest of a long pass
-        raise NotFiniteError
-    return shift, weight, total, second
-
-
-def _sparse_part(place: Place, block: Block) -> tuple[Array, ...]:
-    xp, X = place.xp, place.cast(block.X, place.xp.float64)
-    weights = place.zeros(X.shape[0]) + (1.0 if block.weights is None else block.weights)
-    return xp.sum(weights), X.T @ weights, X.multiply(X).T @ weights
-
-
 @np.errstate(all="ignore")
-def _merged(place: Place, diagonal: bool, parts: Iterable[tuple[Array, ...]]) -> tuple[Array, ...]:
-    """Add up (shift, weight, sum, scatter) about the first shift.
+def _part(frame: Frame, diagonal: bool, block: Block) -> _Part | None:
+    place, xp, X, weights = frame.place, frame.place.xp, block.X, block.weights
+    if not X.shape[0]:
+        return None
+    weight = place.zeros(()) + X.shape[0] if weights is None else xp.sum(weights)
+    if is_sparse(X):
+        # The transposed copy is ours, and sorted, which makes adding up duplicates quick.
+        columns = place.cast(X.T.tocsr(copy=True), xp.float64)
+        weights = place.zeros(X.shape[0]) + (1.0 if weights is None else weights)
+        return _Part(place.zeros(X.shape[1]), weight, columns @ weights, columns.power(2) @ weights)
+    shift = _rough_mean(X, place, frame.dtype) if frame.shift is None else frame.shift
+    total, second = scatter(X, shift, weights, xp, diagonal=diagonal)
+    if place.is_host and not np.isfinite(total).all():  # spare the rest of a long pass
+        raise NotFiniteError
+    return _Part(shift, weight, total, second)
+
+
+def _merged(place: Place, parts: Iterable[_Part | None]) -> _Part | None:
+    """Add up parts in float64, about the first one's shift.
 
     Moving a part's origin by s adds `u s' + s u'` to its scatter, with u = sum + weight s / 2.
-    These pairs wait at the end of the part, so that one product can make many corrections.
+    These corrections wait, so that one product can make many of them.
     """
-    xp = place.xp
-    origin: Array = None
-    pairs: list[Array] = []
-    for shift, *part in filter(None, parts):
-        pairs += part[3:]
-        if origin is None:
-            origin, weight, total, second = (
-                xp.astype(xp.asarray(x), xp.float64, copy=False) for x in (shift, *part[:3])
-            )
-            continue
-        step = shift - origin
-        lever = part[1] + part[0] / 2 * step
-        weight, total = weight + part[0], total + part[1] + part[0] * step
-        second += part[2]
-        if diagonal:
-            second += 2 * lever * step
-            continue
-        pairs += [lever, step]
-        if len(pairs) >= _MOST_PENDING:
-            second += xp.stack(pairs).T @ xp.stack(_swapped(pairs))
-            pairs = []
-    return origin, weight, total, second, *pairs
+    xp, filled = place.xp, filter(None, parts)
+    if (first := next(filled, None)) is None:
+        return None
+    # Only what a cluster sent is read-only, and needs the copy.
+    origin, weight, total, second = (
+        xp.astype(xp.asarray(x), xp.float64, copy=not is_writeable_array(x)) for x in first[:4]
+    )
+    left, right = list(first.left), list(first.right)
+    with np.errstate(all="ignore"):
+        for part in filled:
+            step = part.shift - origin
+            lever = part.total + part.weight / 2 * step
+            weight, total = weight + part.weight, total + part.total + part.weight * step
+            second += part.second
+            if second.ndim == 1:
+                second += 2 * lever * step
+                continue
+            left += [lever, step, *part.left]
+            right += [step, lever, *part.right]
+            if len(left) >= _MOST_PENDING:
+                second += xp.stack(left).T @ xp.stack(right)
+                left, right = [], []
+    return _Part(origin, weight, total, second, tuple(left), tuple(right))
 
 
-def _centred(place: Place, diagonal: bool, *part: Array) -> Moments:
-    origin, weight, total, second, *pairs = part
-    xp, offset = place.xp, total / weight
-    if diagonal:
-        return Moments(origin + offset, xp.abs(second / weight - offset * offset))
-    update = xp.stack([*pairs, total]), xp.stack([*_swapped(pairs), -offset])
-    return Moments(origin + offset, symmetric(second, 1 / weight, update))
-
-
-def _swapped(pairs: list[Array]) -> list[Array]:
-    return [pairs[i ^ 1] for i in range(len(pairs))]
+def _about_the_mean(part: _Part, xp: Any) -> Moments:
+    offset = part.total / part.weight
+    if part.second.ndim == 1:
+        return Moments(part.shift + offset, xp.abs(part.second / part.weight - offset * offset))
+    update = xp.stack([*part.left, part.total]), xp.stack([*part.right, -offset])
+    return Moments(part.shift + offset, symmetric(part.second, 1 / part.weight, update))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import Block, Derived, Source
-from pcabench.engine.kernels import product_into
+from pcabench.engine.kernels import product, product_into
 from pcabench.engine.moments import SMALL_MEAN, Frame
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import NotFiniteError
@@ -35,7 +35,8 @@ class Mapped(Derived):
             shift = place.put(rounded)
         self.frame = Frame(place, dtype, shift)
         # Laying the matrix out by rows repays its copy once there are more rows than outputs.
-        laid_out = np.ascontiguousarray(matrix.T) if rows.shape[0] > len(matrix) else matrix.T
+        by_rows = rows.sparse or rows.shape[0] > len(matrix)
+        laid_out = np.ascontiguousarray(matrix.T) if by_rows else matrix.T
         self.transposed, self.offset = place.put(laid_out, dtype), place.put(offset, dtype)
         apply = partial(_mapped, self.frame, self.transposed, self.offset)
         super().__init__(rows, apply, len(matrix), dtype)
@@ -132,7 +133,7 @@ def affine(source: Source, matrix: HostArray, offset: HostArray) -> Array:
 
 def _mapped(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
     with np.errstate(all="ignore"):
-        out = frame.enter(X) @ matrix
+        out = product(frame.enter(X), matrix)
         out += offset
     return out
 

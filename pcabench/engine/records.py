@@ -70,5 +70,9 @@ class LinearModel:
 
 def with_standard_signs(axes: HostArray) -> HostArray:
     """Make the largest entry of each axis positive, as scikit-learn does."""
-    largest = axes[np.arange(len(axes)), np.argmax(np.abs(axes), axis=1)]
-    return np.multiply(axes, np.where(largest < 0, -1, 1).astype(axes.dtype)[:, None], order="C")
+    out = np.empty(axes.shape, axes.dtype)
+    for start in range(0, axes.shape[1], 512):  # in pieces that the cache can transpose
+        out[:, start : start + 512] = axes[:, start : start + 512]
+    largest = out[np.arange(len(out)), np.argmax(np.abs(out), axis=1)]
+    out *= np.where(largest < 0, -1, 1).astype(out.dtype)[:, None]
+    return out

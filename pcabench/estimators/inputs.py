@@ -33,8 +33,11 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
         from pcabench.data.load import open_rows
 
         X = open_rows(X)
-    if not fitting and _plainly_fits(estimator, X):
-        return X
+    if _is_plain(X) and not hasattr(estimator, "feature_names_in_"):
+        if fitting:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return X
     if is_dask(X) and estimator.backend in ("auto", "dask"):
         validate_data(estimator, one_row_like(X), reset=fitting, skip_check_array=True)
         return SpreadRows(usable_backend("dask").upload(X))
@@ -56,15 +59,9 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
     return X.tocsr() if is_sparse(X) else X
 
 
-def _plainly_fits(estimator: Any, X: Any) -> bool:
+def _is_plain(X: Any) -> bool:
     """scikit-learn's own check takes longer than the product with a few rows."""
-    return (
-        type(X) is np.ndarray
-        and X.dtype.char in "fd"
-        and X.shape[1:] == (estimator.n_features_in_,)
-        and len(X) > 0
-        and not hasattr(estimator, "feature_names_in_")
-    )
+    return type(X) is np.ndarray and X.dtype.char in "fd" and X.ndim == 2 and X.size > 0
 
 
 def need_fitted(estimator: Any) -> None:

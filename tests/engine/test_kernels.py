@@ -11,15 +11,18 @@ def either_blas(monkeypatch, request):
 
 def drawn(seed):
     rng = np.random.default_rng(seed)
-    rows, dims = int(np.exp(rng.uniform(0, 9))), int(np.exp(rng.uniform(0, 5.7)))
-    X = np.array(rng.standard_normal((rows, dims + seed % 2)), order="CCF"[seed % 3])[:, :dims]
+    rows, dims = (
+        int(rng.choice([1, 40, 700, 2001, 5000])),
+        int(2 ** rng.uniform(0, 3) * (1, 8, 50, 50)[seed % 4]),
+    )
+    X = np.array(rng.standard_normal((rows, dims + seed % 7 // 5)), order="CCF"[seed % 3])[:, :dims]
     return rng, X
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_products_equal_plain_ones(seed):
     rng, X = drawn(seed)
-    matrix = rng.standard_normal((X.shape[1], rng.integers(1, 80)))
+    matrix = rng.standard_normal((X.shape[1], int(2 ** rng.uniform(0, 8))))
     np.testing.assert_allclose(kernels.product(X, matrix), X @ matrix, atol=1e-10)
 
 

@@ -29,7 +29,7 @@ def diagonal(place, values):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("k", "block"), [(1, 4), (30, 8)])
+@pytest.mark.parametrize(("k", "block"), [(1, 4), (6, 2), (30, 8)])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_the_shortfall_is_reached_on_any_spectrum(place, name, k, block, dtype):
     exact = SPECTRA[name]

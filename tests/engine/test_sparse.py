@@ -83,6 +83,14 @@ def test_the_scale_is_of_no_account(shape, scale):
     np.testing.assert_allclose(decompose(ArraySource(X), 4).variances, exact_variances(X)[:4], 1e-5)
 
 
+def test_entries_that_are_stored_twice_add_up():
+    X = counts((300, 200))
+    halves = scipy.sparse.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), 2 * X.indptr))
+    ours = decompose(ArraySource(halves), 4)
+    np.testing.assert_allclose(ours.total_variance, exact_variances(X).sum())
+    assert halves.nnz == 2 * X.nnz
+
+
 def test_a_bad_value_is_an_error():
     X = counts((300, 200))
     X.data[-1] = np.nan

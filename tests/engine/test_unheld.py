@@ -34,6 +34,11 @@ class Remote(Streamed):
             assert not isinstance(result, Block)
             yield result
 
+    def reduce(self, function, merge, rows=0):
+        """As workers would, each with two blocks."""
+        parts = list(self.map(function))
+        return merge(merge(parts[at : at + 2]) for at in range(0, len(parts), 2))
+
 
 @pytest.mark.parametrize("tol", [1e-6, 1e-2])
 @pytest.mark.parametrize("shape", [(1000, 10), (20, 300)])
@@ -73,9 +78,11 @@ def test_too_many_components_for_the_memory_are_refused_unread(monkeypatch):
     assert source.passes == 0
 
 
-def test_remote_rows_stay_where_they_are():
+def test_remote_rows_stay_where_they_are_and_are_read_once():
     X = vectors(900, 30, mean=1000)
-    ours = decompose(Remote(HOST, X, [100, 500]), 5, tol=1e-2)
+    X = X[np.argsort(X[:, 0])]
+    ours = decompose(source := Remote(HOST, X, [0, 0, 100, 300, 500, 600]), 5, tol=1e-2)
+    assert source.passes == 1
     np.testing.assert_allclose(ours.variances, exact_variances(X)[:5], rtol=1e-5)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import ArraySource, Block
+from pcabench.data.threads import own_threads
 from pcabench.engine.eigen import leading_eigenpairs, orthonormal
 from pcabench.engine.kernels import CACHED_VALUES, product, symmetric
 from pcabench.engine.moments import Frame
@@ -15,26 +16,28 @@ from pcabench.errors import NotFiniteError
 
 def by_gram(request: Request, X: Array) -> Solved:
     place, xp, (rows, width) = request.source.place, request.source.place.xp, X.shape
-    frame = Frame(place, request.dtype, None)
+    frame = request.frame()
     # Each block of the transpose holds whole columns, so it can be centred by itself.
     columns, mean, spread = ArraySource(X.T), place.zeros(width), place.zeros(width)
     step = max(8192, 4 * rows) if place.is_host else 512
     step = min(step, -(-width // 2)) if place.is_host and rows * X.size > 3e8 else step
-    gram, cross = columns.sum(partial(_gram_part, frame, mean, spread), step)
-    if not bool(xp.isfinite(xp.linalg.trace(gram) + xp.sum(spread))):
-        raise NotFiniteError
-    update = None
-    if not request.centre:  # the mean goes back in float64, where it costs no digits
-        cross, ones = cross + (mean @ mean) / 2, xp.ones_like(cross)
-        update = xp.stack([cross, ones]), xp.stack([ones, cross])
-    gram = symmetric(gram, 1 / rows, update)
+    with own_threads():
+        gram, cross = columns.sum(partial(_gram_part, frame, mean, spread), step)
+        if not bool(xp.isfinite(xp.linalg.trace(gram) + xp.sum(spread))):
+            raise NotFiniteError
+        update = None
+        if not request.centre:  # the mean goes back in float64, where it costs no digits
+            cross, ones = cross + (mean @ mean) / 2, xp.ones_like(cross)
+            update = xp.stack([cross, ones]), xp.stack([ones, cross])
+        gram = symmetric(gram, 1 / rows, update)
     pairs = leading_eigenpairs(gram, request.k, request.tol, place, request.dtype)
 
     # So scaled, no mapped vector is longer than 1.
     length = xp.sqrt(xp.abs(xp.linalg.trace(gram)) * rows + 1e-300)
     mapped = partial(_mapped_part, frame, mean, request.centre, pairs.vectors, length)
     step = max(448, 4 * CACHED_VALUES // rows)
-    axes, squares = orthonormal(xp.concat(list(columns.map(mapped, step))), place)
+    with own_threads():
+        axes, squares = orthonormal(xp.concat(list(columns.map(mapped, step))), place)
     # The length of a mapped vector is its singular value, to twice the digits of the Gram matrix.
     values = xp.minimum(xp.abs(pairs.values), squares * (length**2 / rows))
     return Solved(replace(pairs, values=values, vectors=axes), mean, spread, "gram")

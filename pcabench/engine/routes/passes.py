@@ -20,7 +20,7 @@ from pcabench.engine.routes.request import Request, Solved
 from pcabench.engine.thin import combine_rows
 
 # Measured costs for each value of X, in the units in which a covariance costs one a column.
-_READING, _EACH_VECTOR, _FIRST_PASS = 25, 5.5, 80
+_READING, _CASTING, _EACH_VECTOR, _FIRST_PASS = 60, 70, 8, 110
 # Below this many operations the covariance is done before the passes have paid for their set-up.
 _LEAST_WORK = 1e10
 _REHEARSAL_SHARE, _LEAST_REHEARSED = 32, 512
@@ -31,7 +31,8 @@ def by_few_passes(request: Request) -> Solved | None:
     """For rows in host memory. None if the covariance or the Gram matrix would be quicker."""
     source, k, block = request.source, request.k, block_size(request.k, HOST)
     (rows, width), short = source.shape, min(source.shape)
-    affordable = int((short - _FIRST_PASS) / (_READING + _EACH_VECTOR * block)) * block
+    a_pass = _READING + _CASTING * (source.dtype != request.dtype) + _EACH_VECTOR * block
+    affordable = (short - _FIRST_PASS) // a_pass * block
     if rows * width * short < _LEAST_WORK or expected_vectors(k, block) > 0.8 * affordable:
         return None
     # A flat spectrum would use up the passes for nothing, and a sample shows that cheaply.

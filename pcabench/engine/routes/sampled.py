@@ -1,6 +1,6 @@
 """A loose tolerance: the covariance of as many rows as the tolerance needs, and no more.
 
-One quick pass finds the exact mean and variances of the columns, and the length of every row.
+One quick pass finds the exact mean and total variance, and the length of every row.
 Rows that are long enough to matter singly all count in full. The others are drawn at random,
 so their order is of no account, until the noise that the drawn rows show is too small to cost
 the tolerance.
@@ -11,13 +11,21 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, HostArray
+from pcabench.data.arrays import HOST, Array, HostArray
 from pcabench.data.source import Block, Source
 from pcabench.data.threads import own_threads
 from pcabench.engine.eigen import leading_eigenpairs
-from pcabench.engine.kernels import CACHED_VALUES, buffer_like, move_into, product
+from pcabench.engine.kernels import (
+    CACHED_VALUES,
+    buffer_like,
+    move_into,
+    product,
+    row_sum,
+    scatter,
+    symmetric,
+)
 from pcabench.engine.lanczos import Eigenpairs
-from pcabench.engine.moments import Frame, choose_frame, moments
+from pcabench.engine.moments import Frame
 from pcabench.engine.routes.request import Request, Solved
 from pcabench.errors import NotFiniteError
 
@@ -29,7 +37,7 @@ _VARIANCE_ERROR = 1e-2
 # The first pass and each check cost about as much as the covariance of so many columns or rows.
 _SURVEY_COLUMNS, _CHECK_ROWS_A_COLUMN = 100, 10
 _PROBED_SHARE = 4
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _PILOT_ROWS = 8192, 256
 
 
 def by_sample(request: Request) -> Solved | None:
@@ -40,17 +48,22 @@ def by_sample(request: Request) -> Solved | None:
         return None
     allowed = max(_VARIANCE_ERROR, 10 * tol)
     # What normal rows with a decaying spectrum need, were there no end of them.
-    need = max((3.5 + 16 / k**0.7) / allowed**2, 0.35 * k / tol, 4 * width)
+    need = max((3.5 + 16 / k**0.7) / allowed**2, min(0.45 * k, 0.075 * width) / tol, 4 * width)
     skipped = rows - _drawn(need, rows) - _CHECK_ROWS_A_COLUMN * width
     if skipped * width < 2 * _SURVEY_COLUMNS * rows:
         return None
+    with own_threads():
+        return _from_sample(request, need, allowed)
 
-    mean, spread, lengths = _survey(source, request)
+
+def _from_sample(request: Request, need: float, allowed: float) -> Solved:
+    source, k, tol = request.source, request.k, request.tol
+    rows, width = source.shape
+    mean, lengths, total = _survey(request)
     is_heavy = lengths > _HEAVY * lengths.mean()
     light = np.random.default_rng(0).permutation(np.flatnonzero(~is_heavy))
     frame = Frame(HOST, request.dtype, mean.astype(request.dtype))
     fixed = _scatter(source, np.flatnonzero(is_heavy), frame, mean) / rows
-    fixed = fixed if request.centre else fixed + np.outer(mean, mean)
     drawn, count = np.zeros((width, width)), 0
     while True:
         more = _drawn(need, len(light))
@@ -58,15 +71,20 @@ def by_sample(request: Request) -> Solved | None:
         drawn += _scatter(source, light[count:more], frame, mean)
         count = more
         matrix = drawn * (len(light) / (count * rows)) + fixed
+        spread = np.abs(matrix.diagonal())
+        spread *= total / (spread.sum() or 1)
+        if not request.centre:
+            matrix += np.outer(mean, mean)
         if count == len(light):
             pairs = leading_eigenpairs(matrix, k, tol, HOST, request.dtype)
             return Solved(pairs, mean, spread, "covariance")
-        pairs = leading_eigenpairs(matrix, min(k + max(8, k // 3), width), tol, HOST, frame.dtype)
+        pairs = leading_eigenpairs(
+            matrix, min(k + max(8, min(k // 3, width // 16)), width), tol, HOST, frame.dtype
+        )
         probed = source.select(np.sort(light[: max(count // _PROBED_SHARE, min(count, 2048))]))
         # The variance of a mean of `count` light rows, for each unit of their own variance.
         noise = (len(light) / rows) ** 2 * (1 / count - 1 / len(light))
-        with own_threads():
-            shortfall, error = _errors(probed, frame, pairs, drawn / count, noise, k)
+        shortfall, error = _errors(probed, frame, pairs, drawn / count, noise, k)
         excess = max(shortfall / tol, (error / allowed) ** 2)
         if excess <= 1:
             pairs = replace(pairs, values=pairs.values[:k], vectors=pairs.vectors[:, :k])
@@ -79,39 +97,57 @@ def _drawn(need: float, rows: int) -> int:
     return min(int(1 / (1 / need + 1 / rows)) + 1, rows)
 
 
-def _survey(source: Source, request: Request) -> tuple[HostArray, HostArray, HostArray]:
-    """The mean and variance of each column, and each row's squared distance from near the mean."""
-    rows, width = source.shape
-    shift, lengths = np.asarray(choose_frame(source).shift, request.dtype), np.empty(rows)
-    total, squares = source.sum(partial(_survey_part, shift, lengths), max(64, 2**22 // width))
-    if not np.isfinite(lengths.sum() + squares.sum()):
+def _survey(request: Request) -> tuple[HostArray, HostArray, float]:
+    """The mean, each row's squared distance from a point near it, and the total variance."""
+    source, (rows, width) = request.source, request.source.shape
+    pilot = HOST.cast(source.sample(_PILOT_ROWS).whole().X, np.float64)
+    with np.errstate(all="ignore"):
+        near = pilot.mean(axis=0).astype(request.dtype)
+        # The median, since one long row would make any mean look small.
+        far = not np.square(near, dtype=float).sum() < 4 * np.median(np.sum((pilot - near) ** 2, 1))
+    lengths = np.empty(rows)
+    part = partial(_survey_part, near, far or source.dtype != request.dtype, lengths)
+    offset = source.sum(part, max(64, 2**23 // width))[0] / rows
+    if not np.isfinite(lengths.sum()):
         raise NotFiniteError
-    return shift + total / rows, np.abs(squares / rows - (total / rows) ** 2), lengths
+    return near + offset, lengths, max(float(lengths.mean() - offset @ offset), 0.0)
 
 
-def _survey_part(shift: HostArray, lengths: HostArray, block: Block) -> tuple[HostArray, HostArray]:
+def _survey_part(near: HostArray, move: bool, lengths: HostArray, block: Block) -> tuple[HostArray]:
+    """The sum of the rows less `near`. Unless they must `move`, they are used where they lie."""
     rows, width = block.X.shape
-    step = max(32, CACHED_VALUES // width)
-    space, ones = np.empty(step * width, shift.dtype), np.ones(max(step, width), shift.dtype)
-    total, squares = np.zeros(width), np.zeros(width)
+    step = max(512, CACHED_VALUES // width)  # NumPy holds the GIL for fewer results
+    space, ones = np.empty(step * width, near.dtype), np.ones(step, near.dtype)
+    origin = np.zeros_like(near) if move else near
+    total, own = -rows * origin.astype(np.float64), lengths[block.start : block.start + rows]
     for start in range(0, rows, step):
         part = block.X[start : start + step]
-        move_into(moved := buffer_like(part, space), part, shift)
-        total += ones[: len(part)] @ moved
-        squares += ones[: len(part)] @ np.square(moved, out=moved)
-        np.matmul(moved, ones[:width], out=lengths[block.start + start :][: len(part)])
-    return total, squares
+        if move:
+            move_into(moved := buffer_like(part, space), part, near)
+            part = moved
+        total += row_sum(ones[: len(part)], part)
+        by_rows = part.strides[1] == part.itemsize
+        squares = np.vecdot(part, part) if by_rows else np.einsum("ij,ij->i", part, part)
+        own[start : start + step] = squares - 2 * (part @ origin)
+    own += np.square(origin, dtype=np.float64).sum()
+    return (total,)
 
 
 def _scatter(source: Source, rows: HostArray, frame: Frame, mean: HostArray) -> HostArray | float:
     """Of these rows about the mean of all."""
     if not len(rows):
         return 0.0
-    found = moments(source.select(np.sort(rows)), frame, rows=_BLOCK_ROWS)
-    matrix, offset = found.covariance, found.mean - mean
-    matrix += np.outer(offset, offset)
-    matrix *= len(rows)
-    return matrix
+    blocks = -(-len(rows) // _BLOCK_ROWS)
+    part = partial(_scatter_part, frame.shift, np.sort(rows))
+    total, lower = source.sum(part, -(-source.shape[0] // blocks))
+    step = frame.shift - mean
+    lever = total + len(rows) / 2 * step
+    return symmetric(lower, 1.0, (np.stack([lever, step]), np.stack([step, lever])))
+
+
+def _scatter_part(shift: Array, rows: HostArray, block: Block) -> tuple[HostArray, HostArray]:
+    first, last = np.searchsorted(rows, [block.start, block.start + len(block.X)])
+    return scatter(block.X, shift, None, np, only=rows[first:last] - block.start)
 
 
 def _errors(
@@ -131,7 +167,10 @@ def _errors(
 
     # Two directions that noise couples by e turn into each other, at a cost of e^2 over their gap.
     e, gaps = np.sqrt(noise * across) + 1e-150, values[:k, None] - np.append(values, values[-1])
-    shortfall = np.sum((e**2 / np.maximum(gaps - 2 * e, e))[:, k:])
+    costs = (e**2 / np.maximum(gaps - 2 * e, e))[:, k:]
+    shortfall = costs.sum() + 3 * np.sqrt(2) * np.linalg.norm(
+        costs[:, :-1]
+    )  # three deviations more
     # They also push each other's variance away by as much.
     bias = np.abs(np.sum(e**2 * gaps / (gaps**2 + e**2), axis=1))
 

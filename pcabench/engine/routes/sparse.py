@@ -5,7 +5,7 @@ Centring would fill the matrix in, so the mean is taken out of each product inst
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import iadd
 from typing import Any
 
@@ -32,9 +32,10 @@ def by_sparse_products(request: Request) -> Solved:
     trace = max(trace, 1e-30 * offset) or 1.0
     wide, scale = rows < width, (rows * trace) ** -0.5
     tall = source.resident().T.tocsr() if wide else source.resident()
+    parts = cache(partial(_parts, tall, scale, place))
 
     def multiplier(dtype: Any) -> Callable[[Array], Array]:
-        times = partial(_times, _parts(tall, scale, dtype, place))
+        times = partial(_times, [(part, part.T) for part in parts(dtype)])
         if not request.centre:
             return times
         if wide:
@@ -51,7 +52,7 @@ def by_sparse_products(request: Request) -> Solved:
             dtype = xp.float64 if operator.cancelled > trace else request.dtype
             left = xp.astype(vectors, dtype, copy=False)
             left = _centred(left, place) if request.centre else left
-            mapped = ordered_map(lambda part: part @ left, _parts(tall, scale, dtype, place))
+            mapped = ordered_map(lambda part: part @ left, parts(dtype))
             vectors, squares = orthonormal(xp.concat(list(mapped)), place)
             pairs = replace(pairs, values=squares * trace)
         elif vectors.dtype != pairs.vectors.dtype:
@@ -72,7 +73,7 @@ def _eigenpairs(operator: Operator, request: Request) -> Eigenpairs:
     return leading_eigenpairs(matrix, k, 0, place, xp.float64)
 
 
-def _parts(tall: Array, scale: float, dtype: Any, place: Place) -> list[Array]:
+def _parts(tall: Array, scale: float, place: Place, dtype: Any) -> list[Array]:
     """`tall * scale` in runs of rows that hold equally many values. SciPy has no threads."""
     scaled = type(tall)(
         (
@@ -89,8 +90,8 @@ def _parts(tall: Array, scale: float, dtype: Any, place: Place) -> list[Array]:
     return [scaled[a:b] for a, b in zip([0, *cuts], [*cuts, tall.shape[0]], strict=True)]
 
 
-def _times(parts: list[Array], V: Array) -> Array:
-    return reduce(iadd, ordered_map(lambda part: part.T @ (part @ V), parts))
+def _times(parts: list[tuple[Array, Array]], V: Array) -> Array:
+    return reduce(iadd, ordered_map(lambda part: part[1] @ (part[0] @ V), parts))
 
 
 def _centred(V: Array, place: Place) -> Array:

@@ -1,0 +1,99 @@
+"""Large products as stacks of small ones, for a BLAS that multiplies those where they lie.
+
+A large product first repacks its operands, which costs from a tenth of its time to most of it.
+NumPy runs a whole stack in one call, without the interpreter.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pcabench.data.arrays import HostArray
+
+# The most multiplications in a small product.
+_SMALL = 1_000_000
+_LINE = 64
+# The kernel holds six rows of four cache lines in registers.
+_TILE_ROWS, _PANEL_BYTES = 12, 4 * _LINE
+_DEPTH = 640
+# A matrix that every row is multiplied with must stay in a core's own cache.
+_CACHED_BYTES = 800_000
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> HostArray:
+    """Zeros that start on a cache line, since a load across two lines takes twice as long."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _LINE, np.uint8)
+    return raw[-raw.ctypes.data % _LINE :][:size].view(dtype).reshape(shape)
+
+
+def multiply_tiles(out: HostArray, X: HostArray, matrix: HostArray) -> int:
+    """Put `X @ matrix` in the leading rows of `out` where tiles pay, and return how many."""
+    (depth, outputs), panel = matrix.shape, _PANEL_BYTES // X.itemsize
+    width = min(outputs, panel)
+    tile = min(_TILE_ROWS * (1 + (outputs <= panel)), _SMALL // (depth * width) // 6 * 6)
+    suits = outputs <= panel or (matrix.nbytes <= _CACHED_BYTES and len(X) >= 2 * outputs)
+    if not (suits and 0 < 4 * tile <= len(X) and X.strides[1] == out.strides[1] == X.itemsize):
+        return 0
+    done, whole = len(X) // tile * tile, outputs // width * width
+    tiles = X[:done].reshape(-1, 1, tile, depth)
+    for columns, step in ((slice(whole), width), (slice(whole, None), outputs - whole)):
+        if step:
+            panels = matrix[:, columns].reshape(depth, -1, step).transpose(1, 0, 2)
+            packed = _aligned(panels.shape, X.dtype)
+            packed[...] = panels
+            stack = out[:done, columns].reshape(len(tiles), tile, -1, step).transpose(0, 2, 1, 3)
+            np.matmul(tiles, packed, out=stack)
+    return done
+
+
+class TiledScatter:
+    """Adds up `X.T @ X` a panel of columns at a time, from the diagonal down."""
+
+    rows = _DEPTH
+
+    def __init__(self, X: HostArray, dtype: Any) -> None:
+        width, line = X.shape[1], _LINE // np.dtype(dtype).itemsize
+        # The last tile runs on into zeros. Rows of an odd number of lines spread over the cache.
+        self._space = _aligned((self.rows, (-(-(width + _TILE_ROWS) // line) | 1) * line), dtype)
+        self._width, self._panel = width, _PANEL_BYTES // np.dtype(dtype).itemsize
+        self._scratch = _aligned(((width + _TILE_ROWS) * self._panel,), dtype)
+        self._sums = {
+            left: _aligned(
+                (-(-(width - left) // _TILE_ROWS), _TILE_ROWS, min(self._panel, width - left)),
+                dtype,
+            )
+            for left in range(0, width, self._panel)
+        }
+
+    def room_for(self, X: HostArray) -> HostArray:
+        return self._space[: len(X), : self._width]
+
+    def add(self, X: HostArray) -> None:
+        """`X` is what `room_for` returned."""
+        for left, total in self._sums.items():
+            below = self._space[: len(X), left : left + len(total) * _TILE_ROWS]
+            tiles = below.reshape(len(X), -1, _TILE_ROWS).transpose(1, 2, 0)
+            out = self._scratch[: total.size].reshape(total.shape)
+            total += np.matmul(tiles, X[:, left : left + self._panel], out=out)
+
+    def result(self) -> HostArray:
+        lower = np.zeros((self._width, self._width), self._space.dtype)
+        for left, total in self._sums.items():
+            panel = total.reshape(-1, total.shape[2])[: self._width - left]
+            lower[left:, left : left + self._panel] = panel
+        return lower
+
+
+def add_narrow_scatter(lower: HostArray, X: HostArray) -> int:
+    """Add the scatter of the leading rows of a C-ordered `X`, and return how many those were."""
+    rows, width = X.shape
+    depth = min(512, _SMALL // width**2)
+    if width < 3 or depth < 128 or rows < 2 * depth:
+        return 0
+    tiles = X[: rows // depth * depth].reshape(-1, depth, width)
+    # Given the very same operand twice, NumPy would call the symmetric product, which repacks.
+    lower[0, 0] += np.vecdot(tiles[..., 0], tiles[..., 0]).sum()
+    lower[1:] += (tiles[..., 1:].mT @ tiles).sum(axis=0)
+    return len(tiles) * depth
