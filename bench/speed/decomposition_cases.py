@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse.linalg
 
 import pcabench
 from bench.speed.case import Case, Leg, Load, Peer, peers_for
@@ -19,19 +18,14 @@ from pcabench.data.source import ArraySource
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.referee.decomposition import DecompositionReferee, projection_faults
 from pcabench.measure.referee.logistic import LogisticReferee
-
-
-def _sparse_shortfall(X: Array, k: int, centre: bool) -> Callable[[Decomposition], float]:
-    """The referee would fill the matrix in, so ARPACK in float64 stands in for it."""
-    wrap, X = scipy.sparse.linalg.aslinearoperator, X.astype(np.float64)
-    mean = np.asarray(X.mean(axis=0)).reshape(1, -1) * centre
-    moved = wrap(X) - wrap(np.ones((X.shape[0], 1))) @ wrap(mean)
-    best = np.sum(scipy.sparse.linalg.svds(moved, k, return_singular_vectors=False) ** 2)
-    return lambda fitted: 1 - np.sum((moved @ np.linalg.qr(fitted.axes.T * 1.0)[0]) ** 2) / best
+from pcabench.measure.referee.sparse import SparseDecompositionReferee
 
 
 def _shortfall(X: Array, k: int, centre: bool) -> Callable[[Decomposition], float]:
-    referee = DecompositionReferee(ArraySource(X), centre=centre)
+    if is_sparse(X):
+        referee = SparseDecompositionReferee(X, centre=centre)
+    else:
+        referee = DecompositionReferee(ArraySource(X), centre=centre)
 
     def error(fitted: Decomposition) -> float:
         score = referee.score(fitted, k)
@@ -43,7 +37,7 @@ def _shortfall(X: Array, k: int, centre: bool) -> Callable[[Decomposition], floa
 def fit(X: Array, k: int, *, centre: bool = True, **settings: float) -> Leg:
     (rows, dims), sparse = X.shape, is_sparse(X)
     estimator = partial(pcabench.PCA if centre else pcabench.TruncatedSVD, k, **settings)
-    referee = cache(partial(_sparse_shortfall if sparse else _shortfall, X, k, centre))
+    referee = cache(partial(_shortfall, X, k, centre))
 
     def theirs(backend: Backend, options: Options) -> Decomposition:
         return (backend.fit_pca if centre else backend.fit_svd)(backend.upload(X), k, options)

@@ -139,7 +139,7 @@ def _scatter(source: Source, rows: HostArray, frame: Frame, mean: HostArray) -> 
         return 0.0
     blocks = -(-len(rows) // _BLOCK_ROWS)
     part = partial(_scatter_part, frame.shift, np.sort(rows))
-    total, lower = source.sum(part, -(-source.shape[0] // blocks))
+    total, lower = source.sum(part, min(-(-source.shape[0] // blocks), 8 * _BLOCK_ROWS))
     step = frame.shift - mean
     lever = total + len(rows) / 2 * step
     return symmetric(lower, 1.0, (np.stack([lever, step]), np.stack([step, lever])))
