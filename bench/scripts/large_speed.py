@@ -24,6 +24,7 @@ import pyarrow.parquet as pq
 
 import pcabench
 from pcabench.data.budget import held_bytes
+from pcabench.data.threads import ordered_map
 from pcabench.measure.machine import describe_machine
 
 RESULT = Path(__file__).parents[2] / "results" / "large_speed.json"
@@ -65,18 +66,18 @@ def set_cache(folder: Path, warm: bool) -> None:
                 pass
 
 
-def bare_read(folder: Path) -> Iterator[np.ndarray]:
-    """Each shard by its own library's plain call."""
-    for path in shards(folder):
-        if path.suffix == ".npy":
-            yield np.load(path)
-        else:
-            for chunk in pq.read_table(path, columns=["embedding"])[0].chunks:
-                yield chunk.flatten().to_numpy().reshape(-1, DIMS)
+def batches(path: Path) -> Iterator[np.ndarray]:
+    """A shard by its own library, in the quickest way found."""
+    if path.suffix == ".npy":
+        yield np.load(path)
+        return
+    with pq.ParquetFile(path, memory_map=True, pre_buffer=False) as file:
+        for batch in file.iter_batches(1024, columns=["embedding"], use_threads=False):
+            yield batch[0].flatten().to_numpy().reshape(-1, DIMS)
 
 
 def read(folder: Path) -> Callable[[], object]:
-    return lambda: sum(map(len, bare_read(folder)))
+    return lambda: list(ordered_map(lambda path: sum(map(len, batches(path))), shards(folder)))
 
 
 def in_memory(folder: Path) -> Callable[[], object]:
@@ -91,12 +92,12 @@ def streamed(folder: Path) -> Callable[[], object]:
 
 
 def incremental(folder: Path) -> Callable[[], object]:
-    """Batches of 20,000 rows, in float32: larger ones are no quicker, and its default is slower."""
+    """Batches of 20,000 rows, in float32."""
     from sklearn.decomposition import IncrementalPCA
 
     def fit() -> object:
         pca = IncrementalPCA(COMPONENTS, copy=False)
-        for shard in bare_read(folder):
+        for shard in (np.concatenate(list(batches(path))) for path in shards(folder)):
             for start in range(0, len(shard), 20_000):
                 pca.partial_fit(shard[start : start + 20_000].astype(np.float32))
         return pca
@@ -121,25 +122,25 @@ CASES = [
     ),
     *(f"{name}/in_memory/warm" for name in SETS),
     "npy-float32-400k/incremental/warm",
-    "parquet-float32-400k/incremental/warm",
     "npy-float16-4M/sweep/cold",
     "npy-float16-4M/sweep/warm",
 ]
 
 
-def time_here(root: Path, case: str) -> list[float]:
+def time_here(root: Path, case: str) -> dict[str, Any]:
     name, work, cache = case.split("/")
     call, samples = WORKS[work](root / name), list[float]()
-    while len(samples) < 3 and sum(samples) < 8:
+    while len(samples) < 5 and sum(samples) < 5:
         set_cache(root / name, cache == "warm")
-        began = time.perf_counter()
+        before, began = psutil.Process().io_counters().read_bytes, time.perf_counter()
         try:
             call()
         except SystemExit as stop:
             if stop.code:
                 raise
         samples.append(time.perf_counter() - began)
-    return samples
+        from_disk = psutil.Process().io_counters().read_bytes - before
+    return {"seconds": samples, "bytes_from_disk": from_disk}
 
 
 def measure(root: Path, case: str) -> dict[str, Any]:
@@ -152,11 +153,11 @@ def measure(root: Path, case: str) -> dict[str, Any]:
                 family = [child.pid, *(other.pid for other in child.children(recursive=True))]
             peak = max(peak, sum(map(held_bytes, family)))
             time.sleep(0.01)
-        *said, samples = child.stdout.read().splitlines()
+        *said, found = child.stdout.read().splitlines()
     if child.returncode:
         raise SystemExit(f"{case} failed.")
-    print(*said, sep="\n", file=sys.stderr)
-    return {"seconds": json.loads(samples), "peak_bytes": peak}
+    sys.stderr.writelines(f"{line}\n" for line in said)
+    return json.loads(found) | {"peak_bytes": peak}
 
 
 def main(root: Path, cases: list[str]) -> None:
