@@ -59,7 +59,7 @@ def _answer(picked: Picked) -> Iterator[str]:
 def _crossover(picked: Picked) -> str:
     if (found := picked.crossover) is None:
         absent = "CPU" if any(each.device == "gpu" for each in picked.ranking) else "GPU"
-        return f"No {absent} measurement can answer this, so there is no crossover to give."
+        return f"There is no crossover to give without a measured {absent} that can do this."
     race = f"({found.gpu} against {found.cpu}{'; extrapolated' * found.extrapolated})"
     if found.rows is None:
         return (

@@ -81,12 +81,12 @@ def _placement(model: Model, question: Question, costs: Costs) -> _Placement:
     rereads = on_disk and (device is None or reuploads)
     keeps_scores = shape.score_bytes <= KEPT_SHARE * (room if device is None else card)
     keeps_scores = keeps_scores or not (rereads or reuploads)
-    if reuploads or not keeps_scores:
+    if rereads or reuploads:
         blocks = model.costs(replace(shape, rows=min(shape.rows, _BLOCKS_ROWS)))
-        if reuploads:
-            device = (blocks.device_bytes or 0) + shape.score_bytes * keeps_scores
-        if not keeps_scores:
-            host = blocks.host_bytes + _LABEL_BYTES * shape.rows * bool(shape.classes)
+        scores = shape.score_bytes * keeps_scores
+        device = None if device is None else (blocks.device_bytes or 0) + scores
+        host = blocks.host_bytes + _LABEL_BYTES * shape.rows * bool(shape.classes)
+        host += scores * (device is None or not shape.classes)
     host += shape.bytes * (not on_disk)
     fits = host <= room and (device or 0) <= card
     return _Placement(rereads, reuploads, keeps_scores, host, device, fits)

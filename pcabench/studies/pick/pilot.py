@@ -98,6 +98,8 @@ class _Pilot:
         """Under the routes that were asked for, which name the measured machine's threads."""
         seen = observe(backend, cell, self.shape, 0, self._settings.threads)
         assert cell.decomposition is not None
+        if self._here and not seen.seconds:  # so long a first call is as good as a warm one
+            seen = replace(seen, seconds=cell.first_call)
         train = None
         if seen.train and costs.train:
             train = replace(seen.train, route=replace(costs.train, rung=seen.train.route.rung))

@@ -1,14 +1,22 @@
 """Answers from stored measurements, which here are made up so that the truth is known."""
 
+import ast
+import math
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy.optimize import brentq
 
 from pcabench import pick
 from pcabench.errors import InputError
 from pcabench.measure.records import Solve
+from pcabench.measure.store import read_runs
+from pcabench.studies.pick.evidence import gather
+from pcabench.studies.pick.model import Model
+from pcabench.studies.pick.ranking import rank
+from pcabench.studies.pick.records import Question
 from pcabench.studies.pick.shape import Shape
 from tests.measure import made_up
 from tests.studies.pick.worlds import CARD_BYTES, CPU, GPU, SHAPES, SLOW_CPU, Law, runs, stored
@@ -203,3 +211,21 @@ def test_the_published_results_give_back_what_they_measured():
     assert found["numpy"].seconds == pytest.approx(1.5, rel=0.12)
     assert found["sklearnex"].seconds == pytest.approx(2.84, rel=0.12)
     assert pick(rows=50_000, dims=384, components=32, classes=0, results=folder).ranking
+
+
+def test_any_shape_gets_finite_ordered_figures_and_code_that_parses():
+    path = Path(__file__).parents[3] / "results" / "amd-epyc-zen3-2-cores" / "run-200k.json"
+    rng = np.random.default_rng(0)
+    models = [Model(each) for each in gather(read_runs(path) + runs({"cupy": GPU, "cuml": GPU}))]
+    for _ in range(60):
+        rows, dims = (round(10 ** rng.uniform(0.3, most)) for most in (12, 5))
+        k = round(min(rows, dims) ** rng.uniform(0, 1))
+        classes = int(min(rng.choice([0, 2, 3, 50_000]), rows))
+        shape = Shape(rows, dims, k, classes, str(rng.choice(["int8", "float16", "float64"])))
+        ranking, excluded = rank(models, Question(shape, 1.0, 5, None, rng.choice([None, 2.0])))
+        assert len(ranking) + len(excluded) == len(models)
+        for each in ranking:
+            assert 0 < each.low <= each.seconds <= each.high < math.inf
+            assert each.further_fit_seconds <= each.first_fit_seconds <= each.seconds
+            assert each.peak_bytes >= (0 if each.streamed or each.device == "gpu" else shape.bytes)
+            ast.parse(each.python)
