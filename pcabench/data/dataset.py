@@ -32,6 +32,7 @@ class DataIdentity:
     synthetic: bool
     recipe: dict[str, int | str] = field(default_factory=dict)
     """Generator version, parameters and seed of synthetic data."""
+    sparse: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,7 @@ class Dataset:
             classes=None if self.classes is None else len(self.classes),
             synthetic=bool(self.recipe),
             recipe=self.recipe,
+            sparse=is_sparse(self.X),
         )
 
     def _fingerprint(self) -> str:

@@ -42,6 +42,13 @@ def on_results(known: Sequence[Evidence]) -> Iterator[str]:
         yield "These results time truncated SVD and no PCA, so the answer is for truncated SVD."
 
 
+def on_failures(known: Sequence[Evidence]) -> Iterator[str]:
+    for each in known:
+        if each.observations and each.trouble:
+            name, failure = each.backend.name, each.trouble.rstrip(".")
+            yield f"{name} is predicted from the cells that ran. One ended as {failure}."
+
+
 def about_data(
     question: Question, runs: Sequence[Run], opened: Opened | None, ranking: Sequence[Prediction]
 ) -> str:

@@ -58,6 +58,7 @@ class Evidence:
 
 def gather(runs: Sequence[Run]) -> list[Evidence]:
     """Of a backend that was measured in several versions on one machine, the latest counts."""
+    runs = [run for run in runs if not run.data.sparse]  # their costs follow the non-zeros
     reducers = {cell.reducer for run in runs for cell in run.cells if "fit" in cell.samples}
     reducer: Task = "svd" if reducers == {"svd"} else "pca"
     found: dict[tuple[str, str, str], list[tuple[Run, BackendInfo]]] = {}
@@ -83,12 +84,10 @@ def _evidence(seen: list[tuple[Run, BackendInfo]], reducer: Task) -> Evidence:
     name = seen[0][1].name
     timed = [(run, info) for run, info in seen if any("fit" in c.samples for c in cells(run))]
     latest, info = (timed or seen)[-1]
-    runs = [
-        r for r, i in timed or seen if (r.pcabench, i.versions) == (latest.pcabench, info.versions)
-    ]
+    runs = [r for r, i in seen if (r.pcabench, i.versions) == (latest.pcabench, info.versions)]
     backend, measured = _backend(info), [(run, cell) for run in runs for cell in cells(run)]
     on_disk = all(cell.streamed for _, cell in measured if cell.samples)
-    failures = (f"{c.status}: {c.detail}" for _, c in measured if not c.samples)
+    failures = (f"{c.status} at {c.rows:,} rows: {c.detail}" for _, c in measured if not c.samples)
     return Evidence(
         backend,
         info,

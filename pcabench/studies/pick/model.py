@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from pcabench.backends import cuml_rules
 from pcabench.backends.protocol import Task
 from pcabench.errors import UnsupportedError
+from pcabench.studies.pick.coverage import beyond, met_nearby
 from pcabench.studies.pick.curve import Curve, Point, Range, total
-from pcabench.studies.pick.evidence import Evidence, Half, Observation
+from pcabench.studies.pick.evidence import Evidence, Observation
 from pcabench.studies.pick.routes import Route, work_of
 from pcabench.studies.pick.shape import Shape, Term, Work
 
 # Less is known of how iterations grow with the components and the classes than of how times do.
 _ITERATION_POWERS = (0.04, 0.05, 0.1, 0.1, 0.01)
 _LEAST_PEAK = 2**20
-_JITTER_SECONDS = 1e-3
+_JITTER_SECONDS, _JITTER_BYTES, _ITERATION_LUCK = 1e-3, 3e6, 0.15
 _STARTUP_DOUBT = 1.3
-_SIZES = ("rows", "dims", "components", "classes")
 
 
 @dataclass(frozen=True)
@@ -68,21 +68,23 @@ class Model:
     def costs(self, shape: Shape) -> Costs:
         """Raises UnsupportedError, with the reason, where nothing can be said."""
         self._check(shape)
-        reduce, reduced = self._best(self.evidence.reducer, self._reducing, self._reduce, shape)
-        seen, met = self._reducing[reduce], _met(self._reducing[reduce], shape, lambda o: o.reduce)
+        task = self.evidence.reducer
+        reduce, reduced = self._best(task, self._reducing, self._reduce, shape)
+        seen = self._reducing[reduce]
+        met, outside = met_nearby(seen, task, shape), beyond(seen, task, shape)
         stages = {"upload": self._upload(reduce, shape), **reduced}
-        beyond, train, iterations = _beyond(shape, seen, _SIZES[:3]), None, None
+        train = iterations = None
         if shape.classes:
             train, trained = self._best("logistic", self._training, self._train, shape)
             some, iterations = self._training[train], self.iterations(train, shape).value
-            met = met and _met(some, shape, lambda o: o.train)
-            beyond += _beyond(shape, some, _SIZES[3:])
+            met = met and met_nearby(some, "logistic", shape)
+            outside += beyond(some, "logistic", shape)
             rungs = [o.train.route.rung for o in some if o.train and o.train.route.rung is not None]
             train, stages = replace(train, rung=max(rungs, default=None)), stages | trained
         elif self.evidence.backend.device == "gpu":
             stages["download"] = self._download(reduce, shape)
         host, device = self._peaks(reduce, shape)
-        return Costs(stages, reduce, train, iterations, met, host, device, tuple(beyond))
+        return Costs(stages, reduce, train, iterations, met, host, device, tuple(outside))
 
     def seconds(self, shape: Shape) -> float:
         return total(*self.costs(shape).stages.values()).value
@@ -116,10 +118,9 @@ class Model:
             raise UnsupportedError("none of its measured solvers suits this shape")
 
         def merit(route: Route) -> tuple[bool, bool, float]:
-            half = (lambda o: o.train) if task == "logistic" else (lambda o: o.reduce)
             seconds, seen = total(*offered[route].values()), routes[route]
             piloted = any(o.piloted for o in seen)
-            return not _met(seen, shape, half), not piloted, seconds.value * seconds.high
+            return not met_nearby(seen, task, shape), not piloted, seconds.value * seconds.high
 
         best = min(offered, key=merit)
         return best, offered[best]
@@ -130,11 +131,9 @@ class Model:
         values: Sequence[tuple[Shape, float | None]],
         terms: Callable[[Shape], list[Term]],
         shape: Shape,
-        jitter: float = 0,
+        jitter: float = _JITTER_SECONDS,
     ) -> Range:
-        points = [
-            Point(at, terms(at), value, jitter or _JITTER_SECONDS) for at, value in values if value
-        ]
+        points = [Point(at, terms(at), value, jitter) for at, value in values if value]
         if not points:
             return Range.exactly(0)
         if key not in self._curves:
@@ -196,7 +195,7 @@ class Model:
         counts = [(o, max(o.train.iterations, 1)) for o in seen if o.train]
         if (key := ("iterations", route.solver)) not in self._curves:
             usual = [(o, n) for o, n in counts if not o.piloted] or counts
-            points = [Point(o.shape, terms(o.shape), n, 0.15 * n) for o, n in usual]
+            points = [Point(o.shape, terms(o.shape), n, _ITERATION_LUCK * n) for o, n in usual]
             self._curves[key] = Curve(points, _ITERATION_POWERS)
 
         def at(size: Shape) -> Range:
@@ -213,9 +212,8 @@ class Model:
         work, seen = self._work(route), self._reducing[route]
         host = [(o.shape, max(o.host_peak, _LEAST_PEAK)) for o in seen if o.host_peak is not None]
         if self.evidence.backend.device == "cpu":
-            return max(
-                self._at(("host", route), host, work.memory, shape, 3e6).value, shape.score_bytes
-            ), None
+            held = self._at(("host", route), host, work.memory, shape, _JITTER_BYTES)
+            return max(held.value, shape.score_bytes), None
         device = [(o.shape, o.device_peak) for o in seen]
         held = self._at(
             ("device", route), device, lambda at: [Term(at.bytes), *work.memory(at)], shape
@@ -232,30 +230,3 @@ def _with_tests(seen: Observation) -> Shape:
 
 def _scores(shape: Shape) -> Shape:
     return replace(shape, dims=shape.components, dtype=f"float{8 * shape.work_size}")
-
-
-def _met(seen: list[Observation], shape: Shape, half: Callable[[Observation], Half | None]) -> bool:
-    def distance(o: Observation) -> tuple[bool, float]:
-        sizes = (math.log(getattr(o.shape, size) / getattr(shape, size)) for size in _SIZES[:3])
-        return not o.piloted, math.hypot(*sizes)
-
-    nearest = half(min(seen, key=distance))
-    return nearest is not None and nearest.met
-
-
-def _beyond(shape: Shape, seen: list[Observation], sizes: Sequence[str]) -> list[str]:
-    shapes, found = [o.shape for o in seen if o.seconds], []
-    for size in sizes:
-        asked, known = getattr(shape, size), [getattr(each, size) for each in shapes]
-        if not min(known) <= asked <= max(known):
-            side, limit = ("most", max(known)) if asked > max(known) else ("fewest", min(known))
-            found.append(f"{asked:,} {size}, where the {side} measured was {limit:,}")
-    if "rows" in sizes:
-        most = max(each.rows * each.dims for each in shapes)
-        if not found and shape.rows * shape.dims > most:
-            found.append(
-                f"{shape.rows * shape.dims:,} values, where the most measured was {most:,}"
-            )
-        if all(each.dtype != shape.dtype for each in shapes):
-            found.append(f"{shape.dtype}, which was not measured")
-    return found

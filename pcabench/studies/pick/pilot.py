@@ -48,13 +48,13 @@ def piloted(
             ratio = after.iterations(costs.train, question.shape).value / costs.iterations
             hardest = max(hardest, ratio)
     if not untried:
-        return list(found.values()), []
+        return list(found.values()), pilot.failures
     names = ", ".join(dict.fromkeys(model.evidence.backend.name for model in untried))
     note = f"Not tried on your rows, where their quality is therefore unknown: {names}."
     if hardest:  # or hard data would favour whoever was spared it
         found |= {model: Model(model.evidence, hardness=hardest) for model in untried}
         note += f" Their iterations are taken as {hardest:.2g} times those that were measured."
-    return list(found.values()), [note]
+    return list(found.values()), [*pilot.failures, note]
 
 
 class _Pilot:
@@ -66,7 +66,7 @@ class _Pilot:
         classes = 0 if sample.classes is None else len(sample.classes)
         self.shape = replace(question.shape, rows=len(sample.X), classes=classes)
         self._exam = exam_of(sample, question.C)
-        self._judge = Judge(self._exam)
+        self._judge, self.failures = Judge(self._exam), list[str]()
 
     def tried(self, model: Model, *, timed: bool) -> Model | None:
         """None if it cannot run here. After a miss, the next best settings get their turn."""
@@ -80,7 +80,7 @@ class _Pilot:
                 cell = runner.follow(
                     self.shape, costs.reduce, costs.train, int(timed), tighten=True
                 )
-                if cell.decomposition is None:
+                if cell.decomposition is None and not self._here:
                     return None
                 model = Model(model.evidence.with_pilot(self._observed(backend, cell, costs)))
         return model
@@ -97,13 +97,16 @@ class _Pilot:
     def _observed(self, backend: Backend, cell: Cell, costs: Costs) -> Observation:
         """Under the routes that were asked for, which name the measured machine's threads."""
         seen = observe(backend, cell, self.shape, 0, self._settings.threads)
-        assert cell.decomposition is not None
+        if cell.decomposition is None:
+            self.failures.append(
+                f"On the sample, {backend.name} ended as {cell.status}: {cell.detail}"
+            )
         if self._here and not seen.seconds:  # so long a first call is as good as a warm one
             seen = replace(seen, seconds=cell.first_call)
-        train = None
+        met, train = cell.decomposition is not None and cell.decomposition.met, None
         if seen.train and costs.train:
             train = replace(seen.train, route=replace(costs.train, rung=seen.train.route.rung))
-        return replace(seen, reduce=Half(costs.reduce, cell.decomposition.met), train=train)
+        return replace(seen, reduce=Half(costs.reduce, met), train=train)
 
 
 def _solvers(costs: Costs) -> tuple[object, object]:

@@ -107,6 +107,7 @@ def pick(
             shape = replace(shape, classes=0)
             notes.append("These results time no training, so this is for the decomposition alone.")
 
+    notes += caveats.on_failures([model.evidence for model in models])
     read_seconds = opened.read_seconds if opened else None
     question = Question(shape, penalty, fits and int(fits), room, read_seconds)
     if opened is not None:
@@ -137,7 +138,7 @@ def _models(runs: list[Run], names: list[str]) -> list[Model]:
     found = gather(runs)
     if not any(each.observations for each in found):
         raise InputError(
-            "No backend has a timed decomposition in these measurements. "
+            "No backend has a timed decomposition of dense rows in these measurements. "
             "Measure with pcabench run, or with pcabench pick --save."
         )
     return [Model(each) for each in found if not names or each.backend.name in names]

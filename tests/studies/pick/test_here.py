@@ -19,6 +19,7 @@ from pcabench.measure.store import read_runs
 from pcabench.studies.pick import cache, calibration, sample, study
 from pcabench.studies.pick.calibration import Step
 from pcabench.studies.pick.shape import Shape
+from tests.studies import plugins
 from tests.studies.pick.worlds import CPU, GPU, SLOW_CPU, Law, runs, stored
 
 NAMES = ["numpy", "sklearn", "cupy", "dask"]
@@ -135,6 +136,15 @@ def test_a_solver_that_fails_on_this_data_gives_way_to_one_that_does_not(calibra
     )
     [found] = pcabench.pick(X, components=4, backends="sklearn").ranking
     assert found.decomposition.options["svd_solver"] == "randomized"
+
+
+def test_a_backend_that_crashes_on_the_sample_cannot_win(calibrations, tmp_path, monkeypatch):
+    plugins.install(tmp_path, monkeypatch)
+    monkeypatch.setattr(study, "backend_names", lambda: ["troubled"])
+    monkeypatch.setattr(study, "calibration", lambda *_: (runs({"troubled": CPU}), ""))
+    picked = pcabench.pick(pcabench.synthetic(500, 32, 0), components=plugins.RAISES)
+    assert picked.backend is None
+    assert "troubled ended as crashed: RuntimeError" in picked.notes[-1]
 
 
 def test_another_machine_s_gpu_is_piloted_through_the_same_engine_here(tmp_path):

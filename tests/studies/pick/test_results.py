@@ -199,9 +199,20 @@ def test_a_tolerance_on_the_summed_loss_grows_with_the_rows(ask):
 def test_a_plug_in_of_the_other_machine_is_ranked_and_a_failed_backend_is_explained(ask, tmp_path):
     failed = made_up.run(made_up.failed("cuml", "timeout", "not finished"))
     picked = ask([*runs({"stranger": CPU}), failed])
-    assert (picked.backend, reasons(picked)) == ("stranger", {"cuml": "timeout: not finished"})
+    assert (picked.backend, reasons(picked)) == (
+        "stranger",
+        {"cuml": "timeout at 1,000 rows: not finished"},
+    )
     with pytest.raises(InputError, match="No backend has a timed decomposition"):
         pick(**asdict(LARGE), results=stored(tmp_path / "failed", [failed]))
+
+
+def test_a_failed_cell_is_told_and_sparse_rows_are_no_guide_to_dense_ones(ask):
+    failed = made_up.run(made_up.failed("numpy", "out_of_memory", "killed", rows=900_000))
+    sparse = [replace(r, data=replace(r.data, sparse=True)) for r in runs({"numpy": Law(1e-15)})]
+    picked = ask([*runs({"numpy": CPU}), failed, *sparse])
+    assert picked.ranking[0].seconds == pytest.approx(CPU.seconds(LARGE), rel=0.2)
+    assert "out_of_memory at 900,000 rows" in picked.notes[-1]
 
 
 def test_the_published_results_give_back_what_they_measured():

@@ -48,7 +48,7 @@ GPU = Law(4e-14, byte=1e-10, call=0.05, startup=4.0)
 
 
 def cell(name, law, shape):
-    backend = get_backend(name if name != "stranger" else "numpy")
+    backend = get_backend("numpy" if name in ("stranger", "troubled") else name)
     solves = []
     for task in ("pca", "logistic"):
         problem = shape.problem(task)
