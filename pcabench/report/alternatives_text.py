@@ -51,8 +51,14 @@ def reasons(found: Race) -> list[str]:
             f"It could be up to {_points(pick.loss_bound or 0)} behind the best, which is "
             f"{_described(found, best)}."
         )
-    elif best.bytes:
-        lines.append("Nothing smaller is level with it.")
+    tied = [p for p in ordered(found) if p.level_with(best.name) and not p.is_baseline]
+    if (least := next(iter(tied), pick)).bytes != pick.bytes:
+        lines.append(
+            f"Smaller and within noise too, but over a point behind: {_described(found, least)}. "
+            f"It could lose up to {_points(least.loss_bound or 0)}."
+        )
+    elif pick is best and best.bytes:
+        lines.append("Nothing smaller is within noise of it.")
     quickest = "the same" if fastest is pick else _described(found, fastest)
     lines.append(f"Fastest that is level with the best: {quickest}.")
     majority = [point for point in found.finished if point.is_baseline]

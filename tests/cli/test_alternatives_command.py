@@ -1,6 +1,7 @@
 import base64
 import json
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,9 +12,11 @@ from sklearn.naive_bayes import GaussianNB
 import pcabench
 from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.reducers import REDUCERS
+from pcabench.report.alternatives_text import headline, reasons
 from pcabench.studies.alternatives_track import Track
 from tests.cli.invoke import invoke
 from tests.studies.test_alternatives import clouds, one_timing, sentences  # noqa: F401
+from tests.studies.test_alternatives_parts import raced
 
 pytestmark = pytest.mark.usefixtures("one_timing")
 QUICK = ("--reducers", "pca+int8,svd", "--bytes", "8,400", "--folds", 2)
@@ -55,6 +58,16 @@ def test_the_terminal_names_fronts_noise_and_what_did_not_run(capfd, data):
     assert "Front by time: " in out
     assert "Front by bytes: " in out
     assert re.search(r"svd k=100, logistic \(unsupported\): .* allows 1 to 16", out)
+
+
+def test_a_smaller_choice_within_noise_is_named_even_if_it_is_not_the_pick():
+    right = np.arange(200) < np.array([[180], [177], [120]])
+    points, picks = raced(right, [100, 10, 1], [1, 2, 3])
+    points = [replace(p, accuracy=own.mean()) for p, own in zip(points, right, strict=True)]
+    found = pcabench.alternatives(*clouds(100), reducers="pca", bytes=8, folds=1).record
+    found = replace(found, points=tuple(points), picks=picks, learnable=True, metric="accuracy")
+    assert headline(found).startswith("Best on validation rows: 0 (accuracy 0.900")
+    assert "over a point behind: 1 (accuracy 0.885, 10 B" in reasons(found)[0]
 
 
 def test_without_labels_it_reports_recall(capfd, data, tmp_path):
