@@ -1,6 +1,7 @@
 """The figures of a race: a score against time and against bytes."""
 
 import re
+import textwrap
 from collections.abc import Callable
 from itertools import cycle
 from typing import Any
@@ -45,7 +46,7 @@ class _Looks:
             grey: dict[str, Any] = {"color": "#555555", "linestyle": "", "fillstyle": "none"}
             keys += [Line2D([], [], marker=m, label=n, **grey) for n, m in self._markers.items()]
         keys += more
-        labels = [str(key.get_label()) for key in keys]
+        labels = [textwrap.fill(str(key.get_label()), 24) for key in keys]
         figure.legend(keys, labels, loc="outside right upper", ncols=1 + len(keys) // 27)
 
 
@@ -86,7 +87,7 @@ def validated(found: Race, cost: str) -> Figure:
     if len(level) > 1 and found.classes is not None:
         span = min(level), max(level)
         axes.axhspan(
-            *span, color="#eef5fa", zorder=0, label="span of those within\nnoise of the best"
+            *span, color="#eef5fa", zorder=0, label="span of those within noise of the best"
         )
     axes.set_ylabel(f"{METRICS[found.metric]} on validation rows")
     looks.add_legend(figure, axes.get_legend_handles_labels()[0])

@@ -120,6 +120,9 @@ def _gain(point: Point) -> str:
 
 def problem(found: Race) -> str:
     shape = f"{found.rows:,} x {found.dims:,}" if found.dims else f"{found.rows:,} texts"
+    shape += f", of which {found.sampled_rows:,} rows are sampled" * (
+        found.sampled_rows < found.rows
+    )
     labels = "no labels" if found.classes is None else f"{found.classes} classes"
     folds = f"{found.folds} folds" if found.folds > 1 else "one fold"
     return (
