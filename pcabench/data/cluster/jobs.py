@@ -5,8 +5,9 @@ depends on it, so every held value also keeps the way to make it.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any, Protocol, TypeAlias
 from uuid import uuid4
@@ -14,6 +15,7 @@ from uuid import uuid4
 import dask
 from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker, futures_of
+from distributed.client import ClosedClientError
 
 from pcabench import __version__
 from pcabench.data.cluster import tasks
@@ -21,6 +23,7 @@ from pcabench.errors import UnavailableError
 
 Graph: TypeAlias = dict[Any, Any]
 
+_GONE = "The Dask cluster has gone, or has lost rows that it alone held."
 _ATTEMPTS = 5
 _WORKER_SECONDS = 60
 # Labels and models travel inside a graph by design, so its size is nothing to warn of.
@@ -33,7 +36,8 @@ class Cluster:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._check_versions()
+        with _reached():
+            self._check_versions()
         self.workers = self._describe()
         self.threads = max(1, sum(worker.threads for worker in self.workers))
 
@@ -61,7 +65,8 @@ class Cluster:
                 )
 
     def _describe(self) -> list[tasks.Capacity]:
-        return list(self.client.run(tasks.capacity, on_error="ignore").values())
+        with _reached():
+            return list(self.client.run(tasks.capacity, on_error="ignore").values())
 
     def room(self) -> int:
         """The bytes that the workers now have free."""
@@ -86,7 +91,7 @@ class Cluster:
                     f"{error.allowed_failures + 1} Dask workers in turn died on the same rows, "
                     "as when they run out of memory. Give them more, or use smaller chunks."
                 ) from error
-        raise UnavailableError("The Dask cluster has gone, or has lost rows that it alone held.")
+        raise UnavailableError(_GONE)
 
     def send(self, values: list[Any]) -> list[Future]:
         try:
@@ -97,6 +102,14 @@ class Cluster:
 
 class Unsent(Exception):
     """A worker went away while it was being sent rows."""
+
+
+@contextmanager
+def _reached() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ClosedClientError) as error:
+        raise UnavailableError(_GONE) from error
 
 
 def add_task(graph: Graph, function: Callable[..., Any], *arguments: Any) -> str:

@@ -10,6 +10,7 @@ from pcabench.backends import Training
 from pcabench.backends.registry import get_backend
 from pcabench.data.load import open_rows
 from pcabench.errors import NotFiniteError, UnavailableError
+from tests.backends.cluster.traffic import rows_within
 from tests.problems import exact_variances, gap, labels_for, shortfall, vectors
 
 X = vectors(12_000, 24)
@@ -105,6 +106,29 @@ def test_rows_that_only_the_cluster_had_are_reported_lost(backend, client, da):
     client.restart_workers(list(client.nthreads()))
     with pytest.raises(UnavailableError, match="lost rows"):
         backend.fit_pca(source, 2, {})
+
+
+# Each shape leads the solver in one process to a tool that reads a sample of rows.
+@pytest.mark.parametrize(("shape", "classes"), [((200_000, 32), 3), ((1500, 256), 30)])
+def test_no_row_passes_through_the_client(backend, shards, traffic, monkeypatch, shape, classes):
+    from pcabench.data.cluster.source import ClusterSource
+
+    rows = vectors(*shape, decay=0.3)
+    labels = labels_for(rows, classes, sharpness=6)
+    source = backend.upload(open_rows(shards(rows)).source)
+    with monkeypatch.context() as only_sums:
+        only_sums.setattr(ClusterSource, "map", None)
+        for tol in (1e-3, 1e-6):
+            fitted = backend.fit_pca(source, 16, {"tol": tol})
+        for features in (source, backend.project(source, fitted, {})):
+            assert backend.fit_logistic(features, Training(labels, classes, 1.0), {}).converged
+
+    assert rows_within(traffic["in"] + traffic["out"], rows) == 0
+    if len(rows) > 10**5:  # labels went once for each of the two fits, at a byte each
+        assert len(traffic["in"]) < rows.nbytes / 50
+        assert len(traffic["out"]) < 2 * len(rows) + rows.nbytes / 50
+    source.sample(100).gather()
+    assert rows_within(traffic["in"], rows) == 100
 
 
 def test_workers_with_a_device_compute_there(backend, on_device):
