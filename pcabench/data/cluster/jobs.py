@@ -15,7 +15,6 @@ from uuid import uuid4
 import dask
 from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker, futures_of
-from distributed.client import ClosedClientError
 
 from pcabench import __version__
 from pcabench.data.cluster import tasks
@@ -36,7 +35,7 @@ class Cluster:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        with _reached():
+        with _reached(self.client):
             self._check_versions()
         self.workers = self._describe()
         self.threads = max(1, sum(worker.threads for worker in self.workers))
@@ -65,7 +64,7 @@ class Cluster:
                 )
 
     def _describe(self) -> list[tasks.Capacity]:
-        with _reached():
+        with _reached(self.client):
             return list(self.client.run(tasks.capacity, on_error="ignore").values())
 
     def room(self) -> int:
@@ -105,10 +104,12 @@ class Unsent(Exception):
 
 
 @contextmanager
-def _reached() -> Iterator[None]:
+def _reached(client: Client) -> Iterator[None]:
+    if client.status != "running":
+        raise UnavailableError(_GONE)
     try:
         yield
-    except (OSError, ClosedClientError) as error:
+    except OSError as error:
         raise UnavailableError(_GONE) from error
 
 

@@ -150,10 +150,12 @@ def _local(span: Span, piece: Any, notes: Notes) -> Source:
     source = piece.open() if isinstance(piece, FileRows) else ArraySource(_checked(piece, span))
     if notes.chosen is not None:
         source = source.select(notes.chosen.astype(np.intp))
+    elif isinstance(piece, np.ndarray) and not piece.flags.aligned:  # it came from another worker
+        source = source.derive(aligned, span.shape[1], piece.dtype)
     if source.place.is_host and (place := devices.worker_place()) is not HOST:
         source = ArraySource(place.put(source.whole().X))
     labels = None if notes.labels is None else source.place.put(notes.labels.astype(np.int64))
-    weights = None if notes.weights is None else source.place.put(notes.weights)
+    weights = None if notes.weights is None else source.place.put(aligned(notes.weights))
     return source if labels is None and weights is None else source.labelled(labels, weights)
 
 

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
 
@@ -55,7 +56,12 @@ def test_the_users_client_is_used_and_handed_on(address):
         assert get_backend("dask").environment == {VARIABLE: address}
         with use_scheduler(address):
             assert get_backend("dask").cluster().client is theirs
+        backend = get_backend("dask")
+        source = backend.upload(np.ones((5, 2)))
     assert VARIABLE not in os.environ
+    for late in (source.gather, backend.spare_bytes):
+        with pytest.raises(UnavailableError, match="has gone"):
+            late()
 
 
 def test_a_wrong_address_is_refused(address, monkeypatch):

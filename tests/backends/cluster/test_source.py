@@ -68,6 +68,16 @@ def test_many_pieces_are_added_on_the_workers(backend, shards, monkeypatch):
     assert sorted(starts) == list(source.map(lambda block: block.start))
 
 
+def test_a_chunk_that_has_travelled_gives_the_same_bits(backend, da, client):
+    from dask import delayed
+
+    sent = delayed(client.scatter(X, hash=False))
+    travelled = backend.upload(da.from_delayed(sent, X.shape, X.dtype))
+    assert all(travelled.map(lambda block: block.X.flags.aligned))
+    fits = [backend.fit_pca(rows, 3, {}) for rows in (travelled, backend.upload(da.from_array(X)))]
+    np.testing.assert_array_equal(fits[0].axes, fits[1].axes)
+
+
 def test_a_persisted_array_is_read_where_it_lies(backend, da, client):
     made = client.persist(da.from_array(X, (3000, 12)) + 1)
     source = backend.upload(made)
