@@ -1,8 +1,10 @@
 """The two classifiers on the reduced space: their held-out scores, and what each relies on."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from pcabench.data.arrays import HostArray
 from pcabench.measure.referee import predictions
@@ -14,6 +16,8 @@ from pcabench.studies.inspect.space import Space, floats, strongest
 from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence
 from pcabench.studies.sweep_rule import Pairing, Score
 
+# Two trainings of one network can differ by more than a reduction costs.
+RUNS = 3
 # Each step of training touches every weight, however sparse the rows are.
 _MOST_COLUMNS = 8_192
 _SHUFFLED_ROWS = 300
@@ -25,10 +29,38 @@ def _truth(space: Space) -> HostArray:
     return space.data.codes[space.held_out]
 
 
-def _scores(space: Space, said: HostArray) -> Scores:
+def _scores(space: Space, *runs: HostArray) -> Scores:
+    """The mean over runs, each of which is an answer for every held-out row."""
     assert space.data.classes is not None
     truth, classes = _truth(space), len(space.data.classes)
-    return Scores(predictions.accuracy(truth, said), predictions.macro_f1(truth, said, classes))
+    found = (
+        [astuple(predictions.accuracy(truth, said)) for said in runs],
+        [astuple(predictions.macro_f1(truth, said, classes)) for said in runs],
+    )
+    return Scores(*(Estimate(*floats(np.mean(each, axis=0))) for each in found))
+
+
+def paired_loss(
+    space: Space, before: list[HostArray], after: list[HostArray], metric: str
+) -> Estimate:
+    """The mean loss over runs. Its interval covers the draw of the rows and that of the runs."""
+    assert space.data.groups is not None
+    assert space.data.classes is not None
+    truth, classes, means, variances = _truth(space), len(space.data.classes), [], []
+    for runs in (after, before):
+        if metric == "accuracy":
+            values, influence = [float(np.mean(said == truth)) for said in runs], accuracy_influence
+        else:
+            values = [predictions.macro_f1_value(truth, said, classes) for said in runs]
+            influence = f1_influence
+        moved = np.mean([influence(truth, said) for said in runs], axis=0)
+        means.append(Score(float(np.mean(values)), moved))
+        variances.append(np.var(values, ddof=1) / len(runs))
+    loss = Pairing(space.data.groups[space.held_out], 1 / len(truth)).loss(*means)
+    by_rows = 1.2 * loss.margin  # from the one-sided 95% bound to the two-sided interval
+    by_runs = stdtrit(len(before) + len(after) - 2, 0.975) * np.sqrt(sum(variances))
+    half = float(np.hypot(by_rows, by_runs))
+    return Estimate(loss.value, max(loss.value - half, -1.0), min(loss.value + half, 1.0))
 
 
 class LinearClassifier:
@@ -67,14 +99,15 @@ class LinearClassifier:
 
 
 class NetworkClassifier:
-    """The small network of `alternatives`, at its default settings."""
+    """The small network of `alternatives`, at its default settings. The first run is explained."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._model = self._trained(space.points[space.training].astype(np.float32))
+        self._model = self._trained(space.points[space.training].astype(np.float32), 0)
 
-    def _trained(self, X: HostArray) -> Any:
-        return CLASSIFIERS["network"].fit(X, self._space.fold.labels, self._space.seed)
+    def _trained(self, X: HostArray, run: int) -> Any:
+        seed = (self._space.seed + run) % 2**32
+        return CLASSIFIERS["network"].fit(X, self._space.fold.labels, seed)
 
     def probabilities(self, points: HostArray) -> HostArray:
         """In float64, where a sure answer still leaves the others something."""
@@ -91,26 +124,23 @@ class NetworkClassifier:
         space, fold = self._space, self._space.fold
         training, held = space.original(space.training), space.original(space.held_out)
         columns = np.sort(strongest(column_moments(training)[1], _MOST_COLUMNS))
-        before = self._trained(training.astype(np.float32)[:, columns])
-        original = fold.present[before.predict(held[:, columns])]
-        reduced = fold.present[self.probabilities(space.points[space.held_out]).argmax(axis=1)]
-        commonest = np.full(len(reduced), fold.present[np.bincount(fold.labels).argmax()])
-        scores = [_scores(space, said) for said in (original, reduced, commonest)]
-
-        influence = accuracy_influence if metric == "accuracy" else f1_influence
-        reference, score = (
-            Score(getattr(found, metric).value, influence(_truth(space), said))
-            for found, said in zip(scores, (original, reduced), strict=False)
-        )
-        assert space.data.groups is not None
-        loss = Pairing(space.data.groups[space.held_out], 1 / len(reduced)).loss(score, reference)
-        half = 1.2 * loss.margin  # from the one-sided 95% bound to the two-sided interval
-        interval = Estimate(loss.value, max(loss.value - half, -1), min(loss.value + half, 1))
+        training, held = training.astype(np.float32)[:, columns], held[:, columns]
+        points = space.points[space.training].astype(np.float32)
+        after = [self._model, *(self._trained(points, run) for run in range(1, RUNS))]
+        original = [fold.present[self._trained(training, run).predict(held)] for run in range(RUNS)]
+        reduced = [fold.present[model.predict(space.points[space.held_out])] for model in after]
+        commonest = np.full(len(space.held_out), fold.present[np.bincount(fold.labels).argmax()])
         return Network(
-            scores[0], scores[1], scores[2], len(columns), interval, floats(self._reliance())
+            original=_scores(space, *original),
+            reduced=_scores(space, *reduced),
+            majority=_scores(space, commonest),
+            runs=RUNS,
+            columns=len(columns),
+            loss=paired_loss(space, original, reduced, metric),
+            reliance=floats(self.reliance()),
         )
 
-    def _reliance(self) -> HostArray:
+    def reliance(self) -> HostArray:
         """Each component in turn takes its values from training rows drawn at random."""
         space = self._space
         points = space.points[space.some(space.held_out, _SHUFFLED_ROWS)]

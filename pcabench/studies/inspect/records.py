@@ -126,6 +126,8 @@ class Network:
     original: Scores
     reduced: Scores
     majority: Scores
+    runs: int
+    """The scores are means over so many trainings."""
     columns: int
     """How many of the original columns it read."""
     loss: Estimate

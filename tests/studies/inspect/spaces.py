@@ -32,7 +32,9 @@ def blobs(rows, count, dims=10, seed=0):
 
 @contextmanager
 def without(*modules):
+    """Also with short trainings, which on few rows are most of an inspection's time."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pcabench.methods.networks._MOST_EPOCHS", 40)
         for module in modules:
             patch.setitem(sys.modules, module, None)
         yield

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from pcabench.methods import views
 from pcabench.studies.inspect import explain
 from pcabench.studies.inspect.explain import Explainer
-from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier
+from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier, paired_loss
 from tests.problems import labels_for, vectors
 from tests.studies.inspect.spaces import graded, space_of
 
@@ -22,7 +22,7 @@ needs_lime = pytest.mark.skipif(not find_spec("lime"), reason="lime is not insta
 
 def explainer_of(space):
     network = NetworkClassifier(space)
-    return Explainer(space, network, np.array(network.record("accuracy").reliance), {})
+    return Explainer(space, network, network.reliance(), {})
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,19 @@ def test_the_network_loses_a_label_that_the_reduction_drops(rising):
     kept = NetworkClassifier(rising).record("macro_f1")
     assert kept.loss.low < 0 < kept.loss.high < 0.05
     assert kept.reliance[3] > 0.7 * sum(kept.reliance)
+
+
+def test_a_loss_is_not_real_while_the_trainings_differ_by_as_much(rising):
+    truth = rising.data.codes[rising.held_out]
+
+    def runs(*mistakes):
+        return [np.where(np.arange(len(truth)) < count, 1 - truth, truth) for count in mistakes]
+
+    steady = paired_loss(rising, runs(0, 0, 0), runs(30, 30, 30), "accuracy")
+    erratic = paired_loss(rising, runs(0, 0, 0), runs(0, 30, 60), "accuracy")
+    assert steady.value == pytest.approx(30 / 300) == erratic.value
+    assert steady.high - steady.value == pytest.approx(1.96 * np.sqrt(0.09 / 300), rel=0.1)
+    assert erratic.low < 0 < steady.low
 
 
 def test_scores_come_from_rows_that_the_network_has_not_memorised():
