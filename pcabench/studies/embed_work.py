@@ -1,6 +1,5 @@
 """The rows that are done so far, on disk, so that an interrupted `embed` goes on from them."""
 
-import fcntl
 import glob
 import json
 import os
@@ -15,7 +14,7 @@ from scipy.sparse import csr_array
 
 from pcabench.data.arrays import Array, is_sparse
 from pcabench.data.files import replacing, write_text
-from pcabench.errors import InputError
+from pcabench.data.locking import locked
 from pcabench.methods.features.protocol import State
 
 _TYPES = {"values": np.float32, "columns": np.int32, "lengths": np.int64}
@@ -71,13 +70,8 @@ def working(out: Path, key: str) -> Iterator[Work]:
     Work for another key is not touched until `out` is whole, so a mistyped command costs nothing.
     """
     top = out.with_name(f".{out.name}.unfinished")
-    (top / key).mkdir(parents=True, exist_ok=True)
-    handle = os.open(top, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another embed is writing {out}.") from None
+    with locked(top, f"Another embed is writing {out}."):
+        (top / key).mkdir(exist_ok=True)
         try:
             yield Work(top / key)
         except BaseException:
@@ -88,5 +82,3 @@ def working(out: Path, key: str) -> Iterator[Work]:
         shutil.rmtree(top)
         for scratch in out.parent.glob(f".{glob.escape(out.name)}.[0-9]*.part"):
             scratch.unlink()  # left by a process that was killed as it wrote
-    finally:
-        os.close(handle)

@@ -1,8 +1,6 @@
 """Where a run is stored, and whether an earlier one there can be continued."""
 
-import fcntl
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pcabench.data.files import name_stem, refuse_existing
+from pcabench.data.locking import locked
 from pcabench.errors import InputError
 from pcabench.measure.records import Run
 from pcabench.measure.store import RESULT_NAME, read_run
@@ -48,21 +47,13 @@ def claimed(folder: Path, fresh: Run, overwrite: bool) -> Iterator[Run]:
     """Lock the folder, and yield the run to go on with: the stored one, or `fresh`."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, where a folder for the results should go.")
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another run is writing to {folder}.") from None
+    with locked(folder, f"Another run is writing to {folder}."):
         if overwrite or not (folder / RESULT_NAME).exists():
             refuse_existing(folder / PAGE_NAME, overwrite=overwrite)
             (folder / PAGE_NAME).unlink(missing_ok=True)  # it would describe the run before
             yield fresh
         else:
             yield _resumable(folder / RESULT_NAME, fresh)
-    finally:
-        os.close(handle)
 
 
 def _resumable(path: Path, fresh: Run) -> Run:

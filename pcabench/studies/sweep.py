@@ -1,34 +1,29 @@
 """How many components are needed, from one decomposition a fold."""
 
-import math
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from pcabench.backends.registry import usable_backend
-from pcabench.data.arrays import Array, HostArray, is_sparse
+from pcabench.data.arrays import is_sparse
 from pcabench.data.cluster import is_dask
 from pcabench.data.cluster.rows import loading_onto
-from pcabench.data.dataset import Dataset
-from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError
-from pcabench.estimators.stored import StoredModel, score_dtype
+from pcabench.estimators.stored import StoredModel
 from pcabench.studies import sweep_rule
 from pcabench.studies.penalty import fixed_C
 from pcabench.studies.prepared import Using, prepare
 from pcabench.studies.run_plan import component_counts, counts
 from pcabench.studies.sparse_folds import Folds
-from pcabench.studies.spectrum import Spectrum, describe_spectrum
 from pcabench.studies.sweep_evidence import ByClassifier, ByNeighbours
 from pcabench.studies.sweep_model import estimator_of, stored_model
-from pcabench.studies.sweep_records import Row, Sweep, TextLengths, Timings
+from pcabench.studies.sweep_records import Sweep, Timings
+from pcabench.studies.sweep_table import grid_of, row_bytes, spectrum_of, table_of, text_lengths
 from pcabench.studies.sweep_timing import measure_timings
-from pcabench.studies.validation import Metric, Validation
+from pcabench.studies.validation import Metric
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,7 +116,7 @@ def sweep(
         allowed = 1 - recall
     else:
         evidence, allowed = ByClassifier(data, validation, splits.units, penalty), tolerance
-    grid, notes = _grid(asked, validation, data, folds.most)
+    grid, notes = grid_of(asked, validation, data, folds.most)
 
     def score(k: int) -> sweep_rule.Score:
         say(f"Scoring k={k}")
@@ -139,7 +134,7 @@ def sweep(
     )
     k, k_safe = (dims if count == full else count for count in (decision.k, decision.k_safe))
     learnable, errors = evidence.learnable(), validation.squared_errors()
-    table = _table(decision, evidence, errors, data, validation)
+    table = table_of(decision, evidence, errors, data, validation)
 
     say("Fitting the chosen model")
     final = validation.folds[0]
@@ -162,13 +157,13 @@ def sweep(
         learnable=learnable,
         table=table,
         test=test,
-        spectrum=_spectrum(final.fitted, errors, validation, data),
-        text_lengths=None if data.texts is None else _text_lengths(data.texts),
+        spectrum=spectrum_of(final.fitted, errors, validation, data),
+        text_lengths=None if data.texts is None else text_lengths(data.texts),
         data=data.name,
         synthetic=bool(data.recipe),
         rows=rows,
         dims=dims,
-        vector_bytes=_row_bytes(data.X),
+        vector_bytes=row_bytes(data.X),
         classes=None if data.classes is None else len(data.classes),
         training_rows=len(final.training),
         validation_rows=len(validation.rows),
@@ -195,71 +190,3 @@ def _check_options(tolerance: float, metric: str, recall: float, seed: int) -> N
     if metric not in ("auto", "accuracy", "macro_f1"):
         raise InputError(f"metric must be auto, accuracy or macro_f1, not {metric!r}.")
     counts(seed, "seeds", 0)
-
-
-def _grid(
-    asked: tuple[int, ...] | None, validation: Validation, data: Dataset, most: int | None
-) -> tuple[list[int], list[str]]:
-    rank, width, dims = validation.rank, validation.width, data.X.shape[1]
-    # Neighbours need the mean's direction too.
-    useful = rank if (sparse := is_sparse(data.X)) else min(rank + (data.codes is None), width)
-    grid = sweep_rule.default_grid(useful, width) if asked is None else asked
-    kept = sorted({k for k in grid if k <= useful} | {width})
-    notes = []
-    if sparse:
-        more = " --components can ask for more." * (asked is None and rank == most)
-        notes.append(
-            f"The rows stay sparse: components stop at {rank:,}, and full width is the rows as "
-            f"they are.{more}"
-        )
-    elif width < dims:
-        notes.append(f"The grid stops at {width}, the rank of the training rows.")
-    elif rank < dims:
-        notes.append(f"The numerical rank is {rank}: further components hold only rounding error.")
-    if left_out := [str(k) for k in asked or () if k not in kept]:
-        notes.append(f"Left out, as beyond the rank: k={', '.join(left_out)}.")
-    return kept, notes
-
-
-def _table(
-    decision: sweep_rule.Decision,
-    evidence: ByClassifier | ByNeighbours,
-    errors: HostArray,
-    data: Dataset,
-    validation: Validation,
-) -> tuple[Row, ...]:
-    dims, itemsize = data.X.shape[1], score_dtype(data.X.dtype).itemsize
-    entries = sum(len(fold.held_out) * fold.fitted.axes.shape[1] for fold in validation.folds)
-    return tuple(
-        Row(
-            k=k,
-            variance=float(1 - errors[k] / errors[0]) if errors[0] else 1.0,
-            rmse=math.sqrt(errors[k] / entries),
-            bytes=_row_bytes(data.X) if k == dims else k * itemsize,
-            loss=loss.value,
-            loss_bound=loss.bound,
-            **evidence.columns(k),
-        )
-        for k, loss in decision.losses.items()
-    )
-
-
-def _row_bytes(X: Array) -> int:
-    if not is_sparse(X):
-        return X.shape[1] * X.dtype.itemsize
-    return round((X.data.nbytes + X.indices.nbytes + X.indptr.nbytes) / X.shape[0])
-
-
-def _spectrum(
-    fitted: Decomposition, errors: HostArray, validation: Validation, data: Dataset
-) -> Spectrum:
-    if not is_sparse(data.X):
-        return describe_spectrum(fitted, errors)
-    found = describe_spectrum(fitted, errors[: validation.rank + 1])
-    kept = 100 * sum(found.variances) / found.total_variance
-    return replace(found, needed={p: k for p, k in found.needed.items() if int(p) <= kept})
-
-
-def _text_lengths(texts: HostArray) -> TextLengths:
-    words = np.array([len(str(text).split()) for text in texts])
-    return TextLengths(float(words.mean()), float(words.std()), int(words.max()))
