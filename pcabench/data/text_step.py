@@ -14,6 +14,8 @@ from pcabench.data.arrays import HostArray
 FORMAT, FORMAT_VERSION = "pcabench-features", 1
 STEP_MEMBER = "pcabench.features"
 """Its name in a .npz file."""
+REVISION = "revision"
+"""The part of a state that says where to fetch a model. It changes with a README, too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +31,8 @@ class TextStep:
     def digest(self) -> str:
         """Equal for steps that give equal rows."""
         digest = hashlib.sha256(self.name.encode(errors="backslashreplace"))
-        for _, array in sorted(self.state.items()):
-            digest.update(hashlib.sha256(array.tobytes()).digest())
+        for key in sorted(self.state.keys() - {REVISION}):
+            digest.update(hashlib.sha256(self.state[key].tobytes()).digest())
         return digest.hexdigest()
 
     def dumps(self) -> bytes:

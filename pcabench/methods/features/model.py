@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pcabench.data.text_step import REVISION
 from pcabench.errors import InputError
 from pcabench.extras import need
 from pcabench.methods.features import model_folder as files
@@ -39,6 +40,7 @@ class Model(Features):
             recipe = replace(
                 recipe,
                 pooling=(self.pooling,) if self.pooling else recipe.pooling,
+                revision="" if files.is_folder(self.source) else folder.name,
                 max_tokens=self.max_tokens or recipe.max_tokens,
                 prompt=self.prompt or recipe.prompt,
             )
@@ -49,4 +51,8 @@ class Model(Features):
             raise InputError(f"{self.source} cannot be used: {files.first_line(error)}.") from error
 
     def restore(self, state: State) -> Encoder:
-        return check_same(state, self.fit([]), self)
+        """A model's name comes to mean other files, so its commit is asked for."""
+        pinned, revision = self, bytes(state.get(REVISION, b"")).decode()
+        if revision and not files.is_folder(self.source):
+            pinned = replace(self, source=f"{self.source.partition('@')[0]}@{revision}")
+        return check_same(state, pinned.fit([]), self)

@@ -39,6 +39,8 @@ class Recipe:
     lower: bool = False
     prompt: str = ""
     pools_prompt: bool = True
+    revision: str = ""
+    """The commit on Hugging Face, if the files came from there."""
 
 
 def is_folder(source: str) -> bool:
@@ -54,7 +56,8 @@ def model_folder(source: str) -> Path:
     hub = need("huggingface_hub", "models", f"{source}, taken for a Hugging Face model,")
     patterns = [*_FILES, *(f"[0-9]_*/{name}" for name in _FILES)]
     try:
-        return Path(hub.snapshot_download(source, allow_patterns=patterns))
+        name, _, revision = source.partition("@")
+        return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
     except (OSError, ValueError) as error:
         raise InputError(
             f"{quoted(source)} is not bow, tfidf, cbow, skipgram, glove:FILE or a folder, and "

@@ -12,9 +12,10 @@ import transformers
 from safetensors.torch import load_file
 
 from pcabench.data.arrays import Array
+from pcabench.data.text_step import REVISION
 from pcabench.errors import InputError
 from pcabench.methods.features.model_folder import POOLINGS, Recipe, settings_in
-from pcabench.methods.features.protocol import Encoder, State, Texts
+from pcabench.methods.features.protocol import Encoder, State, Texts, packed
 
 # Tokens in a batch, padding included, and texts between two chances to save or show progress.
 _ON_CPU, _ON_GPU = (1024, 256), (16_384, 4096)
@@ -116,7 +117,7 @@ class Network(Encoder):
         return sum(weights.nbytes for weights in self._model.parameters())
 
     def state(self) -> State:
-        return {"fingerprint": self._fingerprint}
+        return {"fingerprint": self._fingerprint, REVISION: packed([self._recipe.revision])}
 
     def notes(self, texts: Texts) -> list[str]:
         blocks = (texts[at : at + 4096] for at in range(0, len(texts), 4096))

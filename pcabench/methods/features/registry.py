@@ -43,6 +43,8 @@ def text_features(using: str | os.PathLike[str] | Features) -> Features:
         source = name
     elif name in _KINDS:
         raise InputError(f"Settings are written as {name}:KEY=VALUE,KEY=VALUE, not {quoted(rest)}.")
+    elif source.lower().endswith((".npz", ".parquet")):
+        raise InputError(f"Only embed takes its features from a file such as {source}.")
     elif os.path.isfile(source):  # noqa: PTH113 - Path's raises on a name that is too long
         name, source = "glove", f"glove:{source}"
     kind = _KINDS.get(name, Model)

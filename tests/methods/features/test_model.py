@@ -105,6 +105,24 @@ def test_other_weights_in_the_same_folder_are_noticed(folder):
         features.restore(state)
 
 
+def test_a_stored_model_is_fetched_at_its_own_commit(tmp_path, monkeypatch):
+    commits = {name: save_model(tmp_path / name, seed=seed) for seed, name in enumerate("ab")}
+    features = text_features("some/model")
+
+    def publish(newest):
+        def download(name, revision, **_):
+            return commits[revision or newest]
+
+        monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+
+    publish("a")
+    before = features.fit([])
+    publish("b")
+    assert not np.allclose(features.fit([]).transform(TEXTS), before.transform(TEXTS))
+    again = features.restore(before.state())
+    np.testing.assert_array_equal(again.transform(TEXTS), before.transform(TEXTS))
+
+
 def only_a_pickle(folder):
     torch.save(safetensors.load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
