@@ -33,7 +33,8 @@ def all_cases() -> list[Case]:
 
 def measure(cases: list[Case], results: Results, path: Path, retune: bool) -> None:
     for case in cases:
-        threads, before = case.threads or cpu_count(), results.cases.get(case.name)
+        threads = case.threads or cpu_count()
+        before = results.cases.get(case.name) or results.cases.get(case.like)
         if str(threads) not in results.ceilings:
             with threadpool_limits(threads):
                 results.ceilings[str(threads)] = measure_ceilings()

@@ -50,7 +50,9 @@ class Case:
     target: float | None = None
     """The speed-up to reach. A shape that nobody tuned for has none, and must not be behind."""
     threads: int | None = None
-    rounds: int = 7
+    rounds: int = 5
+    like: str = ""
+    """A case that sets the peers the same problem, so that their settings carry over."""
 
 
 def peers_for(problem: Problem, run: Callable[[Backend, Options], Any]) -> list[Peer]:

@@ -138,9 +138,9 @@ PIPELINE = "PCA, transform, train, predict: 200,000 x 768, k=256"
 CASES = [
     _pca("pca-200k", 200_000, 768, 128, target=1),
     Case("pca-200k-bare", "The same against the bare product", against_the_bare_product, 1 / 1.15),
-    _pca("pca-200k-tol", 200_000, 768, 128, "`tol=1e-3`", tol=1e-3, target=2.5),
-    _pca("pca-1536", 100_000, 1536, 256, target=1.3, rounds=5),
-    _pca("pca-3072", 30_000, 3072, 256, target=2.5, rounds=5),
+    _pca("pca-200k-tol", 200_000, 768, 128, "`tol=1e-3`", tol=1e-3, target=2.5, like="pca-200k"),
+    _pca("pca-1536", 100_000, 1536, 256, target=1.3),
+    _pca("pca-3072", 30_000, 3072, 256, target=2.5),
     _pca("pca-wide", 2000, 4096, 64, target=2),
     Case(
         "svd-sparse",
@@ -148,8 +148,14 @@ CASES = [
         lambda: [fit(banking_tfidf()[0], 128, centre=False)],
         2,
     ),
-    Case("pipeline", PIPELINE, pipeline, 3, rounds=5),
-    Case("pipeline-tol", "The same with `PCA(tol=1e-3)`", partial(pipeline, tol=1e-3), 3, rounds=5),
+    Case("pipeline", PIPELINE, pipeline, 3),
+    Case(
+        "pipeline-tol",
+        "The same with `PCA(tol=1e-3)`",
+        partial(pipeline, tol=1e-3),
+        3,
+        like="pipeline",
+    ),
     _pca("pca-200-rows", 200, 768, 16),
     _pca("pca-tiny", 200, 32, 8),
     _pca("pca-2000", 2000, 768, 16),
@@ -165,7 +171,16 @@ CASES = [
     _pca("pca-float64", 50_000, 768, 64, "float64", lambda X: X.astype(np.float64)),
     _pca("pca-float16", 50_000, 768, 64, "float16", lambda X: X.astype(np.float16)),
     _pca("pca-fortran", 50_000, 768, 64, "Fortran order", np.asfortranarray),
-    _pca("pca-sorted-tol", 200_000, 768, 128, "sorted, `tol=1e-3`", _sorted, tol=1e-3),
+    _pca(
+        "pca-sorted-tol",
+        200_000,
+        768,
+        128,
+        "sorted, `tol=1e-3`",
+        _sorted,
+        tol=1e-3,
+        like="pca-200k",
+    ),
     _pca("pca-one-thread", 50_000, 768, 64, "one thread", threads=1),
     Case(
         "svd-dense", "SVD 50,000 x 768, k=64", lambda: [fit(rows_of(50_000, 768), 64, centre=False)]
