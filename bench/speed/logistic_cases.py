@@ -65,7 +65,9 @@ def predict(rows: int) -> Leg:
     def error(answer: tuple[Any, HostArray]) -> float:
         return math.inf if prediction_faults(given, answer[1], _record(answer[0])) else 0
 
-    peers = [replace(p, ladders=[[{}]]) for p in peers_for(Problem("logistic", 2000, 768, 3), theirs)]
+    peers = [
+        replace(p, ladders=[[{}]]) for p in peers_for(Problem("logistic", 2000, 768, 3), theirs)
+    ]
     for peer in peers:
         peer.run({})
     load = Load(bytes=given.nbytes * (rows > 1))

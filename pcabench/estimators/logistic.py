@@ -79,10 +79,8 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
                 "LogisticRegression requires y to be passed, but the target y is None."
             )
         y = column_or_1d(inputs.host_vector(y), warn=True)
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
         check_consistent_length(range(X.shape[0]), y)
-        classes, codes = np.unique(y, return_inverse=True)
+        classes, codes = _encoded(y)
         if len(classes) < 2:
             raise InputError("Logistic regression needs at least 2 classes, but y has 1 class.")
         weights = self._row_weights(y, classes, codes, sample_weight)
@@ -178,3 +176,16 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _encoded(y: HostArray) -> tuple[HostArray, HostArray]:
+    """The classes, and each row's place among them."""
+    # Sorting millions of small integers would take longer than the fit.
+    if y.dtype.kind in "biu" and len(y) and y.min() >= 0 and y.max() < len(y) // 4:
+        codes = y.astype(np.intp, copy=False)
+        occurs = np.bincount(codes) > 0
+        classes = np.flatnonzero(occurs).astype(y.dtype)
+        return classes, codes if occurs.all() else (np.cumsum(occurs) - 1)[codes]
+    assert_all_finite(y, input_name="y")
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
