@@ -148,6 +148,29 @@ def test_a_label_in_the_difference_of_two_near_copies_is_found(place, dtype, siz
     assert_optimal(fit(place, X, y, size**-2), X, y, size**-2)
 
 
+@pytest.mark.parametrize("rows", [60, 6000])
+@pytest.mark.parametrize("absent", [0, 2])
+def test_a_class_without_weight_is_never_predicted(place, rows, absent):
+    X = vectors(rows, 30, mean=0.3)
+    y = labels_for(X, 3)
+    model = fit(place, X, y, weights=(y != absent).astype(float))
+    assert model.converged
+    assert absent not in predict(ArraySource(X), model)
+
+
+@pytest.mark.parametrize("C", [1e-40, np.inf])
+def test_any_penalty(C):
+    X = vectors(6000, 30, mean=0.3)
+    y = labels_for(X, 3)
+    assert_optimal(fit(HOST, X, y, C), X, y, np.clip(C, 1e-12, 1e12))
+
+
+def test_a_selection_of_sparse_rows():
+    X, rows = word_counts(300, 2000), np.arange(0, 300, 2)
+    y = labels_for(X[rows].toarray(), 3)
+    assert_optimal(fit_logistic(ArraySource(X).select(rows).labelled(y), 3, 1.0), X[rows], y)
+
+
 def test_rows_without_weight_count_for_nothing(place):
     X = vectors(40_000, 12)
     y, weights = labels_for(X, 2), np.zeros(40_000)

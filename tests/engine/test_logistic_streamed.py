@@ -32,6 +32,10 @@ class Costly(Source):
         self.most_returned = max(self.most_returned, sum(block.X.size for block in results))
         return iter(results)
 
+    def reduce(self, function, merge, rows=0):
+        self.sums += 1
+        return self._rows.reduce(function, merge)
+
     def sum(self, function, rows=0):
         self.sums += 1
         if self.remote:
@@ -78,6 +82,15 @@ def test_streamed_scores_are_computed_for_the_sample_only(warm):
     assert gap(scores, y, model.coef, model.intercept, 1.0) <= 1e-4
     assert 0 < sum(computed) < len(X) / 4
     assert source.sums <= 3
+
+
+def test_wide_rows_get_their_covariance_from_more_than_can_be_held(monkeypatch):
+    monkeypatch.setattr(features, "MOST_HELD", 2**15)
+    X = vectors(8000, 300, mean=0.3)
+    y, source = labels_for(X, 2), Costly(X)
+    model = fit_logistic(source.labelled(y), 2, 100.0)
+    assert gap(X, y, model.coef, model.intercept, 100.0) <= 1e-4
+    assert source.sums <= 15
 
 
 def test_a_class_that_the_sample_misses_is_still_fitted():

@@ -15,7 +15,7 @@ from pcabench.engine.moments import Frame, moments
 
 # The evaluations that correlated columns add if nothing is done, and beside a low-rank model.
 _WORTH, _WORTH_BESIDE_LOW_RANK = 80, 30
-_PROBE_ROWS = 512
+_PROBE_ROWS, _LEAST_ROWS_A_COLUMN = 512, 10
 _FLOAT32_RANGE = 3e-6
 
 
@@ -36,14 +36,15 @@ def first_geometry(features: Features, classes: int, penalty: float) -> tuple[Ge
 
 
 def whole_geometry(features: Features, classes: int, penalty: float) -> Geometry:
-    sample, place = features.sample, features.frame.place
-    if not sample.remote:
-        wanted = covariance_rows(features.source, classes)
-        sample = thinned(sample, sample.shape[0] if features.source.streamed else wanted)
+    source, sample, mean = features.source, features.sample, features.mean
+    place, wanted = source.place, covariance_rows(source, classes)
+    if sample.shape[0] < min(wanted, _LEAST_ROWS_A_COLUMN * source.shape[1]):
+        sample, mean = source.sample(wanted), mean + features.origin  # too many rows to hold
+    elif not sample.remote:
+        sample = thinned(sample, sample.shape[0] if source.streamed else wanted)
 
     def measured(dtype: object) -> HostArray:
-        frame = Frame(place, dtype, place.put(features.mean, dtype))
-        return to_host(moments(sample, frame).covariance)
+        return to_host(moments(sample, Frame(place, dtype, place.put(mean, dtype))).covariance)
 
     covariance = measured(features.frame.dtype)
     if features.frame.dtype == place.xp.float32:

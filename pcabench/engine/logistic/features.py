@@ -53,7 +53,8 @@ class Features:
         narrow = self.measuring.dtype == xp.float32
         if self.complete and not narrow:  # one rounded copy halves the cost of every pass
             narrow = 1e-20 < size < min(1e24, penalty / _FLOAT32_RANGE)
-        single = narrow and tol >= _FLOAT32_GAP and not (far and source.sparse)
+        ordinary = tol >= _FLOAT32_GAP and penalty < 1e20
+        single = narrow and ordinary and not (far and source.sparse)
         self.frame = Frame(place, xp.float32 if single else xp.float64, shift)
         self.plain = replace(self.frame, shift=None)
         """The frame of the sample, whose rows have been moved and rounded already."""
@@ -81,8 +82,8 @@ def _sample_rows(source: Source, wanted: int) -> int:
     if source.streamed:  # as many for every projection of the same rows, so that fits can share
         most = min(most, 2 ** max((spare_bytes() // 128).bit_length(), 20))
         return min(rows, max(most // max(stored.shape[1], source.shape[1], 128), 256))
-    xp = source.place.xp
-    ready = source.dtype == xp.float32 and rows * source.shape[1] > most // 8
+    # Large float32 arrays gain nothing from being their own sample, and are slower to survey.
+    ready = source.dtype == source.place.xp.float32 and rows * source.shape[1] > most // 8
     if stored is source and rows * source.shape[1] <= most and not ready:
         return rows
     return min(rows, wanted, max(most // source.shape[1], 256))
@@ -93,10 +94,10 @@ def _drawn(source: Source, count: int) -> Source:
         return source.sample(count)
     if not source.streamed:
         source = _in_runs(source, count)
-    else:  # always as a selection, which a source may keep for the next fit
-        source = (
-            source.sample(count) if count < source.shape[0] else source.select(np.arange(count))
-        )
+    elif count < source.shape[0]:
+        source = source.sample(count)
+    else:  # still as a selection, which a source may keep for the next fit
+        source = source.select(np.arange(count))
     held = source.whole()
     return ArraySource(held.X, held.labels, held.weights)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pcabench.data.arrays import HOST, HostArray
-from pcabench.data.source import ArraySource, Source
+from pcabench.data.source import ArraySource, Block, Source, itself
 from pcabench.data.threads import own_threads
 from pcabench.engine.logistic import costs
 from pcabench.engine.logistic.features import Features
@@ -65,8 +65,15 @@ def fit_logistic(
         return _fit_sparse(source, task) if source.sparse else _fit(source, task, variances)
 
 
+def _all_rows(source: Source) -> Block:
+    """`whole`, which not every view of sparse rows has."""
+    if source.sparse and not isinstance(source, ArraySource):
+        return next(source.map(itself, source.shape[0]))
+    return source.whole()
+
+
 def _fit_tiny(source: Source, task: _Task) -> LinearModel:
-    held = source.whole()
+    held = _all_rows(source)
     X = np.array(held.X.toarray() if source.sparse else held.X, np.float64, order="F")
     origin = X.mean(axis=0)
     X -= origin
@@ -80,7 +87,7 @@ def _fit_tiny(source: Source, task: _Task) -> LinearModel:
 
 
 def _fit_sparse(source: Source, task: _Task) -> LinearModel:
-    held = source.whole()
+    held = _all_rows(source)
     if not source.place.is_host or (basis := folding(held.X)) is None:
         return _fit(ArraySource(held.X, held.labels, held.weights), task, None)
     X = held.X @ basis.astype(HOST.work_dtype(held.X.dtype))

@@ -49,11 +49,13 @@ class _Rows:
 
         def part(block: Block) -> tuple[Array, ...]:
             X = self._source.place.cast(block.X, np.float64)
-            number, factors = function(block, coef @ X.T + intercept)
+            logits = coef @ X.T
+            logits += intercept
+            number, factors = function(block, logits)
             return np.float64(number), factors @ X, factors.sum(axis=1)
 
         width = 0 if self._source.sparse else self._source.shape[1]
-        rows = max(256, 2**20 // (width + 2 * len(W)))
+        rows = max(256, 2**18 // (width + len(W)))
         number, by_column, by_row = (x / self.count for x in self._source.sum(part, rows))
         if self._axes is not None:
             by_column = (by_column - by_row[:, None] * self._mean) @ self._axes.T
@@ -72,8 +74,10 @@ class _Rows:
 
         def bent(block: Block, logits: HostArray) -> tuple[float, HostArray]:
             p = kept[block.start] if keep else np.exp(_log_probabilities(logits[:free]))[-free:]
-            moved = p * logits[-free:]
-            return 0.0, moved - p * moved.sum(axis=0)
+            moved = logits[-free:]
+            moved -= np.einsum("cr,cr->r", p, moved)
+            moved *= p
+            return 0.0, moved
 
         def times(V: HostArray) -> HostArray:
             return self.mean_of(V if keep else np.vstack([W, V]), bent)[1]
@@ -85,7 +89,7 @@ class LogisticReferee:
     """Finds the optimum once, from the first answer that it is shown, and keeps it.
 
     The objective is scikit-learn's: mean log loss plus |W|^2 / (2 C rows). The features are the
-    source's rows, or their scores `through` a decomposition, which are then never stored.
+    source's dense rows, or any rows' scores `through` a decomposition, which are never stored.
     """
 
     def __init__(self, source: Source, C: float, through: Decomposition | None = None) -> None:
@@ -128,7 +132,7 @@ class LogisticReferee:
         width = self._shape[1] if source.sparse else source.shape[1]
         most = min(_SAMPLE_VALUES, spare_bytes() // 128) // width
         count = max(min(most, _ROWS_AN_UNKNOWN * math.prod(self._shape) + 20_000), 256)
-        sample = source if source.sparse and through is None else source.sample(count)
+        sample = source.sample(count)
         if through is not None:
             sample = sample.derive(self._all.features, self._shape[1], np.float64)
         held = sample.whole()
@@ -192,10 +196,8 @@ class LogisticReferee:
         return np.nan_to_num(flat).reshape(W.shape) + common
 
 
-def _spread(X: Array) -> tuple[HostArray, HostArray]:
+def _spread(X: HostArray) -> tuple[HostArray, HostArray]:
     """The eigenpairs of the covariance, or only its diagonal, to precondition with."""
-    if not isinstance(X, np.ndarray):
-        return np.asarray(X.multiply(X).mean(axis=0)).ravel(), np.empty((0, 0))
     X = X[:: max(1, len(X) // max(4096, 16 * X.shape[1]))]
     X = X - X.mean(axis=0)
     if X.shape[1] > 4096:

@@ -112,9 +112,10 @@ def test_a_sample_steers_to_the_optimum_of_all_rows(monkeypatch, form, room):
     assert form != "plain" or source.passes <= 5
 
 
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
 @pytest.mark.parametrize("sampled", [False, True])
 @pytest.mark.parametrize("classes", [2, 4])
-def test_features_through_a_decomposition_are_its_scores(monkeypatch, classes, sampled):
+def test_features_through_a_decomposition_are_its_scores(monkeypatch, classes, sampled, form):
     if sampled:
         monkeypatch.setattr(logistic, "_SAMPLE_VALUES", 8 * 500)
     X, y = data(classes, 3000)
@@ -122,14 +123,6 @@ def test_features_through_a_decomposition_are_its_scores(monkeypatch, classes, s
     model = optimum(scores := pca.transform(X), y, 1.0)
     best = objective(model, scores, y, 1.0)
     model.coef_ *= 1.1
-    referee = LogisticReferee(ArraySource(X, y), 1.0, decomposition_of(pca, "", centred=True))
+    referee = LogisticReferee(ArraySource(form(X), y), 1.0, decomposition_of(pca, "", centred=True))
     expected = objective(model, scores, y, 1.0) / best - 1
     assert referee.gap(model_of(model, "")) == pytest.approx(expected, abs=2e-7)
-
-
-@pytest.mark.parametrize("classes", [2, 4])
-def test_sparse_rows_have_the_gap_of_dense_ones(classes):
-    X, y = data(classes)
-    X[np.abs(X) < 1] = 0
-    rough = model_of(optimum(X, y, 0.1), "")
-    assert gap(csr_array(X), y, 1.0, rough) == pytest.approx(gap(X, y, 1.0, rough), abs=2e-7)
