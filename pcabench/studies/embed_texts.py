@@ -14,7 +14,7 @@ from pcabench.data.load import load
 from pcabench.data.splits import Splits, make_splits
 from pcabench.errors import InputError
 from pcabench.methods.features.protocol import Encoder, Features, holds_texts
-from pcabench.methods.features.word_means import words_of
+from pcabench.methods.features.word_means import bare_words
 
 
 def load_texts(data: Any, labels: Any = None, **reading: Any) -> Dataset:
@@ -35,7 +35,7 @@ def load_texts(data: Any, labels: Any = None, **reading: Any) -> Dataset:
 def text_splits(data: Dataset, seed: int) -> Splits:
     """Texts that differ only in case or punctuation get equal rows, so they count as copies."""
     assert data.texts is not None
-    words = [" ".join(words_of(text.casefold())) or text for text in data.texts]
+    words = [bare_words(text) for text in data.texts]
     return make_splits(replace(data, texts=np.array(words, object)), seed)
 
 

@@ -1,7 +1,6 @@
 """A Hugging Face model, by name or folder."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from pcabench.data.text_step import REVISION
 from pcabench.errors import InputError
@@ -26,8 +25,7 @@ class Model(Features):
             raise InputError(f"pooling must be {', '.join(files.POOLINGS)}, not {self.pooling!r}.")
 
     def _without_path(self) -> str:
-        local = files.is_folder(self.source) or self.source.startswith(("/", ".", "~"))
-        return Path(self.source).resolve().name if local else self.source
+        return files.without_path(self.source)
 
     def fit(self, texts: Texts, seed: int = 0) -> Encoder:
         for module in ("torch", "transformers"):
@@ -35,7 +33,7 @@ class Model(Features):
         from pcabench.methods.features.network import Network
 
         folder = files.model_folder(self.source)
-        try:
+        with files.blaming(self.source):
             recipe = files.read_recipe(folder)
             recipe = replace(
                 recipe,
@@ -45,10 +43,6 @@ class Model(Features):
                 prompt=self.prompt or recipe.prompt,
             )
             return Network(recipe, files.fingerprint(folder))
-        except MemoryError:
-            raise
-        except Exception as error:  # the tokenizer and safetensors libraries raise bare ones
-            raise InputError(f"{self.source} cannot be used: {files.first_line(error)}.") from error
 
     def restore(self, state: State) -> Encoder:
         """A model's name comes to mean other files, so its commit is asked for."""

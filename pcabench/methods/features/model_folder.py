@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from pcabench.extras import need
 _FILES = (
     *("config*.json", "modules.json", "sentence_*config.json", "model*.safetensors*"),
     *("tokenizer*.json", "*tokens*.json", "vocab*", "merges.txt", "bpe.codes", "*.model"),
+    "*.spm",
 )
 _OLD_POOLING = {
     "cls_token": "cls",
@@ -47,8 +50,16 @@ def is_folder(source: str) -> bool:
     return os.path.isdir(os.path.expanduser(source))  # noqa: PTH111, PTH112 - Path's may raise
 
 
-def model_folder(source: str) -> Path:
-    """`source` if it is a folder, or else the copy of that model in Hugging Face's cache."""
+def without_path(source: str) -> str:
+    local = is_folder(source) or source.startswith(("/", ".", "~"))
+    return Path(source).resolve().name if local else source
+
+
+def model_folder(source: str, others: str = "bow, tfidf, cbow, skipgram, glove:FILE or ") -> Path:
+    """`source` if it is a folder, or else the copy of that model in Hugging Face's cache.
+
+    `others` lists what else it could have been, for the message.
+    """
     if is_folder(source):
         return Path(source).expanduser()
     if source.startswith(("/", ".", "~")):
@@ -60,13 +71,24 @@ def model_folder(source: str) -> Path:
         return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{quoted(source)} is not bow, tfidf, cbow, skipgram, glove:FILE or a folder, and "
+            f"{quoted(source)} is not {others}a folder, and "
             f"Hugging Face gave no model of that name ({first_line(error)})."
         ) from error
 
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+
+
+@contextmanager
+def blaming(source: str) -> Iterator[None]:
+    """Whatever goes wrong while a model is loaded is a fault of its files."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # the tokenizer and safetensors libraries raise bare ones
+        raise InputError(f"{source} cannot be used: {first_line(error)}.") from error
 
 
 def settings_in(path: Path) -> Any:

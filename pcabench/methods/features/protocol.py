@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from pcabench.data.arrays import Array, HostArray
 from pcabench.errors import InputError
+from pcabench.methods.written import changed, joined
 
 Texts: TypeAlias = Sequence[str] | HostArray
 State: TypeAlias = Mapping[str, HostArray]
@@ -63,25 +64,20 @@ class Features(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """Those that differ from the defaults."""
-        values = ((field, getattr(self, field.name)) for field in fields(self)[1:])
-        return {field.name: value for field, value in values if value != field.default}
+        return changed(self)
 
     @property
     def using(self) -> str:
         """What `text_features` makes these from."""
-        return self._written(self.source)
+        return joined(self.source, self.settings)
 
     @property
     def name(self) -> str:
         """For results, which show no path."""
-        return self._written(self._without_path())
+        return joined(self._without_path(), self.settings)
 
     def _without_path(self) -> str:
         return self.source
-
-    def _written(self, source: str) -> str:
-        settings = ",".join(f"{key}={value}" for key, value in self.settings.items())
-        return f"{source}:{settings}" if settings else source
 
 
 def holds_texts(values: Any) -> bool:

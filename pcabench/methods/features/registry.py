@@ -1,10 +1,9 @@
 """The one list of text features, and how `--using` names them."""
 
 import os
-import re
-from dataclasses import fields, replace
+from dataclasses import replace
 
-from pcabench.data.names import listed, quoted
+from pcabench.data.names import quoted
 from pcabench.data.text_step import TextStep
 from pcabench.errors import InputError, UnavailableError
 from pcabench.methods.features.counts import Counts
@@ -12,6 +11,7 @@ from pcabench.methods.features.glove import Glove
 from pcabench.methods.features.model import Model
 from pcabench.methods.features.protocol import Encoder, Features
 from pcabench.methods.features.word2vec import Word2Vec
+from pcabench.methods.written import parsed, split_settings
 
 _KINDS: dict[str, type[Features]] = {
     "bow": Counts,
@@ -22,8 +22,6 @@ _KINDS: dict[str, type[Features]] = {
 }
 NAMES = tuple(_KINDS)
 
-_SETTINGS = re.compile(r"(.+?):(\w+=.*)", re.DOTALL)
-
 
 def text_features(using: str | os.PathLike[str] | Features) -> Features:
     """The features of this name, "glove:FILE", or else the Hugging Face model or its folder.
@@ -32,9 +30,7 @@ def text_features(using: str | os.PathLike[str] | Features) -> Features:
     """
     if isinstance(using, Features):
         return using
-    source, settings = str(using), ""
-    if not os.path.exists(source) and (match := _SETTINGS.fullmatch(source)):  # noqa: PTH110
-        source, settings = match.groups()
+    source, settings = split_settings(str(using))
     name, colon, rest = source.partition(":")
     name = name.lower().replace("-", "")
     if name == "glove":
@@ -48,7 +44,7 @@ def text_features(using: str | os.PathLike[str] | Features) -> Features:
     elif os.path.isfile(source):  # noqa: PTH113 - Path's raises on a name that is too long
         name, source = "glove", f"glove:{source}"
     kind = _KINDS.get(name, Model)
-    return kind(source, **_parsed(settings, kind, source))
+    return kind(source, **parsed(settings, kind, source))
 
 
 def restored(step: TextStep, using: str | None = None) -> Encoder:
@@ -68,18 +64,3 @@ def restored(step: TextStep, using: str | None = None) -> Encoder:
         ) from error
     except (LookupError, ValueError) as error:
         raise InputError(f"The stored record of {step.name} is damaged: {error}.") from error
-
-
-def _parsed(settings: str, kind: type[Features], source: str) -> dict[str, int | str]:
-    whole = {field.name: field.type is int for field in fields(kind)[1:]}
-    values: dict[str, int | str] = {}
-    for item in re.split(r",\s*(?=\w+=)", settings) if settings else ():
-        key, _, value = item.partition("=")
-        if key not in whole:
-            raise InputError(
-                f"{source} has no setting {quoted(key)}. It has {listed(whole) or 'none'}."
-            )
-        if whole[key] and not re.fullmatch(r"[1-9][0-9]{0,8}", value):
-            raise InputError(f"{key} takes a whole number above 0, not {quoted(value)}.")
-        values[key] = int(value) if whole[key] else value
-    return values

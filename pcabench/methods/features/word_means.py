@@ -12,6 +12,11 @@ from pcabench.methods.features.protocol import Encoder, Texts
 words_of = re.compile(r"\w+").findall
 
 
+def bare_words(text: str) -> str:
+    """Equal for texts that differ only in case or punctuation."""
+    return " ".join(words_of(text.casefold())) or text
+
+
 class WordMeans(Encoder):
     """Unknown words are passed over, and a text of nothing else is a row of zeros."""
 

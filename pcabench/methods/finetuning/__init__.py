@@ -1,0 +1,1 @@
+"""The costly ways to classify texts: fine-tuning, augmentation and distillation."""
