@@ -15,6 +15,14 @@ _REDUCERS = (
     "autoencoder, or all."
 )
 _CLASSIFIERS = "logistic, svm, naive-bayes, network, forest, majority, or all."
+_AUGMENT = (
+    "Race each text method again with altered copies of the training rows: back-translation, "
+    "substitution or insertion, as in substitution:amount=0.5. Repeat for more, or join with +."
+)
+_MODELS = (
+    "Keep trained models and copies here, and use those that are here already. "
+    "[default: models, in the folder of results]"
+)
 
 
 @options.with_memory
@@ -32,6 +40,15 @@ def alternatives(
         list[str] | None,
         Option(metavar="NAME", help="Features to make from texts, as for embed. Repeat for more."),
     ] = None,
+    fine_tune: Annotated[
+        str | None, Option(metavar="MODEL", help="Fine-tune this Hugging Face encoder.")
+    ] = None,
+    distil: Annotated[
+        list[str] | None,
+        Option(metavar="LAYERS|MODEL", help="Distil it into fewer layers, or a smaller model."),
+    ] = None,
+    augment: Annotated[list[str] | None, Option(metavar="HOW", help=_AUGMENT)] = None,
+    models: Annotated[Path | None, Option(metavar="DIR", help=_MODELS)] = None,
     metric: Annotated[
         str, Option(metavar="auto|accuracy|macro_f1", help="auto takes macro_f1 if imbalanced.")
     ] = "auto",
@@ -75,6 +92,9 @@ def alternatives(
         "classifiers": classifiers,
         "bytes": options.whole_numbers(sizes, "--bytes"),
         "using": using,
+        "fine_tune": fine_tune,
+        "distil": distil,
+        "augment": augment,
         "metric": metric,
         "rows": most and most[0],
         "folds": folds,
@@ -88,17 +108,26 @@ def alternatives(
     planned = [out / name for name in _NAMES.values()] if out else []
     refuse_existing(csv, *planned, overwrite=overwrite)
     dataset = options.loaded(data, reading)
-    with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
+    usual, folder = options.RESULTS_FOLDER / f"alternatives-{name_stem(dataset.name)}", out
+    if models is None and (fine_tune is not None or augment):
+        models = (folder := out or unused(usual)) / "models"
+    with (errors := console(stderr=True)).status("Splitting", refresh_per_second=2) as status:
         found = study(
-            dataset, **settings, progress=lambda text: status.update(Text(printable(text)))
+            dataset,
+            **settings,
+            models=models,
+            progress=lambda text: status.update(Text(printable(text))),
+            forecast=lambda forecast: say(errors, str(forecast)),
         )
 
-    folder = out or unused(options.RESULTS_FOLDER / f"alternatives-{name_stem(found.record.data)}")
+    folder = folder or unused(usual)
     paths, document = {title: folder / name for title, name in _NAMES.items()}, found.document()
     write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
     if csv is not None:
         write_csv(found.table, csv)
     write_text(paths["Report"], alternatives_html(found))
+    if models is not None and models.is_dir():
+        paths["Models"] = models
     if as_json:
         options.print_json({**document, "files": {t.lower(): str(p) for t, p in paths.items()}})
     else:
@@ -106,4 +135,6 @@ def alternatives(
     for title, path in paths.items():
         say(console(stderr=as_json), f"{title}: {path}")
     if found.interrupted:
+        if "Models" in paths:
+            say(errors, f"To go on, give the same command --models {models} and a new --out.")
         raise Exit(130)

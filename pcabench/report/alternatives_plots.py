@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pcabench.report import alternatives_costly as costly
 from pcabench.report import alternatives_text as text
 from pcabench.report import words
 from pcabench.report.page import COLOURS, label_log_axis
@@ -23,7 +24,7 @@ _AXES = {"seconds": "time to train and predict (log scale)", "bytes": "bytes a v
 
 def _series(point: Point) -> str:
     """Its name without the count and the classifier; a whole pipeline has neither."""
-    return re.sub(r" k=\d+$", "", point.name.removesuffix(f", {point.classifier}"))
+    return re.sub(r" k=\d+$", "", point.plain_name.removesuffix(f", {point.classifier}"))
 
 
 class _Looks:
@@ -33,31 +34,37 @@ class _Looks:
         self.points = [point for point in found.finished if point.classifier != "majority"]
         series = dict.fromkeys(map(_series, self.points))
         self._colours = dict(zip(series, cycle(COLOURS)))
-        kinds = dict.fromkeys(p.classifier for p in self.points if p.name != p.classifier)
+        kinds = dict.fromkeys(p.classifier for p in self.points if _series(p) != p.plain_name)
         self._markers = dict(zip(kinds, cycle(_MARKERS)))
 
     def of(self, point: Point) -> dict[str, Any]:
         marker = self._markers.get(point.classifier, "o")
-        return {"color": self._colours[_series(point)], "marker": marker}
+        fill = "none" if point.augmentation else "full"
+        return {"color": self._colours[_series(point)], "marker": marker, "fillstyle": fill}
 
-    def add_legend(self, figure: Figure, more: list[Any]) -> None:
+    def add_legend(
+        self, figure: Figure, more: list[Any], place: Any = "outside right upper", columns: int = 1
+    ) -> None:
         keys = [Line2D([], [], color=c, marker="o", label=n) for n, c in self._colours.items()]
+        grey: dict[str, Any] = {"color": "#555555", "linestyle": ""}
         if len(self._markers) > 1:
-            grey: dict[str, Any] = {"color": "#555555", "linestyle": "", "fillstyle": "none"}
             keys += [Line2D([], [], marker=m, label=n, **grey) for n, m in self._markers.items()]
+        if any(point.augmentation for point in self.points):
+            keys.append(Line2D([], [], marker="o", fillstyle="none", label="augmented", **grey))
         keys += more
         labels = [textwrap.fill(str(key.get_label()), 24) for key in keys]
-        figure.legend(keys, labels, loc="outside right upper", ncols=1 + len(keys) // 27)
+        figure.legend(keys, labels, loc=place, ncols=columns + len(keys) // 27)
 
 
 def _scatter(
     axes: Axes, found: Race, looks: _Looks, cost: str, score: Callable[[Point], float]
 ) -> None:
     """Sizes of one method are joined, and the points of the front are ringed."""
-    lines: dict[tuple[str, str | None], list[Point]] = {}
+    lines: dict[tuple[str | None, ...], list[Point]] = {}
     for point in looks.points:
         if getattr(point, cost):
-            lines.setdefault((_series(point), point.classifier), []).append(point)
+            key = _series(point), point.classifier, point.augmentation
+            lines.setdefault(key, []).append(point)
     for line in lines.values():
         line.sort(key=lambda point: point.bytes or 0)
         places = [getattr(point, cost) for point in line], [score(point) for point in line]
@@ -103,4 +110,24 @@ def tested(found: Race) -> Figure:
         _scatter(axes, found, looks, cost, lambda point: getattr(point, f"test_{name}").value)
     panels[0].set_ylabel(f"{METRICS[name]} on test rows")
     looks.add_legend(figure, panels[0].get_legend_handles_labels()[0])
+    return figure
+
+
+def costs(found: Race) -> Figure:
+    """Macro-F1 against each of the three things that a costly method costs."""
+    figure, looks = Figure((_WIDTH, 4.6)), _Looks(found)
+    scales = {
+        "train_seconds": ("training", words.duration),
+        "inference_seconds": ("inference a row", costly.brief_time),
+        "model_bytes": ("model size", words.size),
+    }
+    panels = figure.subplots(1, len(scales), sharey=True)
+    for axes, (cost, (title, write)) in zip(panels, scales.items(), strict=True):
+        for point in looks.points:
+            if spent := getattr(point, cost):
+                axes.plot(spent, costly.scores(point)[1].value, alpha=0.9, **looks.of(point))
+        axes.set(xlabel=f"{title} (log scale)", xscale="log")
+        label_log_axis(axes.xaxis, write)
+    panels[0].set_ylabel(f"macro-F1 on {costly.scored_on(found)} rows")
+    looks.add_legend(figure, [], "outside lower center", columns=3)
     return figure

@@ -2,6 +2,7 @@
 
 from rich.console import Console
 
+from pcabench.report import alternatives_costly as costly
 from pcabench.report import alternatives_text as text
 from pcabench.report.terminal import say, table
 from pcabench.studies.alternatives_records import Race
@@ -24,5 +25,11 @@ def print_race(out: Console, found: Race, said: tuple[str, ...] = ()) -> None:
         say(out, text.legend(found))
         header, rows = text.table(found, wide=False)
         table(out, header, [cells for _, cells in rows], left=(0, 1))
+        if lines := costly.verdicts(found):
+            say(out, costly.legend(found))
+            table(out, *costly.table(found, wide=False), left=(0,))
+            for line in lines:
+                say(out, line)
+            out.print()
     for line in text.remarks(found) + [note for note in found.notes if note not in said]:
         say(out, line)

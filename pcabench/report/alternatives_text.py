@@ -102,6 +102,7 @@ def against_rivals(found: Race) -> list[str]:
     for usual in ordered(found):
         verdicts: dict[str, list[str]] = {"ahead": [], "within noise": [], "behind": []}
         others = [point for point in found.finished if point.rival == usual.name]
+        others = [point for point in others if not point.is_costly]
         for point in sorted(others, key=found.score, reverse=True):
             name = point.classifier if point.reducer == usual.reducer else point.reducer
             side = "ahead" if (point.gain or 0) > 0 else "behind"

@@ -1,5 +1,7 @@
 """Race other features, reducers and classifiers against PCA with logistic regression."""
 
+import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -15,10 +17,11 @@ from pcabench.errors import InputError
 from pcabench.measure.machine import describe_machine, versions
 from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.reducers import REDUCERS
+from pcabench.studies.alternatives_costly import costly_methods, one_split
 from pcabench.studies.alternatives_front import judged
 from pcabench.studies.alternatives_lineup import Lineup, chosen_features
 from pcabench.studies.alternatives_plan import Plan, checked_sizes, named
-from pcabench.studies.alternatives_records import Point, Race
+from pcabench.studies.alternatives_records import Forecast, Point, Race
 from pcabench.studies.alternatives_rows import choose_rows
 from pcabench.studies.embed_texts import load_texts
 from pcabench.studies.run_plan import counts
@@ -26,7 +29,11 @@ from pcabench.studies.validation import Metric
 
 FORMAT, FORMAT_VERSION = "pcabench-alternatives", 1
 _LEAST_ROWS = 20
-_WORDS = ("name", "features", "reducer", "classifier", "status", "detail", "settings", "rival")
+_LIBRARIES = ("pcabench", "numpy", "scipy", "sklearn")
+_WORDS = (
+    *("name", "features", "reducer", "classifier", "status", "detail", "settings", "rival"),
+    *("augmentation", "saved"),
+)
 
 
 class AlternativesResult:
@@ -63,6 +70,10 @@ class AlternativesResult:
         return {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self.record)}
 
 
+def _print_forecast(forecast: Forecast) -> None:
+    print(forecast, file=sys.stderr)
+
+
 def alternatives(
     X: Any,
     y: Any = None,
@@ -72,6 +83,10 @@ def alternatives(
     bytes: Iterable[int] | int | None = None,
     using: str | Iterable[str] | None = None,
     pipelines: Mapping[str, Any] | None = None,
+    fine_tune: str | os.PathLike[str] | None = None,
+    distil: int | str | Iterable[int | str] | None = None,
+    augment: str | Iterable[str] | None = None,
+    models: str | os.PathLike[str] | None = None,
     split: Any = None,
     groups: Any = None,
     texts: Any = None,
@@ -81,6 +96,7 @@ def alternatives(
     timeout: float | None = None,
     seed: int = 0,
     progress: Callable[[str], None] | None = None,
+    forecast: Callable[[Forecast], None] = _print_forecast,
 ) -> AlternativesResult:
     """Score and time each alternative on the same rows, at equal `bytes` a vector.
 
@@ -89,13 +105,21 @@ def alternatives(
     texts. `pipelines` adds scikit-learn classifiers by name, which read the texts, or without
     any the vectors.
 
+    For labelled texts, `fine_tune` names an encoder, `distil` its students, and `augment` the
+    ways to add copies of training rows. What they make is kept in the folder `models`, and used
+    again from there. `forecast` is told their time before they start.
+
     An interrupt ends the race, and the result then holds the points that had finished.
     """
     reducers = named(reducers, REDUCERS, "reducer")
     classifiers = named(classifiers, CLASSIFIERS, "classifier")
     sizes, pipelines = checked_sizes(bytes), dict(pipelines or {})
     _check_options(metric, rows, folds, timeout, seed)
+    costly = costly_methods(fine_tune, distil, augment, models)
     whole = (load_texts if _are_texts(X) else load)(X, y, split=split, groups=groups, texts=texts)
+    if costly is not None:
+        costly.check(whole, folds)
+        using = using or costly.usual_features()
     features = chosen_features(whole, using)
     if whole.y is None and (classifiers or pipelines or metric != "auto"):
         raise InputError("Classifiers and their metric need labels. Give them with --labels.")
@@ -104,6 +128,7 @@ def alternatives(
     say("Splitting")
     reads_texts = whole.texts is not None and any((*features.values(), *pipelines))
     chosen = choose_rows(whole, rows, folds, seed, by_words=reads_texts)
+    chosen = chosen if costly is None else one_split(chosen)
     plan = Plan(reducers, classifiers, sizes, labelled=whole.y is not None)
     lineup = Lineup(chosen, features, pipelines, None if metric == "auto" else metric, seed, say)
     interrupted = False
@@ -112,7 +137,12 @@ def alternatives(
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Training interrupted by user")
         try:
-            lineup.run(plan, timeout)
+            if costly is None:
+                lineup.run(plan, timeout)
+            else:  # this imports torch
+                from pcabench.studies.alternatives_costly_lineup import CostlyLineup
+
+                CostlyLineup(lineup, costly, seed, say).run(plan, timeout, forecast)
         except KeyboardInterrupt:
             interrupted = True
 
@@ -136,7 +166,7 @@ def alternatives(
         test_rows=judge.tested,
         folds=len(chosen.folds),
         hardware=f"{machine.cpu}, {machine.cores} core{'s' * (machine.cores != 1)}",
-        versions=versions(("pcabench", "numpy", "scipy", "sklearn")),
+        versions=versions(_LIBRARIES + ("torch", "transformers") * (costly is not None)),
         seed=int(seed),
         notes=(*whole.notes, *chosen.notes, *lineup.notes),
     )

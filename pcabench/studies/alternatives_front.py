@@ -22,7 +22,8 @@ def judged(
         return scores[point.name].value
 
     def compared(point: Point) -> Point:
-        own, rival = scores[point.name], _rival(point, done)
+        own = scores[point.name]
+        rival = _cheaper(point, done, value) if point.is_costly else _rival(point, cheap)
         losses = {other.name: pairing.loss(own, scores[other.name]) for other in done}
         level = (name for name, loss in losses.items() if not loss.is_real() and name != point.name)
         return replace(
@@ -36,6 +37,7 @@ def judged(
             gain=value(point) - value(rival) if rival else None,
         )
 
+    cheap = [point for point in done if not point.is_costly]
     best = max(done, key=lambda point: (value(point), -(point.bytes or 0)))
     by_time = front(done, lambda point: point.seconds, value)
     by_bytes = front(done, lambda point: point.bytes, value)
@@ -57,6 +59,15 @@ def front(
         for name, own in places.items()
         if not any(a <= own[0] and b <= own[1] and (a, b) != own for a, b in places.values())
     }
+
+
+def _cheaper(point: Point, done: list[Point], value: Callable[[Point], float]) -> Point | None:
+    """What a costly point has to beat."""
+    if point.augmentation:
+        return next((other for other in done if other.name == point.plain_name), None)
+    if point.classifier == "distilled":
+        return next(p for p in done if p.is_network and not p.augmentation)
+    return max((p for p in done if not p.is_costly and not p.is_baseline), key=value, default=None)
 
 
 def _rival(point: Point, done: list[Point]) -> Point | None:

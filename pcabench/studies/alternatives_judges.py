@@ -80,7 +80,9 @@ class ByLabels:
             return self._columns(said)[self.metric]
 
         chosen = climb(classifier.settings(folds[0][0], labels[0]), value)
-        said = answers[repr(chosen)]
+        return self.of_answers(answers[repr(chosen)], chosen)
+
+    def of_answers(self, said: HostArray, chosen: Chosen) -> Validated:
         score, shuffled = self._score(said), np.random.default_rng(self._seed).permutation(said)
         lead = self.pairing.loss(self._score(shuffled), score)
         learnt = lead.value > _BEYOND_CHANCE * lead.margin
@@ -91,7 +93,7 @@ class ByLabels:
     ) -> tuple[Cost, dict[str, Estimate]]:
         """The timed fit, and its one look at the test rows."""
         assert classifier is not None
-        labels, truth = (self._codes[part] for part in self._rows.final)
+        labels = self._codes[self._rows.final[0]]
 
         def work(clock: Clock) -> tuple[Any, HostArray]:
             with clock.stage("train"):
@@ -100,11 +102,15 @@ class ByLabels:
                 return model, model.predict(final[1])
 
         (model, said), cost = timed(work, both=not classifier.whole)
+        return replace(cost, model_bytes=model_bytes(model)), self.on_test(said)
+
+    def on_test(self, said: HostArray) -> dict[str, Estimate]:
+        truth = self._codes[self._rows.final[1]]
         scores = {
             "test_accuracy": predictions.accuracy(truth, said),
             "test_macro_f1": predictions.macro_f1(truth, said, self._classes),
         }
-        return replace(cost, model_bytes=model_bytes(model)), scores if self.tested else {}
+        return scores if self.tested else {}
 
 
 class ByNeighbours:

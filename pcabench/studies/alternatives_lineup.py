@@ -23,6 +23,7 @@ from pcabench.studies.validation import Metric
 
 # Those that need no file or model from the user. The first gets the most entries.
 _USUAL_FEATURES = ("tfidf", "bow", "cbow", "skipgram")
+_MAJORITY = Entry("none", REDUCERS["none"], None, CLASSIFIERS["majority"])
 
 
 def chosen_features(data: Dataset, using: str | Iterable[str] | None) -> dict[str, Features | None]:
@@ -59,8 +60,10 @@ class Lineup:
         seed: int,
         say: Callable[[str], None],
     ) -> None:
-        self._rows, self._features, self._seed, self._say = rows, features, seed, say
+        self.rows, self._features, self._seed, self._say = rows, features, seed, say
         self._reads = VECTORS if rows.data.texts is None else TEXTS
+        self._given, self._metric = pipelines, metric
+        self._frozen: dict[str, stages.Inputs] = {}
         self._pipelines = [self._whole(name, model) for name, model in pipelines.items()]
         self.points: dict[str, Point] = {}
         self.validated: dict[str, Validated] = {}
@@ -86,16 +89,37 @@ class Lineup:
 
     def _inputs(self, name: str) -> stages.Inputs:
         if (features := self._features[name]) is None:
-            return stages.vectors(self._rows.data.X, self._rows)
+            return stages.vectors(self.rows.data.X, self.rows)
         self._say(f"Making the features {name}")
-        return stages.from_texts(features, self._rows, self._seed)
+        if name in self._frozen:
+            return stages.with_copies(self._frozen[name], features, self.rows)
+        inputs = stages.from_texts(features, self.rows, self._seed)
+        if not features.learns:
+            self._frozen[name] = inputs
+        return inputs
+
+    def grown(self, rows: Rows) -> "Lineup":
+        """The methods that read texts, on the same rows with copies added for training."""
+        features = {name: kind for name, kind in self._features.items() if name != VECTORS}
+        lineup = Lineup(rows, features, self._given, self._metric, self._seed, self._say)
+        lineup._frozen = dict(self._frozen)
+        return lineup
+
+    def expected(self, plan: Plan) -> list[Point]:
+        """The entries that are known before any features are made."""
+        majority = [_MAJORITY] * (self.rows.data.codes is not None)
+        return list(map(blank, [*majority, *map(plan.unreduced, self._features), *self._pipelines]))
+
+    def keep(self, point: Point, found: Validated | None) -> None:
+        self.points[point.name] = point
+        if found is not None:
+            self.validated[point.name] = found
 
     def run(self, plan: Plan, timeout: float | None) -> None:
-        data, race = self._rows.data, partial(self._race, timeout=timeout)
-        majority = [Entry("none", REDUCERS["none"], None, CLASSIFIERS["majority"])]
-        majority *= data.codes is not None
-        self._announce([*majority, *map(plan.unreduced, self._features), *self._pipelines])
-        race(majority, stages.as_given(np.empty((data.X.shape[0], 0)), self._rows, 0))
+        data, race = self.rows.data, partial(self._race, timeout=timeout)
+        self.points |= {point.name: point for point in self.expected(plan)}
+        majority = [_MAJORITY] * (data.codes is not None)
+        race(majority, stages.as_given(np.empty((data.X.shape[0], 0)), self.rows, 0))
         for name in self._features:
             try:
                 inputs = self._only or self._inputs(name)
@@ -103,23 +127,18 @@ class Lineup:
                 if isinstance(error, InputError) and len(self._features) == 1:
                     raise  # there is nothing else to race
                 entry = plan.unreduced(name)
-                self.points[entry.name] = failed(entry, error)
+                self.points[entry.name] = failed(blank(entry), error)
             else:
                 race(plan.entries(name, inputs), inputs)
         if self._pipelines:
             race(
                 self._pipelines,
-                stages.as_given(data.X if data.texts is None else data.texts, self._rows),
+                stages.as_given(data.X if data.texts is None else data.texts, self.rows),
             )
 
-    def _announce(self, entries: list[Entry]) -> None:
-        self.points |= {entry.name: blank(entry) for entry in entries}
-
     def _race(self, entries: list[Entry], inputs: stages.Inputs, timeout: float | None) -> None:
-        self._announce(entries)
+        self.points |= {entry.name: blank(entry) for entry in entries}
         track = Track(inputs, self.judge, self._seed, timeout)
         for number, entry in enumerate(entries, 1):
             self._say(f"{number} of {len(entries)}: {entry.name}")
-            self.points[entry.name], found = track.run(entry)
-            if found is not None:
-                self.validated[entry.name] = found
+            self.keep(*track.run(entry))

@@ -23,6 +23,9 @@ class Point:
     bytes: float | None = None
     """Of one stored vector; the mean, for sparse ones."""
     settings: dict[str, Any] = field(default_factory=dict)
+    augmentation: str | None = None
+    saved: str | None = None
+    """The name of a network's Hugging Face folder, inside the folder of models."""
 
     accuracy: float | None = None
     """This and the next two are on validation rows."""
@@ -35,7 +38,9 @@ class Point:
     seconds: float | None = None
     """Training from nothing, and answering for the test rows."""
     train_seconds: float | None = None
-    """The sum of the next three."""
+    """The sum of the next five."""
+    augment_seconds: float | None = None
+    teacher_seconds: float | None = None
     features_seconds: float | None = None
     reduce_seconds: float | None = None
     classifier_seconds: float | None = None
@@ -51,7 +56,10 @@ class Point:
     within_noise_of: tuple[str, ...] = ()
     """The points that the paired test cannot tell from this one."""
     rival: str | None = None
-    """The usual choice: PCA at the same size, or else logistic regression on the same vectors."""
+    """The usual choice: PCA at the same size, or else logistic regression on the same vectors.
+
+    For a costly point: itself without augmentation, its teacher, or else the best cheap point.
+    """
     gain: float | None = None
     """Over the rival."""
 
@@ -61,11 +69,47 @@ class Point:
         return self.classifier == "majority" or (self.classifier, self.reducer) == (None, "none")
 
     @property
+    def is_costly(self) -> bool:
+        return self.augmentation is not None or self.is_network
+
+    @property
+    def is_network(self) -> bool:
+        return self.classifier in ("fine-tuned", "distilled") and self.name != self.classifier
+
+    @property
+    def plain_name(self) -> str:
+        return self.name.removesuffix(f" + {self.augmentation}") if self.augmentation else self.name
+
+    @property
     def written_settings(self) -> str:
         return " ".join(f"{name}={value}" for name, value in self.settings.items())
 
     def level_with(self, name: str | None) -> bool:
         return name == self.name or name in self.within_noise_of
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What the costly methods will take, told before they start."""
+
+    seconds: dict[str, float]
+    stored: tuple[str, ...]
+    """Those that an earlier race has done."""
+    device: str
+
+    def __str__(self) -> str:
+        if not self.seconds:
+            return "All costly work is kept from an earlier race."
+        parts = "; ".join(f"{name}, {_roughly(took)}" for name, took in self.seconds.items())
+        return (
+            f"Estimate: {_roughly(sum(self.seconds.values()))} on {self.device}, besides the "
+            f"cheap methods ({parts}). An interrupt keeps the finished points."
+        )
+
+
+def _roughly(seconds: float) -> str:
+    unit, size = ("s", 1) if seconds < 95 else ("min", 60) if seconds < 5700 else ("h", 3600)
+    return f"{max(float(f'{seconds / size:.2g}'), 0.1):,g} {unit}"
 
 
 @dataclass(frozen=True)

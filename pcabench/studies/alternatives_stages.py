@@ -73,6 +73,17 @@ def from_texts(features: Features, rows: Rows, seed: int) -> Inputs:
     return Inputs(folds, final, replace(cost, model_bytes=encoder.nbytes), _vector_bytes(final[0]))
 
 
+def with_copies(plain: Inputs, features: Features, rows: Rows) -> Inputs:
+    """Features that learn nothing, for one fold whose training rows have grown at their end."""
+    (known, held), loaded = plain.final, features.fit([])
+    copies = np.asarray(rows.data.texts)[rows.final[0][len(known) :]]
+    loaded.transform(copies[:8])
+    with (clock := Clock(lambda: None)).stage("train"):
+        X = np.concatenate([known, loaded.transform(copies)])
+    cost = replace(plain.cost, train=plain.cost.train + clock.seconds["train"])
+    return Inputs([(X, plain.folds[0][1])], (X, held), cost, plain.bytes)
+
+
 class Reduced:
     """One reducer at one size and setting, which all classifiers on it share.
 

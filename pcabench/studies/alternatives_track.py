@@ -1,5 +1,6 @@
 """Take each entry from its search for settings to its timed fit, and give it a status."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -23,13 +24,27 @@ def blank(entry: Entry, status: Status = "interrupted", detail: str = "") -> Poi
     )
 
 
-def failed(entry: Entry, error: Exception) -> Point:
+def failed(point: Point, error: Exception) -> Point:
+    status: Status = "crashed"
     if isinstance(error, MemoryError):
-        return blank(entry, "out_of_memory", anonymous(str(error)))
-    if isinstance(error, InputError):
-        status: Status = "unavailable" if isinstance(error, UnavailableError) else "unsupported"
-        return blank(entry, status, anonymous(str(error)))
-    return blank(entry, "crashed", anonymous(f"{type(error).__name__}: {error}"))
+        status = "out_of_memory"
+    elif isinstance(error, InputError):
+        status = "unavailable" if isinstance(error, UnavailableError) else "unsupported"
+    kind = f"{type(error).__name__}: " * (status == "crashed")
+    return replace(point, status=status, detail=anonymous(f"{kind}{error}"))
+
+
+def attempted(
+    point: Point, work: Callable[[], tuple[Point, Validated]], timeout: float | None
+) -> tuple[Point, Validated | None]:
+    """One method's failure is its result, and the race goes on."""
+    try:
+        with give_up_after(timeout) if timeout else nullcontext():
+            return work()
+    except Overtaken:
+        return replace(point, status="timeout", detail=f"It took over {timeout:g} s."), None
+    except Exception as error:
+        return failed(point, error), None
 
 
 class Track:
@@ -43,14 +58,7 @@ class Track:
         self._reduced: dict[str, Reduced] = {}
 
     def run(self, entry: Entry) -> tuple[Point, Validated | None]:
-        """One method's failure is its result, and the race goes on."""
-        try:
-            with give_up_after(self._timeout) if self._timeout else nullcontext():
-                return self._measured(entry)
-        except Overtaken:
-            return blank(entry, "timeout", f"It took over {self._timeout:g} s."), None
-        except Exception as error:
-            return failed(entry, error), None
+        return attempted(blank(entry), lambda: self._measured(entry), self._timeout)
 
     def _reduction(self, entry: Entry, chosen: Chosen) -> Reduced:
         if self._latest != (key := (entry.reducer.name, entry.size)):

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -65,15 +66,21 @@ def model_folder(source: str, others: str = "bow, tfidf, cbow, skipgram, glove:F
     if source.startswith(("/", ".", "~")):
         raise InputError(f"{source} is not there.")
     hub = need("huggingface_hub", "models", f"{source}, taken for a Hugging Face model,")
-    patterns = [*_FILES, *(f"[0-9]_*/{name}" for name in _FILES)]
     try:
-        name, _, revision = source.partition("@")
-        return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
+        return _fetched(hub.snapshot_download, source)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{quoted(source)} is not {others}a folder, and "
             f"Hugging Face gave no model of that name ({first_line(error)})."
         ) from error
+
+
+@cache
+def _fetched(download: Callable[..., str], source: str) -> Path:
+    """Once in a process, so that a name means the same files throughout a race."""
+    patterns = [*_FILES, *(f"[0-9]_*/{pattern}" for pattern in _FILES)]
+    name, _, revision = source.partition("@")
+    return Path(download(name, revision=revision or None, allow_patterns=patterns))
 
 
 def first_line(error: Exception) -> str:

@@ -48,6 +48,11 @@ class TextClassifier:
     def tokens(self, texts: Texts) -> Tokens:
         return self.tokenizer(list(texts), truncation=True, max_length=self.limit)["input_ids"]
 
+    def cut(self, texts: Texts) -> int:
+        """How many of the texts are longer than the model reads."""
+        tokens = self.tokenizer(list(texts), truncation=True, max_length=self.limit + 1)
+        return sum(len(row) > self.limit for row in tokens["input_ids"])
+
     def forward(self, tokens: Tokens, rows: HostArray) -> Any:
         given = hardware.padded(tokens, rows, self.tokenizer.pad_token_id)
         return self.model(**given).logits.float()

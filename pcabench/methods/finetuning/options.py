@@ -43,7 +43,7 @@ class FineTuning:
 
     @property
     def model_name(self) -> str:
-        return without_path(self.source)
+        return without_path(self.source).rpartition("/")[2]
 
     def epochs_for(self, rows: int) -> int:
         enough = math.ceil(_LEAST_STEPS / math.ceil(rows / self.batch))

@@ -88,8 +88,8 @@ class Learner:
             logits = self._net.forward(self._tokens, rows)
         if self._taught is None:
             return functional.cross_entropy(logits, self._codes[rows])
-        assert isinstance(how := self._how, Distillation)
-        taught = self._taught[rows]
+        how, taught = self._how, self._taught[rows]
+        assert isinstance(how, Distillation)
         return distillation_loss(logits, self._codes[rows], taught, how.temperature, how.soft)
 
     def step(self, rows: HostArray) -> None:
