@@ -7,14 +7,14 @@ import pytest
 WORDS = ["profit", "loss", "sales", "rose", "fell", "the", "net", "query", "a", "and"]
 
 
-def save_model(folder, kind="bert", seed=0, positions=16):
+def save_model(folder, kind="bert", seed=0, positions=16, words=WORDS, auto="AutoModel", **more):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-    vocabulary = {word: n for n, word in enumerate(["[CLS]", "[PAD]", "[SEP]", "[UNK]", *WORDS])}
+    vocabulary = {word: n for n, word in enumerate(["[CLS]", "[PAD]", "[SEP]", "[UNK]", *words])}
     core = Tokenizer(models.WordLevel(vocabulary, "[UNK]"))
     core.pre_tokenizer = pre_tokenizers.Whitespace()
-    special = {"unk_token": "[UNK]"}
+    special = {"unk_token": "[UNK]", **({"mask_token": "[MASK]"} if "[MASK]" in words else {})}
     if kind != "gpt2":  # which has no padding token, and adds none around a text
         special |= {"pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
         ends = [("[CLS]", 0), ("[SEP]", 2)]
@@ -26,11 +26,12 @@ def save_model(folder, kind="bert", seed=0, positions=16):
         sizes |= {"d_ff": 16, "d_kv": 4}
     else:
         sizes |= {"intermediate_size": 16, "max_position_embeddings": positions}
+    sizes |= more
     config = transformers.AutoConfig.for_model(
         kind, vocab_size=len(vocabulary), pad_token_id=1, bos_token_id=0, eos_token_id=2, **sizes
     )
     torch.manual_seed(seed)
-    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    getattr(transformers, auto).from_config(config).save_pretrained(folder)
     return folder
 
 
