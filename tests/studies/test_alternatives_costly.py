@@ -22,7 +22,7 @@ from tests.studies.test_alternatives import one_timing  # noqa: F401
 pytestmark = pytest.mark.usefixtures("one_timing")
 TEXTS, CODES = reports(200)
 LABELS = np.array(CLUES)[CODES]
-SETTINGS = "epochs=6,rate=5e-3,batch=16"
+SETTINGS, LEARNING = "epochs=1", "epochs=5,rate=3e-3,batch=8,dropout=0"
 CHEAP = {"reducers": "pca", "bytes": 16}
 TEACHER, STUDENT = "fine-tuned tiny", "distilled to 1 layer"
 
@@ -66,7 +66,8 @@ def test_each_point_has_its_costs_and_a_folder_that_gives_its_scores(tiny, maske
     from transformers import pipeline
 
     noisy = np.where(np.arange(200) % 5, LABELS, "held")  # so that the scores depend on the rows
-    found = race(tiny, labels=noisy, augment=f"insertion:model={masked}", models=tmp_path)
+    asked = {"fine_tune": f"{tiny}:{LEARNING}", "distil": f"1:{LEARNING}", "models": tmp_path}
+    found = race(tiny, labels=noisy, augment=f"insertion:model={masked}", **asked)
     table = found.table.set_index("name")
     assert set(table.status) == {"ok"}
     plain = [name for name in table.index[1:] if " + " not in name]
@@ -113,8 +114,6 @@ def test_no_copy_of_a_held_out_row_reaches_training(
         tiny,
         texts,
         labels,
-        fine_tune=f"{tiny}:epochs=1",
-        distil="1:epochs=1",
         augment=f"substitution:amount=1,model={masked}+insertion:amount=1,model={masked}",
         pipelines={"mine": make_pipeline(CountVectorizer(), MultinomialNB())},
         split=given,
@@ -182,7 +181,7 @@ def test_a_stored_model_is_used_only_for_the_same_work(tiny, trainings, tmp_path
 
 def test_a_failure_is_a_status_and_the_race_goes_on(tiny, trainings, tmp_path):
     trainings.errors = {0: MemoryError("full")}
-    lost = small_model(tmp_path, "translator", decoder_start_token_id=1)
+    lost = small_model(tmp_path, "translator")
     table = race(tiny, augment=f"back-translation:amount=0.02,model={lost}").table.set_index("name")
     assert table.status[[TEACHER, STUDENT]].tolist() == ["out_of_memory", "unsupported"]
     assert set(table.detail[table.augmentation.notna()]) == {"No copy was fit to keep."}

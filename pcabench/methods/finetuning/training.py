@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -152,9 +151,9 @@ def seconds_a_row(net: TextClassifier, rows: Examples, how: FineTuning) -> float
     learner, took = Learner(net, rows, how, None), []
     typical = np.argsort(np.abs(learner.sizes - learner.sizes.mean()))[: how.batch]
     with _set_to_learn(net.model, how):
-        for _ in range(3):
+        for _ in range(4):
             began = time.perf_counter()
             learner.step(typical)
             hardware.wait()
             took.append(time.perf_counter() - began)
-    return median(took) / len(typical)
+    return min(took) / len(typical)

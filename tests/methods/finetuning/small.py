@@ -11,11 +11,16 @@ _KINDS = {
     "masked": ("bert", "AutoModelForMaskedLM"),
     "translator": ("t5", "AutoModelForSeq2SeqLM"),
 }
+_SIZES = {
+    "encoder": {"num_hidden_layers": 3},
+    "translator": {"num_decoder_layers": 1, "decoder_start_token_id": 1},
+}
 
 
 def small_model(folder, role="encoder", kind=None, **more):
     usual, auto = _KINDS[role]
-    sizes = {"hidden_size": 16, "num_hidden_layers": 3 if role == "encoder" else 1, **more}
+    # From the usual, smaller weights such a narrow model takes long to start learning.
+    sizes = {"hidden_size": 32, "initializer_range": 0.1, **_SIZES.get(role, {}), **more}
     words = ["[MASK]", *CLUES, *FILLER]
     return str(save_model(folder, kind or usual, positions=24, words=words, auto=auto, **sizes))
 

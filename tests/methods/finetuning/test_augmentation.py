@@ -109,7 +109,7 @@ def test_a_round_trip_must_come_back(abroad, back, kept):
 
 
 def test_translation_goes_there_and_back_with_the_languages_named(tmp_path, monkeypatch):
-    folder = small_model(tmp_path, "translator", decoder_start_token_id=1)
+    folder = small_model(tmp_path, "translator")
     from pcabench.methods.finetuning.translation import Translator
 
     trip = augmentations(f"back-translation:model={folder},via=French")[0].rewriter(FOUND)
@@ -132,7 +132,7 @@ def test_models_for_one_pair_of_languages_come_in_twos(tmp_path):
     sizes = {
         f"{side}_{what}": 2 for side in ("encoder", "decoder") for what in ("layers", "ffn_dim")
     }
-    sizes |= {"decoder_attention_heads": 2, "decoder_start_token_id": 1}
+    sizes |= {"decoder_attention_heads": 2}
     folder = small_model(tmp_path, "translator", "marian", **sizes)
     with pytest.raises(InputError, match="back=MODEL"):
         copies_by(f"back-translation:model={folder}")

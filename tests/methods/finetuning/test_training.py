@@ -14,7 +14,7 @@ from tests.methods.features.tiny import save_model  # noqa: E402
 from tests.methods.finetuning.small import CLUES, reports, small_model  # noqa: E402
 
 TRAINING, VALIDATION = Examples(*reports(120)), Examples(*reports(45, seed=1))
-QUICK = {"epochs": 8, "rate": 5e-3, "batch": 16, "dropout": 0}
+QUICK = {"epochs": 5, "rate": 3e-3, "batch": 8, "dropout": 0}
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_the_weights_of_the_best_epoch_are_kept(folder, monkeypatch):
         return next(scores)
 
     monkeypatch.setattr(training, "macro_f1_value", score)
-    done = training.train(net, TRAINING, VALIDATION, FineTuning(folder, 4, 5e-3), 0)
+    done = training.train(net, TRAINING, VALIDATION, FineTuning(folder, 4, 1e-3), 0)
     assert (done.epoch, done.scores) == (2, (0.3, 0.8, 0.8, 0.5))
     assert not np.array_equal(seen[1], seen[3])
     np.testing.assert_array_equal(net.logits(net.tokens(VALIDATION.texts)), seen[1])
