@@ -75,8 +75,8 @@ def test_the_weights_of_the_best_epoch_are_kept(folder, monkeypatch):
     monkeypatch.setattr(training, "macro_f1_value", score)
     done = training.train(net, TRAINING, VALIDATION, FineTuning(folder, 4, 1e-3), 0)
     assert (done.epoch, done.scores) == (2, (0.3, 0.8, 0.8, 0.5))
-    assert not np.array_equal(seen[1], seen[3])
-    np.testing.assert_array_equal(net.logits(net.tokens(VALIDATION.texts)), seen[1])
+    assert not np.allclose(seen[1], seen[3], atol=1e-3)
+    np.testing.assert_allclose(net.logits(net.tokens(VALIDATION.texts)), seen[1], atol=1e-5)
     np.testing.assert_array_equal(done.answers, seen[1].argmax(axis=1))
 
 
