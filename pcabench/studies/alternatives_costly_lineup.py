@@ -53,7 +53,7 @@ class CostlyLineup:
                 self._say(f"Trying {how.name}")
                 seconds[how.name] = self._copier.estimate(how)
         models, rows, estimate = self._costly.models, len(self._plain.rows.final[0]), None
-        for mix, ways in {None: (), **self._costly.mixes}.items():
+        for mix, ways in [(None, ()), *self._costly.mixes.items()]:
             for name, model in models.items():
                 if self._shelf.find(self._folder(name, mix), Outcome):
                     stored.append(_joined(name, mix))

@@ -29,7 +29,13 @@ TEACHER, STUDENT = "fine-tuned tiny", "distilled to 1 layer"
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    return small_model(tmp_path_factory.mktemp("models") / "tiny")
+    """It trains in float32: bfloat16 compiles kernels for each shape, which here is most of it."""
+    folder = small_model(tmp_path_factory.mktemp("models") / "tiny")
+    import torch
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pcabench.methods.finetuning.hardware.quick_dtype", lambda: torch.float32)
+        yield folder
 
 
 @pytest.fixture(scope="module")

@@ -81,7 +81,7 @@ class RoundTrip:
         self, texts: HostArray, rng: np.random.Generator
     ) -> Iterator[tuple[int, str | None]]:
         sizes, groups = self._batches(texts)
-        yield from ((row, None) for row in np.flatnonzero(sizes >= _MOST_TOKENS))
+        yield from ((int(row), None) for row in np.flatnonzero(sizes >= _MOST_TOKENS))
         for rows in groups:
             abroad = self._there.translated(texts[rows])
             for row, foreign, back in zip(rows, abroad, self._back.translated(abroad), strict=True):
@@ -97,5 +97,5 @@ class RoundTrip:
             self._there.translated(trial, steps)
             took.append(time.perf_counter() - began)
         step = max(took[1] - took[0], 0) / _TRIAL_STEPS
-        steps = _MOST_GROWTH * sum(sizes[rows[0]] for rows in groups)
-        return 2 * (took[0] * len(groups) + step * steps)
+        decoding = step * _MOST_GROWTH * sum(sizes[rows[0]] for rows in groups)
+        return 2 * (took[0] * len(groups) + decoding)
