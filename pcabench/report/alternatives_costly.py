@@ -28,15 +28,16 @@ def _shown(found: Race) -> list[Point]:
     for point in sorted(found.finished, key=found.score):
         if point.reducer in ("none", "pca") and not (point.is_baseline or point.augmentation):
             best[(point.features, point.reducer) if point.bytes else (point.name,)] = point
-    plain = [point.name for point in found.finished if point in best.values()]
-    plain.sort(key=lambda name: found.point(name).is_network)
-    return [point for name in plain for point in found.finished if point.plain_name == name]
+    order = [point.features for point in found.finished]
+    plain = [point for point in found.finished if point in best.values()]
+    plain.sort(key=lambda point: (point.is_network, order.index(point.features)))
+    return [point for own in plain for point in found.finished if point.plain_name == own.name]
 
 
 def legend(found: Race) -> str:
     return (
         f"Costs, with scores on the {scored_on(found)} rows. Training counts all that it needs: "
-        "embedding, copies, a teacher. Inference runs from text to class, in batches."
+        "embedding, copies, a teacher. A row is the inference time through every stage, in batches."
     )
 
 
@@ -49,12 +50,14 @@ def table(found: Race, *, wide: bool) -> tuple[list[str], list[list[str]]]:
             brief_time(point.inference_seconds),
             words.size(point.model_bytes),
             *map(score, scores(point)),
-            *[point.saved or ""] * wide,
         ]
         for point in _shown(found)
     ]
-    header = ["method", "training", "a row", "model", "accuracy", "macro-F1"]
-    return header + ["saved as"] * wide, rows
+    return ["method", "training", "a row", "model", "accuracy", "macro-F1"], rows
+
+
+def saved(found: Race) -> list[str]:
+    return [f"Saved as {point.saved}: {point.name}." for point in found.finished if point.saved]
 
 
 def verdicts(found: Race) -> list[str]:

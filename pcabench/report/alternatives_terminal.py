@@ -25,10 +25,10 @@ def print_race(out: Console, found: Race, said: tuple[str, ...] = ()) -> None:
         say(out, text.legend(found))
         header, rows = text.table(found, wide=False)
         table(out, header, [cells for _, cells in rows], left=(0, 1))
-        if lines := costly.verdicts(found):
+        if any(point.is_costly for point in found.finished):
             say(out, costly.legend(found))
             table(out, *costly.table(found, wide=False), left=(0,))
-            for line in lines:
+            for line in costly.verdicts(found) + costly.saved(found):
                 say(out, line)
             out.print()
     for line in text.remarks(found) + [note for note in found.notes if note not in said]:

@@ -265,6 +265,7 @@ def test_the_command_estimates_first_and_reports_the_costs(
     for text in (again.out, page):
         said = float(text.partition("x its inference speed")[0].split()[-1])
         assert said == pytest.approx(speed, rel=0.05)
+        assert f"Saved as {points[STUDENT]['saved']}: {STUDENT}." in text
         assert "With substitution, validation accuracy changes by" in text
 
 
