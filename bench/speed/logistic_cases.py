@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import pcabench
-from bench.speed.case import Case, Leg, Load, peers_for
+from bench.speed.case import Case, Leg, Load, Peer, peers_for
 from bench.speed.data import banking_tfidf, embeddings, real
 from pcabench.backends.protocol import Backend, Options, Problem, Training
 from pcabench.data.arrays import Array, HostArray, is_sparse
@@ -25,6 +25,13 @@ def _record(answer: Any) -> LinearModel:
     if isinstance(answer, LinearModel):
         return answer
     return LinearModel(answer.coef_, answer.intercept_, int(answer.n_iter_[0]), "")
+
+
+def likeliest_first(peers: list[Peer]) -> list[Peer]:
+    """Tuning drops what is behind, so an early leader saves it minutes."""
+    order = ["sklearn newton-cg", "sklearnex lbfgs", "sklearn lbfgs", "sklearn newton-cholesky"]
+    single = [replace(peer, ladders=[ladder]) for peer in peers for ladder in peer.ladders]
+    return sorted(single, key=lambda p: order.index(f"{p.name} {p.ladders[0][0]['solver']}"))
 
 
 def train(X: Array, y: HostArray, C: float) -> Leg:
@@ -48,7 +55,7 @@ def train(X: Array, y: HostArray, C: float) -> Leg:
     peers = peers_for(Problem("logistic", *X.shape, classes, is_sparse(X)), theirs)
     return Leg(
         lambda: pcabench.LogisticRegression(C).fit(X, y),
-        peers,
+        likeliest_first(peers),
         lambda answer: referee.gap(_record(answer)),
         load,
     )

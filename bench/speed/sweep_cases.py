@@ -15,7 +15,7 @@ import numpy as np
 import pcabench
 from bench.speed.case import Case, Leg, peers_for
 from bench.speed.data import real
-from bench.speed.logistic_cases import phrasebank
+from bench.speed.logistic_cases import likeliest_first, phrasebank
 from pcabench.backends.fitted import model_of
 from pcabench.backends.protocol import Options, Problem
 from pcabench.data.arrays import HostArray
@@ -105,7 +105,7 @@ def sweep(X: HostArray, y: HostArray, warm: bool = False, **settings: Any) -> li
     problem = Problem("logistic", rows, dims, int(first.labels.max()) + 1)
     return [
         Leg(lambda: None, [replace(peer, ladders=peer.ladders[:1]) for peer in exact], lambda _: 0),
-        Leg(ours, peers_for(problem, partial(_train, works, warm)), error),
+        Leg(ours, likeliest_first(peers_for(problem, partial(_train, works, warm))), error),
     ]
 
 

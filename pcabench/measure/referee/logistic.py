@@ -1,11 +1,12 @@
 """Score a logistic regression by its distance from the optimum, found by Newton's method.
 
-Objective and gradient always come from all rows, so the optimum is that of all rows. The
-Hessian only steers, and comes from a sample for as long as that steers well.
+Objective and gradient always come from all rows in float64, so the optimum is theirs.
+The Hessian only steers, and comes from a rounded sample for as long as that steers well.
 """
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -20,20 +21,28 @@ from pcabench.measure.referee import usable
 # Newton's method has converged when a step promises less than this share of the objective.
 _SETTLED = 1e-7
 _MOST_STEPS = 200
-_SAMPLE_VALUES, _ROWS_AN_UNKNOWN = 2**24, 100
+_SAMPLE_VALUES, _ROWS_AN_UNKNOWN = 2**24, 50
 # A sample steers well while each step promises under this share of what the last one did.
 _CONTRACTION = 0.3
+# Within this ratio of variances, products with float32 rows give the Hessian to four digits.
+_FLOAT32_SPREAD = 1e6
 # Rounding may tip a row whose best two logits are this close, as a share of the usual spread.
 _TIE = 1e-2
 
 
 class _Rows:
-    """Sums over labelled rows in float64. W has the intercepts as its last column."""
+    """Sums over labelled rows. W has the intercepts as its last column."""
 
-    def __init__(self, source: Source, through: Decomposition | None = None) -> None:
-        self._source, self.count = source, source.shape[0]
-        self._axes = None if through is None else through.axes.astype(np.float64)
-        mean = None if through is None else through.mean
+    def __init__(
+        self,
+        source: Source,
+        mean: HostArray | None = None,
+        axes: HostArray | None = None,
+        dtype: Any = np.float64,
+    ) -> None:
+        """The features are `(rows - mean) @ axes.T`."""
+        self._source, self.count, self._dtype = source, source.shape[0], dtype
+        self._axes = None if axes is None else axes.astype(np.float64)
         self._mean = np.zeros(source.shape[1]) if mean is None else mean.astype(np.float64)
 
     def features(self, X: Array) -> HostArray:
@@ -45,10 +54,11 @@ class _Rows:
     ) -> tuple[float, HostArray]:
         """`function` turns a block's logits into a number, and factors for its features and 1."""
         coef = W[:, :-1] if self._axes is None else W[:, :-1] @ self._axes
-        intercept = W[:, -1:] - coef @ self._mean[:, None]
+        intercept = (W[:, -1:] - coef @ self._mean[:, None]).astype(self._dtype)
+        coef = coef.astype(self._dtype)
 
         def part(block: Block) -> tuple[Array, ...]:
-            X = self._source.place.cast(block.X, np.float64)
+            X = self._source.place.cast(block.X, self._dtype)
             logits = coef @ X.T
             logits += intercept
             number, factors = function(block, logits)
@@ -57,8 +67,8 @@ class _Rows:
         width = 0 if self._source.sparse else self._source.shape[1]
         rows = max(256, 2**18 // (width + len(W)))
         number, by_column, by_row = (x / self.count for x in self._source.sum(part, rows))
-        if self._axes is not None:
-            by_column = (by_column - by_row[:, None] * self._mean) @ self._axes.T
+        by_column -= by_row[:, None] * self._mean
+        by_column = by_column if self._axes is None else by_column @ self._axes.T
         return float(number), np.column_stack([by_column, by_row])
 
     def hessian(self, W: HostArray) -> tuple[Callable[[HostArray], HostArray], HostArray]:
@@ -66,18 +76,22 @@ class _Rows:
         free = len(W)  # with two classes only the second has coefficients
         keep, kept = fits(8 * self.count * free, KEPT_SHARE / 2), dict[int, HostArray]()
 
+        def probabilities(logits: HostArray) -> HostArray:
+            """In float64, since 1 - p cancels."""
+            return np.exp(_log_probabilities(logits.astype(np.float64)))[-free:]
+
         def bends(block: Block, logits: HostArray) -> tuple[float, HostArray]:
-            p = np.exp(_log_probabilities(logits))[-free:]
+            p = probabilities(logits)
             if keep:
                 kept[block.start] = p
-            return 0.0, p * (1 - p)
+            return 0.0, (p * (1 - p)).astype(self._dtype)
 
         def bent(block: Block, logits: HostArray) -> tuple[float, HostArray]:
-            p = kept[block.start] if keep else np.exp(_log_probabilities(logits[:free]))[-free:]
-            moved = logits[-free:]
+            p = kept[block.start] if keep else probabilities(logits[:free])
+            moved = logits[-free:].astype(np.float64, copy=False)
             moved -= np.einsum("cr,cr->r", p, moved)
             moved *= p
-            return 0.0, moved
+            return 0.0, moved.astype(self._dtype, copy=False)
 
         def times(V: HostArray) -> HostArray:
             return self.mean_of(V if keep else np.vstack([W, V]), bent)[1]
@@ -93,7 +107,8 @@ class LogisticReferee:
     """
 
     def __init__(self, source: Source, C: float, through: Decomposition | None = None) -> None:
-        self._source, self._through, self._all = source, through, _Rows(source, through)
+        self._source, self._through = source, through
+        self._all = _Rows(source) if through is None else _Rows(source, through.mean, through.axes)
         dims = source.shape[1] if through is None else len(through.axes)
         tops = source.labels_only().map(lambda b: np.asarray(b.labels).max(initial=0), 2**20)
         self._classes = 1 + int(max(tops))
@@ -108,7 +123,7 @@ class LogisticReferee:
             return np.inf
         W = np.column_stack([model.coef, model.intercept]).astype(np.float64)
         with own_threads():
-            value, gradient = self._objective(self._all, W)
+            value, gradient = self._objective(W)
             if self._optimum is None:
                 useful = value < math.log(self._classes)  # better than no model at all
                 self._optimum = (
@@ -116,14 +131,14 @@ class LogisticReferee:
                 )
         return max(value / self._optimum - 1, 0.0)
 
-    def _objective(self, rows: _Rows, W: HostArray) -> tuple[float, HostArray]:
+    def _objective(self, W: HostArray) -> tuple[float, HostArray]:
         def losses(block: Block, logits: HostArray) -> tuple[float, HostArray]:
             logs = _log_probabilities(logits)
             own, residuals = (block.labels, np.arange(logs.shape[1])), np.exp(logs)
             residuals[own] -= 1
             return -logs[own].sum(), residuals[-len(W) :]
 
-        loss, gradient = rows.mean_of(W, losses)
+        loss, gradient = self._all.mean_of(W, losses)
         return loss + float(np.sum(self._penalty * W * W)) / 2, gradient + self._penalty * W
 
     def _sample(self) -> Block:
@@ -131,34 +146,44 @@ class LogisticReferee:
         source, through = self._source, self._through
         width = self._shape[1] if source.sparse else source.shape[1]
         most = min(_SAMPLE_VALUES, spare_bytes() // 128) // width
-        count = max(min(most, _ROWS_AN_UNKNOWN * math.prod(self._shape) + 20_000), 256)
+        count = max(min(most, _ROWS_AN_UNKNOWN * math.prod(self._shape) + 10_000), 256)
         sample = source.sample(count)
         if through is not None:
             sample = sample.derive(self._all.features, self._shape[1], np.float64)
-        held = sample.whole()
-        return Block(source.place.cast(held.X, np.float64), 0, held.labels)
+        return sample.whole()
+
+    def _guide(self, held: Block) -> tuple[_Rows, HostArray, HostArray]:
+        """Rows for the Hessian, and their spread."""
+        mean, variances, basis = _spread(held.X)
+        if len(np.unique(np.asarray(held.labels))) < self._classes:
+            return self._all, variances, basis
+        least, most = variances.min() + self._penalty[0], variances.max()
+        dtype = np.float32 if 1e-12 < most < min(1e12, _FLOAT32_SPREAD * least) else np.float64
+        X = np.subtract(held.X, mean, out=np.empty(held.X.shape, dtype), casting="same_kind")
+        return (
+            _Rows(ArraySource(X, held.labels), -mean, None, dtype),
+            variances,
+            basis.astype(dtype),
+        )
 
     def _polish(self, W: HostArray, known: tuple[float, HostArray] | None = None) -> float:
-        held = self._sample()
-        guide, spread = _Rows(ArraySource(held.X, held.labels)), _spread(held.X)
-        rows, promised = guide if guide.count == self._all.count else self._all, math.inf
-        if len(np.unique(np.asarray(held.labels))) < self._classes:
-            guide = rows
-        value, gradient = known or self._objective(rows, W)
+        (guide, *spread), rows, promised = self._guide(self._sample()), self._all, math.inf
+        value, gradient = known or self._objective(W)
         for _ in range(_MOST_STEPS):
             step = self._newton_step(guide, W, gradient, *spread)
             promise = abs(float(np.sum(step * gradient))) / 2
             if promise <= _SETTLED * value:
                 return value - promise
             length = 1.0
-            while (trial := self._objective(rows, W + length * step))[0] > value and length > 1e-9:
+            while (trial := self._objective(W + length * step))[0] > value and length > 1e-9:
                 length /= 2
             if trial[0] < value:
                 W, (value, gradient) = W + length * step, trial
             elif guide is rows:
                 break
             slow = _CONTRACTION * promised < promise < 1e-2 * value
-            guide, promised = rows if slow or length < 1 else guide, promise
+            misled = length < 1 and (guide.count < rows.count or length < 1e-3)
+            guide, promised = rows if slow or misled else guide, promise
         raise ArithmeticError("the referee could not find the optimum")
 
     def _newton_step(
@@ -176,7 +201,10 @@ class LogisticReferee:
         def precondition(flat: HostArray) -> HostArray:
             G = flat.reshape(W.shape)
             slope = G[:, :-1] - G[:, -1:] * centres
-            coef = (slope @ basis / scale) @ basis.T if basis.size else slope / scale
+            if basis.size:
+                coef = (slope.astype(basis.dtype) @ basis / scale).astype(basis.dtype) @ basis.T
+            else:
+                coef = slope / scale
             step = np.hstack([coef, G[:, -1:] / mass - np.sum(coef * centres, 1, keepdims=True)])
             return (step - step.mean(axis=0) if len(W) > 1 else step).ravel()
 
@@ -196,14 +224,15 @@ class LogisticReferee:
         return np.nan_to_num(flat).reshape(W.shape) + common
 
 
-def _spread(X: HostArray) -> tuple[HostArray, HostArray]:
-    """The eigenpairs of the covariance, or only its diagonal, to precondition with."""
-    X = X[:: max(1, len(X) // max(4096, 16 * X.shape[1]))]
-    X = X - X.mean(axis=0)
+def _spread(X: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """The mean, and the eigenpairs of the covariance or only its diagonal, to precondition with."""
+    X = X[:: max(1, len(X) // max(2048, 8 * X.shape[1]))]
+    mean = X.mean(axis=0, dtype=np.float64)
+    X = X - mean
     if X.shape[1] > 4096:
-        return np.mean(X**2, axis=0), np.empty((0, 0))
+        return mean, np.mean(X**2, axis=0), np.empty((0, 0))
     variances, basis = np.linalg.eigh(X.T @ X / len(X))
-    return np.abs(variances), basis
+    return mean, np.abs(variances), basis
 
 
 def prediction_faults(X: HostArray, said: HostArray, model: LinearModel) -> tuple[str, ...]:
