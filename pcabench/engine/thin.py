@@ -51,14 +51,14 @@ def _sparse_into(out: Array, W: Array, X: Array) -> None:
 def scores_into(out: Array, W: Array, X: Array) -> None:
     """`out[...] = W @ X.T`, for a `W` of few rows."""
     rows, outputs = _tiling(W.shape[0], X)
-    if scipy.sparse.issparse(X):
-        _sparse_into(out, W, X)
-    elif rows:
+    if rows:
         stacked, tiles, cut = _tiles(out, X, rows, outputs)
         np.matmul(W.reshape(-1, outputs, W.shape[1]), tiles.mT, out=stacked)
         np.matmul(W, X[cut:].T, out=out[:, cut:])
     elif isinstance(X, np.ndarray):
         np.matmul(W, X.T, out=out)
+    elif scipy.sparse.issparse(X):
+        _sparse_into(out, W, X)
     else:
         out[...] = (X @ W.T).T if is_sparse(X) else W @ X.T
 
@@ -74,4 +74,4 @@ def combine_rows(R: Array, X: Array) -> Array:
     if rows:
         stacked, tiles, cut = _tiles(R, X, rows, outputs)
         return (stacked @ tiles).sum(axis=0).reshape(len(R), -1) + R[:, cut:] @ X[cut:]
-    return (X.T @ R.T).T if is_sparse(X) else R @ X
+    return R @ X if isinstance(X, np.ndarray) or not is_sparse(X) else (X.T @ R.T).T

@@ -211,7 +211,7 @@ def test_hints_shorten_the_way_to_the_same_optimum(place):
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_tall_data_sorted_by_class_takes_few_iterations(place, classes, weighted):
-    X = vectors(70_000, 64, mean=0.3)
+    X = vectors(40_000, 48, mean=0.3)
     y = labels_for(X, classes)
     X, y = X[np.argsort(y)], np.sort(y)
     weights = 1.0 + y if weighted else None

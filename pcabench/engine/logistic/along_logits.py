@@ -12,11 +12,13 @@ from pcabench.data.arrays import Array, HostArray, Place
 
 # The true curvature is believed down to this share of the model's, and up to its inverse.
 _LEAST_RATIO = 0.03
+# With fewer rows, the model's error is spread over all directions.
+_LEAST_ROWS = 2000
 
 
-def affordable(classes: int, width: int) -> bool:
+def worthwhile(rows: int, width: int, classes: int) -> bool:
     """Whether it costs less than a pass, and leaves most directions to the model."""
-    return 2 * classes <= width and classes**3 <= 8 * width
+    return rows >= _LEAST_ROWS and 2 * classes <= width and classes**3 <= 8 * width
 
 
 def hessian_part(p: Array, logits: Array, weights: Array | None, place: Place) -> Array:

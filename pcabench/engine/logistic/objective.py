@@ -60,7 +60,7 @@ class Objective:
         # An odd stride keeps those rows from competing for the same cache lines.
         plenty = rows * balance / (24 * width + 2048)
         self.stride = 1 if source.sparse else min(int(plenty), 31) | 1
-        self._exactly = along_logits.affordable(self.classes, width) and not source.sparse
+        self._exactly = along_logits.worthwhile(rows, width, self.classes) and not source.sparse
         self._map = None
         if isinstance(source, Mapped) and frame.shift is None:
             self._map = [to_host(x).astype(np.float64) for x in (source.transposed, source.offset)]
