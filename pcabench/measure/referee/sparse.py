@@ -24,8 +24,10 @@ def sparse_scores(X: Array, fitted: Decomposition) -> HostArray:
 
 class SparseDecompositionReferee(DecompositionReferee):
     def __init__(self, X: Array, *, centre: bool) -> None:
-        self._X, self._rows, self._centre = csr_array(X, dtype=np.float64), X.shape[0], centre
+        # A cast alone would share the caller's indices, which the next line sorts.
+        self._X = csr_array(X, dtype=np.float64, copy=True)
         self._X.sum_duplicates()
+        self._rows, self._centre = X.shape[0], centre
         self._mean = self._X.mean(axis=0)
         self._origin = self._mean * centre
         self._total = self._X.data @ self._X.data - self._rows * (self._origin @ self._origin)

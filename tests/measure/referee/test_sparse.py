@@ -46,3 +46,9 @@ def test_objective_gaps(classes, C):
     assert ours.gap(rough) == pytest.approx(dense.gap(rough), rel=1e-3)
     assert ours.gap(exact) < 1e-6 < 1e-3 < ours.gap(rough)
     assert ours.gap(replace(exact, coef=exact.coef * np.nan)) == np.inf
+
+
+def test_unsorted_rows_are_left_as_they_were():
+    X = scipy.sparse.csr_array((np.float32([1, 2, 3]), [2, 0, 1], [0, 2, 3]))
+    sparse.SparseDecompositionReferee(X, centre=True)
+    np.testing.assert_array_equal(X.toarray(), [[2, 0, 1], [0, 3, 0]])
