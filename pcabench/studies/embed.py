@@ -18,7 +18,6 @@ from pcabench.data.readers.embedded import read_step
 from pcabench.data.readers.file import File
 from pcabench.data.text_step import TextStep
 from pcabench.errors import InputError
-from pcabench.estimators.stored import MODEL_NAME
 from pcabench.methods.features import Encoder, Features, restored, text_features
 from pcabench.studies.embed_file import SUFFIXES, write_features
 from pcabench.studies.embed_texts import (
@@ -70,7 +69,7 @@ def embed(
     """Write the features of the texts in `data` to a .parquet or .npz file that `load` reads.
 
     `data` is a list of strings, or anything that `load` takes, with its options. `using` names
-    the features, or is what `embed` or `sweep` wrote, whose features are applied as they are.
+    the features, or is a file from `embed` or `sweep`, whose features are applied as they are.
     Features that learn see only the training rows, and the file holds that split. After an
     interrupt, the same call goes on from where it was.
     """
@@ -129,8 +128,6 @@ def _checked_target(out: str | os.PathLike[str], overwrite: bool) -> Path:
 
 def _earlier_step(using: str | os.PathLike[str]) -> TextStep | None:
     path = Path(using)
-    if os.path.isfile(path / MODEL_NAME):  # noqa: PTH113 - Path's raises on a name that is too long
-        path /= MODEL_NAME
     if path.suffix.lower() not in SUFFIXES:
         return None
     if (step := read_step(File(path, path.name))) is None:

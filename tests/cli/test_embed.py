@@ -19,6 +19,7 @@ def texts(tmp_path, monkeypatch):
 
 
 def test_json_alone_is_on_standard_output_and_nothing_is_overwritten(capfd, texts):
+    pcabench.sweep(texts, using="bow", components=1, C=1).save("TF-IDF/model.npz")  # a namesake
     command = ("embed", texts, "--using", "TF-IDF", "--out", "a.parquet")
     ended = invoke(capfd, *command, "--json")
     found = json.loads(ended.out)

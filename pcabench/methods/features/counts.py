@@ -1,5 +1,6 @@
 """Counts of words and n-grams, plain (bow) or weighted (tfidf), from scikit-learn."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,10 +65,16 @@ class Counts(Features):
 
         return CountVectorizer(
             analyzer="word" if self.unit == "word" else "char_wb",
+            preprocessor=_folded,
             ngram_range=(1, self.ngrams),
             vocabulary=terms,
             dtype=np.float32,
         )
+
+
+def _folded(text: str) -> str:
+    """An accent may be a character of its own, at which a word would be cut."""
+    return unicodedata.normalize("NFC", text).lower()
 
 
 class Vocabulary(Encoder):

@@ -1,6 +1,7 @@
 """A text as the mean of its words' vectors."""
 
 import re
+import unicodedata
 from abc import abstractmethod
 
 import numpy as np
@@ -9,7 +10,11 @@ from scipy.sparse import csr_array
 from pcabench.data.arrays import Array, HostArray
 from pcabench.methods.features.protocol import Encoder, Texts
 
-words_of = re.compile(r"\w+").findall
+_WORD = re.compile(r"\w+")
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFC", text))
 
 
 def bare_words(text: str) -> str:

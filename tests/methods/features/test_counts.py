@@ -33,6 +33,10 @@ def test_rows_are_scikit_learns_also_after_restoring(using, peer):
         np.testing.assert_allclose(X.toarray(), expected, rtol=1e-6)
 
 
+def test_an_accent_counts_the_same_however_it_is_written():
+    assert text_features("bow").fit(["caf\xe9"]).transform(["cafe\u0301"]).toarray() == [[1]]
+
+
 def test_the_limit_keeps_the_terms_in_most_texts_and_then_goes_by_alphabet():
     assert text_features("bow:terms=2").fit(["aa aa aa zz", "zz cc bb", "zz cc bb"]).terms == [
         "bb",

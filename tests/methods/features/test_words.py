@@ -20,7 +20,7 @@ LINES = ["Apple 0 4 0", "at home 9 9 9", "at 1 0 0", "apple 0 2 0", "café 0 0 3
 )
 def test_a_text_is_the_mean_of_its_known_words(tmp_path, name, write):
     (tmp_path / name).write_bytes(write("\n".join(LINES) + "\n"))
-    texts = ["At Apple, at last", "APPLE café 2008", "nothing known"]
+    texts = ["At Apple, at last", "APPLE cafe\u0301 2008", "nothing known"]
     for using in (f"glove:{tmp_path / name}", tmp_path / name):
         features = text_features(using)
         encoder = features.fit([])
