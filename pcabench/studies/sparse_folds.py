@@ -52,7 +52,7 @@ class SparseFold(Fold):
     def _squared_errors(self, held: Array) -> HostArray:
         assert self.fitted.mean is not None
         rows, mean = self._X[self.held_out].astype(np.float64), self.fitted.mean.astype(np.float64)
-        total = rows.data @ rows.data - 2 * np.sum(rows @ mean) + rows.shape[0] * (mean @ mean)
+        total = rows.multiply(rows).sum() - 2 * np.sum(rows @ mean) + rows.shape[0] * (mean @ mean)
         left = np.maximum(total - np.cumsum([0, *self._held_scores.squares()]), 0)
         return np.append(np.pad(left, (0, self._full - len(left)), "edge"), 0)
 
