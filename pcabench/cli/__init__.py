@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
@@ -17,8 +16,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-# Each file here holds the command of its name.
-for name in sorted({module.name for module in iter_modules(__path__)} - {"options"}):
+# In the order of the help. Each is the function of its name in the file of its name.
+_COMMANDS = "run sweep transform pick embed alternatives inspect report compare backends"
+for name in _COMMANDS.split():
     app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
