@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import groupby
 
 from pcabench.report import words
-from pcabench.report.sweep_text import METRICS, _points
+from pcabench.report.sweep_text import METRICS, in_points
 from pcabench.studies.alternatives_records import Point, Race
 
 _BATCH = 1000
@@ -48,14 +48,14 @@ def reasons(found: Race) -> list[str]:
     pick = found.point(found.picks.smallest or best.name)
     if pick is not best:
         lines.append(
-            f"It could be up to {_points(pick.loss_bound or 0)} behind the best, which is "
+            f"It could be up to {in_points(pick.loss_bound or 0)} behind the best, which is "
             f"{_described(found, best)}."
         )
     tied = [p for p in ordered(found) if p.level_with(best.name) and not p.is_baseline]
     if (least := next(iter(tied), pick)).bytes != pick.bytes:
         lines.append(
             f"Smaller and within noise too, but over a point behind: {_described(found, least)}. "
-            f"It could lose up to {_points(least.loss_bound or 0)}."
+            f"It could lose up to {in_points(least.loss_bound or 0)}."
         )
     elif pick is best and best.bytes:
         lines.append("Nothing smaller is within noise of it.")

@@ -6,7 +6,7 @@ from pcabench.studies.sweep_records import Row, Sweep, TestScores, Timings
 METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "recall": "recall@10"}
 
 
-def _points(share: float) -> str:
+def in_points(share: float) -> str:
     text = f"{100 * share:.1f}".removesuffix(".0") if abs(share) >= 0.001 else f"{100 * share:.1g}"
     return f"{text} point{'s' * (text != '1')}"
 
@@ -14,7 +14,7 @@ def _points(share: float) -> str:
 def _goal(found: Sweep) -> str:
     if found.metric == "recall":
         return f"keeps {1 - found.tolerance:.3g} of each row's ten nearest neighbours by cosine"
-    return f"stays within {_points(found.tolerance)} of full width in {METRICS[found.metric]}"
+    return f"stays within {in_points(found.tolerance)} of full width in {METRICS[found.metric]}"
 
 
 def headline(found: Sweep) -> str:
@@ -43,18 +43,18 @@ def reasons(found: Sweep) -> list[str]:
         else:
             lines.append(
                 f"No count is proven with 95% confidence, so k_safe is the full width: k={found.k} "
-                f"could lose up to {_points(chosen.loss_bound)}."
+                f"could lose up to {in_points(chosen.loss_bound)}."
             )
     elif tried := [row for row in found.table if row.loss > found.tolerance]:
         which = f"count up to {found.table[-2].k:,}" if found.sparse else "smaller count"
         lines = [
             f"No {which} {_goal(found)}: k={tried[-1].k}, with "
-            f"{words.share(tried[-1].variance)} of the variance, loses {_points(tried[-1].loss)}."
+            f"{words.share(tried[-1].variance)} of the variance, loses {in_points(tried[-1].loss)}."
         ]
     else:
         lines = ["No smaller count was tried."]
     if found.better_k is not None:
-        gain = _points(-found.row(found.better_k).loss)
+        gain = in_points(-found.row(found.better_k).loss)
         lines.append(f"k={found.better_k} beats full width by {gain}, which is beyond noise.")
     return lines
 

@@ -23,7 +23,7 @@ from pcabench.studies.folds import class_positions
 from pcabench.studies.neighbours import MOST_QUERIES, NEIGHBOURS, sampled
 from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence
 from pcabench.studies.sweep_rule import Pairing, Score
-from pcabench.studies.validation import Metric, _default_metric
+from pcabench.studies.validation import Metric, default_metric
 
 # The best of many classifiers is compared with chance, so it must win by this many margins.
 _BEYOND_CHANCE = 2
@@ -46,7 +46,7 @@ class ByLabels:
             class_positions(self._codes[training])
         held = np.concatenate([held for _, held in rows.folds])
         self._truth, self._classes = self._codes[held], int(self._codes.max()) + 1
-        self.metric: Metric = metric or _default_metric(self._truth)
+        self.metric: Metric = metric or default_metric(self._truth)
         sizes = np.bincount(self._truth)
         share = sizes[self._truth] * np.count_nonzero(sizes)
         step = np.sqrt(np.mean(share**-2.0)) if self.metric == "macro_f1" else 1 / len(held)

@@ -156,7 +156,7 @@ class Fold:
 
     def verdicts(self, k: int, C: float) -> Verdicts:
         if keys := self._due(k, C, self._held_scores, self._verdicts):
-            judge = partial(_verdicts, self.present, self._truth)
+            judge = partial(verdicts_of, self.present, self._truth)
             found = self._held_scores.judge([self._models[key] for key in keys], judge)
             for key, parts in zip(keys, found, strict=True):
                 said = np.concatenate([part.predictions for part in parts])
@@ -218,7 +218,7 @@ def _right(labels: HostArray, logits: HostArray, start: int) -> int:
     return int(np.count_nonzero(class_codes(logits) == labels[start : start + len(logits)]))
 
 
-def _verdicts(present: HostArray, truth: HostArray, logits: HostArray, start: int) -> Verdicts:
+def verdicts_of(present: HostArray, truth: HostArray, logits: HostArray, start: int) -> Verdicts:
     truth = truth[start : start + len(logits)]
     if logits.shape[1] == 1:
         logits = np.hstack([np.zeros_like(logits), logits])

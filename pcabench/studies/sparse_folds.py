@@ -15,7 +15,7 @@ from pcabench.data.dataset import Dataset
 from pcabench.engine.project import class_codes
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import InputError
-from pcabench.studies.folds import Fold, Verdicts, _verdicts
+from pcabench.studies.folds import Fold, Verdicts, verdicts_of
 from pcabench.studies.prepared import Prepared
 from pcabench.studies.validation import Metric, Validation
 
@@ -90,7 +90,7 @@ class SparseFold(Fold):
     def verdicts(self, k: int, C: float) -> Verdicts:
         if k < self._full:
             return super().verdicts(k, C)
-        return _verdicts(self.present, self._truth, self._logits(self.held_out, C), 0)
+        return verdicts_of(self.present, self._truth, self._logits(self.held_out, C), 0)
 
     def training_accuracy(self, k: int, C: float) -> float:
         if k < self._full:

@@ -58,7 +58,7 @@ class Validation:
         """The count that stands for all components of each fold."""
         if data.codes is not None:
             self.truth, self.classes = data.codes[self.rows], int(data.codes.max()) + 1
-            self.metric: Metric = metric or _default_metric(self.truth)
+            self.metric: Metric = metric or default_metric(self.truth)
 
     def each(self, function: Callable[[T], R], items: list[T]) -> list[R]:
         """Small folds gain more from a thread each than from sharing threads."""
@@ -104,6 +104,6 @@ class Validation:
         return getattr(scored, self.metric)
 
 
-def _default_metric(truth: HostArray) -> Metric:
+def default_metric(truth: HostArray) -> Metric:
     shares = np.unique(truth, return_counts=True)[1] / len(truth)
     return "accuracy" if 1 / np.sum(shares**2) >= _BALANCED * len(shares) else "macro_f1"
