@@ -28,7 +28,6 @@ from pcabench.studies.pick.shape import Shape
 
 SHAPES = (
     Shape(320_000, 768, 64, 3),
-    Shape(240_000, 1024, 128),
     Shape(600_000, 384, 32, 2),
     Shape(200_000, 512, 256),
     Shape(100_000, 768, 160, 4, "float16"),
