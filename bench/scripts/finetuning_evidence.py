@@ -16,11 +16,11 @@ from scipy.special import stdtrit
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEACHER, STUDENT = "fine-tuned all-MiniLM-L6-v2", "distilled to 2 layers"
-WAYS = ("back-translation:amount=0.05", "substitution:amount=0.2", "insertion:amount=0.2")
+WORDS = ("--augment", "substitution:amount=0.2", "--augment", "insertion:amount=0.2")
 RACES = {
     "networks": ["--fine-tune", ENCODER, "--distil", "2"],
-    "each": ["--using", "tfidf", "--using", ENCODER, *(f"--augment={way}" for way in WAYS)],
-    "together": ["--fine-tune", ENCODER, "--using", "tfidf", "--augment", "+".join(WAYS)],
+    "words": ["--using", "tfidf", "--using", ENCODER, *WORDS],
+    "translation": ["--using", "tfidf", "--augment", "back-translation:amount=0.05"],
 }
 SEEDS = (0, 1, 2)
 
