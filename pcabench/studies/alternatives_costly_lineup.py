@@ -120,7 +120,10 @@ class CostlyLineup:
         finally:  # after an interrupt too
             for name, point in grown.points.items():
                 if not point.is_baseline:
-                    plain.points[_joined(name, mix)] = _on_copies(point, mix, seconds)
+                    # Copies move the mean size of sparse rows a little, which must win no pick.
+                    size = point.bytes and (plain.points.get(name, point).bytes or point.bytes)
+                    own = _on_copies(replace(point, bytes=size), mix, seconds)
+                    plain.points[own.name] = own
                     if name in grown.validated:
                         plain.validated[_joined(name, mix)] = grown.validated[name]
 

@@ -80,6 +80,7 @@ def test_each_point_has_its_costs_and_a_folder_that_gives_its_scores(tiny, maske
     assert {TEACHER, STUDENT, "tiny, pca k=4, logistic", "tfidf, full width, logistic"} < set(plain)
     augmented = table.loc[[f"{name} + insertion" for name in plain]]
     assert augmented.rival.tolist() == plain
+    np.testing.assert_array_equal(augmented.bytes, table.bytes[plain])
     assert (augmented.augment_seconds > 0).all()
     parts = [f"{p}_seconds" for p in ("augment", "teacher", "features", "reduce", "classifier")]
     np.testing.assert_allclose(table[parts].sum(axis=1), table.train_seconds)
