@@ -14,6 +14,7 @@ _PROBES = 8
 # differ by less than this share of the spread of the data.
 _SAME = 1e-4
 _ROWS_AT_ONCE = 2**13
+_VALUES_A_TILE = 100_000
 _NO_PAIRS = np.zeros((2, 0), np.int64)
 
 
@@ -37,7 +38,7 @@ def scan_rows(X: Array) -> Scan:
     source, dtype = source_of(X), HOST.work_dtype(X.dtype)
     seen, keys = np.empty((rows, _PROBES), dtype), np.empty(rows, np.uint64)
     faulty, zero = np.zeros((2, rows), bool)
-    for own, *found in source.scan(_look, max(256, 2**18 // dims)):
+    for own, *found in source.scan(_look, max(256, 2**20 // dims)):
         seen[own], keys[own], faulty[own], zero[own] = found
     if faulty.any():
         return Scan(X, np.flatnonzero(faulty), int(zero.sum()), 0, _NO_PAIRS)
@@ -51,7 +52,9 @@ def _look(block: Block) -> tuple[slice, HostArray, HostArray, HostArray, HostArr
     values = to_host(block.X)
     values, (rows, dims) = HOST.cast(values, HOST.work_dtype(values.dtype)), values.shape
     with np.errstate(all="ignore"):
-        seen = values @ _probes(dims, values.dtype)
+        # BLAS multiplies small tiles where they lie, and would repack a whole block.
+        tiles = np.array_split(values, 1 + values.size // _VALUES_A_TILE)
+        seen = np.concatenate([tile @ _probes(dims, values.dtype) for tile in tiles])
         keys = _hashes(values[:, :: -(-dims // _PROBES)])
     # A random projection is finite and not zero unless the row is worth a closer look.
     odd = np.flatnonzero(~np.isfinite(seen[:, 0]) | (seen[:, 0] == 0))
