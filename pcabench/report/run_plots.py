@@ -108,6 +108,8 @@ def quality_against_time(group: Comparison, rows: int) -> Figure:
     for cell in fastest:
         if score := cell.accuracy:
             axes.vlines(cell.seconds or 0, score.low, score.high, color="#999999", linewidth=1)
+        # A single time would leave the axis without a width.
+        axes.update_datalim([((cell.seconds or 0) * by, quality(cell)) for by in (0.99, 1.01)])
     _name_widths(axes, fastest)
     front = [point.cell for point in group.front(rows)]
     band: dict[str, Any] = {

@@ -112,3 +112,10 @@ def test_the_stage_bars_add_up_and_set_transfers_apart():
     assert sum(bar.get_width() for bar in axes.patches) == pytest.approx(1.0)
     assert sum(bar.get_width() for bar in axes.patches if bar.get_hatch()) == pytest.approx(0.15)
     assert axes.texts[0].get_text() == "2 s, of which transfer 300 ms"
+
+
+@pytest.mark.parametrize("seconds", [0.3, 1.7, 8.79])
+def test_a_single_cell_gets_an_axis_around_it(seconds):
+    [group] = comparisons([run(cell("numpy", seconds))])
+    low, high = run_plots.quality_against_time(group, 1000).axes[0].get_xlim()
+    assert 0.5 * seconds < low < 0.995 * seconds < 1.005 * seconds < high < 2 * seconds
