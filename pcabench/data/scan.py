@@ -38,7 +38,8 @@ def scan_rows(X: Array) -> Scan:
     source, dtype = source_of(X), HOST.work_dtype(X.dtype)
     seen, keys = np.empty((rows, _PROBES), dtype), np.empty(rows, np.uint64)
     faulty, zero = np.zeros((2, rows), bool)
-    for own, *found in source.scan(_look, max(256, 2**20 // dims)):
+    values = 2**22 if X.dtype == dtype else 2**20  # a block that is cast must stay in the cache
+    for own, *found in source.scan(_look, min(max(256, values // dims), _ROWS_AT_ONCE)):
         seen[own], keys[own], faulty[own], zero[own] = found
     if faulty.any():
         return Scan(X, np.flatnonzero(faulty), int(zero.sum()), 0, _NO_PAIRS)
@@ -52,15 +53,22 @@ def _look(block: Block) -> tuple[slice, HostArray, HostArray, HostArray, HostArr
     values = to_host(block.X)
     values, (rows, dims) = HOST.cast(values, HOST.work_dtype(values.dtype)), values.shape
     with np.errstate(all="ignore"):
-        # BLAS multiplies small tiles where they lie, and would repack a whole block.
-        tiles = np.array_split(values, 1 + values.size // _VALUES_A_TILE)
-        seen = np.concatenate([tile @ _probes(dims, values.dtype) for tile in tiles])
+        seen = _projections(values)
         keys = _hashes(values[:, :: -(-dims // _PROBES)])
     # A random projection is finite and not zero unless the row is worth a closer look.
     odd = np.flatnonzero(~np.isfinite(seen[:, 0]) | (seen[:, 0] == 0))
     faulty, zero = np.zeros((2, rows), bool)
     faulty[odd], zero[odd] = ~np.isfinite(values[odd]).all(axis=1), ~values[odd].any(axis=1)
     return slice(block.start, block.start + rows), seen, keys, faulty, zero
+
+
+def _projections(values: HostArray) -> HostArray:
+    """BLAS multiplies small tiles where they lie, and would repack a whole block."""
+    rows, dims = values.shape
+    probes, tile = _probes(dims, values.dtype), max(1, _VALUES_A_TILE // dims)
+    cut = rows - rows % tile
+    tiled = values[:cut].reshape(-1, tile, dims) @ probes
+    return np.concatenate([tiled.reshape(cut, _PROBES), values[cut:] @ probes])
 
 
 @lru_cache(4)
@@ -93,7 +101,12 @@ def _sharing(keys: HostArray) -> HostArray:
 
 def _hashes(values: HostArray) -> HostArray:
     words = np.ascontiguousarray(values + 0.0, np.float64).view(np.uint32)  # -0.0 is 0.0
-    return words @ np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    return np.einsum("ij,j", words, _multipliers(words.shape[1]))
+
+
+@lru_cache(4)
+def _multipliers(count: int) -> HostArray:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
 
 
 def _exact_copies(source: Source, keys: HostArray) -> HostArray:
