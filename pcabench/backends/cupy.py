@@ -6,7 +6,8 @@ from pcabench.backends.cuda import CudaBackend
 from pcabench.backends.engine import NumpyBackend
 from pcabench.backends.pinned import pinned_uploads
 from pcabench.data.arrays import Array
-from pcabench.data.source import Source, source_of
+from pcabench.data.lazy_rows import source_of
+from pcabench.data.source import Source
 from pcabench.data.staged import StagedSource
 
 _SMALL_BYTES = 2**26

@@ -8,7 +8,8 @@ from pcabench.backends.engine import NumpyBackend
 from pcabench.backends.protocol import Options, Training
 from pcabench.data.arrays import Array, HostArray, to_host
 from pcabench.data.cluster import VARIABLE, is_dask, users_client
-from pcabench.data.source import LazyRows, Source
+from pcabench.data.lazy_rows import LazyRows
+from pcabench.data.source import Source
 from pcabench.engine.records import LinearModel
 
 if TYPE_CHECKING:

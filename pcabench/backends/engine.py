@@ -5,7 +5,8 @@ from typing import ClassVar
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
 from pcabench.data.arrays import Array
 from pcabench.data.budget import KEPT_SHARE, fits
-from pcabench.data.source import Source, source_bytes, source_of
+from pcabench.data.lazy_rows import source_of
+from pcabench.data.source import Source, source_bytes
 from pcabench.engine.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
 from pcabench.engine.project import predict, projected

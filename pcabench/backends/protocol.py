@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 from pcabench.data.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
 from pcabench.data.budget import fits, need_memory, spare_bytes
-from pcabench.data.source import ArraySource, LazyRows, Source
+from pcabench.data.lazy_rows import LazyRows
+from pcabench.data.source import ArraySource, Source
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import UnsupportedError
 

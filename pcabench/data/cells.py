@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcabench.data.arrays import HostArray, is_sparse
+from pcabench.data.lazy_rows import LazyRows
 from pcabench.data.limits import MOST_CELL_BYTES, check_width
 from pcabench.data.names import listed, quoted
 from pcabench.data.numbers import MISSING, NUMBER, numbers
 from pcabench.data.readers.file import Column, Table
-from pcabench.data.source import LazyRows
 from pcabench.data.threads import ordered_map
 from pcabench.errors import InputError
 

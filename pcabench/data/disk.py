@@ -13,7 +13,9 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from pcabench.data.arrays import HOST, HostArray
-from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block, LazyRows, ScannedSource
+from pcabench.data.lazy_rows import LazyRows
+from pcabench.data.scanned import ScannedSource
+from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block
 from pcabench.data.threads import ordered_map
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pcabench.data.arrays import HOST, Array, HostArray, is_sparse, to_host
-from pcabench.data.source import Block, Source, source_of
+from pcabench.data.lazy_rows import source_of
+from pcabench.data.source import Block, Source
 
 _PROBES = 8
 # One text embedded in two batches differs in its last digits. Rows count as copies when they

@@ -13,8 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
-from pcabench.data.budget import need_memory
+from pcabench.data.arrays import Array, HostArray, Place, is_sparse
 from pcabench.data.threads import ordered_map
 from pcabench.errors import UnsupportedError
 
@@ -307,66 +306,6 @@ def _on_derived(
     function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block
 ) -> T:
     return function(replace(block, X=derive(block.X)))
-
-
-class ScannedSource(Source):
-    """A source that is read in an order of its own, and holds back results for `map`."""
-
-    @abstractmethod
-    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        pass
-
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        early: dict[int, tuple[int, T]] = {}
-        due = 0
-        for start, count, result in self.scan(lambda b: (b.start, b.X.shape[0], function(b)), rows):
-            if count:
-                early[start] = count, result
-            while due in early:
-                count, result = early.pop(due)
-                due += count
-                yield result
-
-
-class LazyRows:
-    """A read-only matrix whose rows are read, or computed, only when they are asked for."""
-
-    ndim = 2
-
-    def __init__(self, source: Source, dtype: Any) -> None:
-        self.source, self.shape, self.dtype = source, source.shape, np.dtype(dtype)
-        self.itemsize: int = self.dtype.itemsize
-        self.nbytes = self.shape[0] * self.shape[1] * self.itemsize
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.shape[0]:,} x {self.shape[1]:,} {self.dtype})"
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
-        return np.asarray(self[:], dtype)
-
-    def __getitem__(self, index: Any) -> HostArray:
-        rows, *columns = index if isinstance(index, tuple) else (index,)
-        if isinstance(rows, slice):
-            span = range(len(self))[rows]
-            wanted = np.arange(span.start, span.stop, span.step)
-        else:
-            wanted = np.arange(len(self))[rows]
-        need_memory(wanted.size * self.shape[1] * self.itemsize, f"Holding {wanted.size:,} rows")
-        if wanted.ndim == 1 and (np.diff(wanted) > 0).all():
-            found = to_host(self.source.select(wanted).gather())
-        else:
-            distinct, places = np.unique(wanted, return_inverse=True)
-            found = to_host(self.source.select(distinct).gather())[places]
-        return found[(..., *columns)]
-
-
-def source_of(X: Array | Source) -> Source:
-    if isinstance(X, LazyRows):
-        return X.source
-    return X if isinstance(X, Source) else ArraySource(X)
 
 
 def source_bytes(source: Source) -> int:

@@ -7,7 +7,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from pcabench.data.arrays import HostArray, Place
-from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block, ScannedSource, Source, itself
+from pcabench.data.scanned import ScannedSource
+from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block, Source, itself
 
 T = TypeVar("T")
 Uploader: TypeAlias = Callable[[Iterator[Block]], Iterator[Block]]

@@ -14,7 +14,8 @@ from pcabench.data.arrays import HOST, Array, Place, from_torch, is_sparse, to_h
 from pcabench.data.budget import KEPT_SHARE, fits
 from pcabench.data.cluster import is_dask
 from pcabench.data.cluster.rows import SpreadRows
-from pcabench.data.source import LazyRows, Source, source_bytes, source_of
+from pcabench.data.lazy_rows import LazyRows, source_of
+from pcabench.data.source import Source, source_bytes
 from pcabench.engine.project import Mapped
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.estimators.lazy import one_row_like

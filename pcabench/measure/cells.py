@@ -9,7 +9,8 @@ import numpy as np
 
 from pcabench.backends.protocol import Problem, Task
 from pcabench.data.arrays import HostArray, is_sparse
-from pcabench.data.source import LazyRows, itself
+from pcabench.data.lazy_rows import LazyRows
+from pcabench.data.source import itself
 from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
 from pcabench.measure.installation import HERE, Installation
@@ -21,8 +22,6 @@ from pcabench.measure.worker import Worker, WorkerFailure
 from pcabench.measure.workload import Answer, Choice, Job
 
 _SETUP_SECONDS = 600
-# A connection allocates the rest of a message for each piece that it receives, so short ones win.
-_MESSAGE_BYTES = 2**19
 # The share of a cell's time limit that tuning each stage may use.
 _TUNING_SHARE = 0.25
 
@@ -111,16 +110,14 @@ class CellRunner:
         if is_sparse(X) or len(rows) > self._exam.held_rows:
             worker.call("attach", name, X[rows] if is_sparse(X) else X.keep(rows))
             return
-        step = max(1, _MESSAGE_BYTES // (X.itemsize * X.shape[1]))
+        step = max(1, CHUNK_BYTES // (X.itemsize * X.shape[1]))
         worker.call("allocate", name, (len(rows), X.shape[1]), X.dtype.name)
         if not isinstance(X, LazyRows):
             for start in range(0, len(rows), step):
                 worker.call("fill", name, start, X[rows[start : start + step]])
             return
         places = np.argsort(rows)  # one pass in the order of the files, since seeking is slow
-        for block in X.source.select(rows[places]).scan(
-            itself, step * CHUNK_BYTES // _MESSAGE_BYTES
-        ):
+        for block in X.source.select(rows[places]).scan(itself, step):
             worker.call("place", name, places[block.start : block.start + len(block.X)], block.X)
 
     def _measure(self, cell: Cell, job: Job, worker: Worker) -> Cell:

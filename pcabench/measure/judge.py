@@ -10,7 +10,8 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.budget import KEPT_SHARE, fits
-from pcabench.data.source import ArraySource, Source, source_of
+from pcabench.data.lazy_rows import source_of
+from pcabench.data.source import ArraySource, Source
 from pcabench.data.threads import own_threads
 from pcabench.engine.records import Decomposition
 from pcabench.measure.referee import TARGET, predictions, usable
@@ -32,7 +33,7 @@ from pcabench.measure.workload import Answer, Job
 
 _CHECKED_ROWS, _CHECKED_VALUES = 256, 2**23
 # A connection allocates all that is left of a message for each piece that it reads.
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**19
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.threads import ordered_map
 from pcabench.measure.clock import Clock
 from pcabench.measure.referee import predictions
-from pcabench.measure.referee.predictions import Z_95, Estimate
+from pcabench.measure.referee.predictions import Estimate
 from pcabench.methods.classifiers import Classifier
 from pcabench.methods.settings import Chosen, climb
 from pcabench.studies.alternatives_rows import Rows
@@ -21,7 +21,7 @@ from pcabench.studies.alternatives_stages import Inputs, Pair
 from pcabench.studies.alternatives_timing import Cost, model_bytes, timed
 from pcabench.studies.folds import class_positions
 from pcabench.studies.neighbours import MOST_QUERIES, NEIGHBOURS, sampled
-from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence
+from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence, row_step
 from pcabench.studies.sweep_rule import Pairing, Score
 from pcabench.studies.validation import Metric, default_metric
 
@@ -47,10 +47,7 @@ class ByLabels:
         held = np.concatenate([held for _, held in rows.folds])
         self._truth, self._classes = self._codes[held], int(self._codes.max()) + 1
         self.metric: Metric = metric or default_metric(self._truth)
-        sizes = np.bincount(self._truth)
-        share = sizes[self._truth] * np.count_nonzero(sizes)
-        step = np.sqrt(np.mean(share**-2.0)) if self.metric == "macro_f1" else 1 / len(held)
-        self.pairing = Pairing(rows.units[held], float(step))
+        self.pairing = Pairing(rows.units[held], row_step(self.metric, self._truth))
         self.validated, self.tested = len(held), len(rows.final[1]) * rows.tested
 
     def _columns(self, said: HostArray) -> dict[str, float]:
@@ -138,9 +135,7 @@ class ByNeighbours:
     ) -> tuple[Cost, dict[str, Estimate]]:
         if self._final is None:
             return Cost(), {}
-        recalls = self._final.recalls(final)
-        mean, half = float(recalls.mean()), float(Z_95 * recalls.std() / np.sqrt(len(recalls)))
-        return Cost(), {"test_recall": Estimate(mean, max(mean - half, 0), min(mean + half, 1))}
+        return Cost(), {"test_recall": predictions.mean_share(self._final.recalls(final))}
 
 
 class _Search:

@@ -11,8 +11,9 @@ from scipy.special import softmax
 from pcabench.backends.protocol import Backend, Problem, Training
 from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
 from pcabench.data.dataset import Dataset
+from pcabench.data.lazy_rows import source_of
 from pcabench.data.shared import sharing_passes
-from pcabench.data.source import Block, Source, source_of
+from pcabench.data.source import Block, Source
 from pcabench.engine.project import class_codes
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError

@@ -10,7 +10,6 @@ from pcabench.data.dataset import Dataset
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.engine.uncentre import uncentred
 from pcabench.measure.referee import predictions
-from pcabench.measure.referee.predictions import Z_95, Estimate
 from pcabench.studies.folds import Fold
 from pcabench.studies.neighbours import (
     MOST_QUERIES,
@@ -23,7 +22,7 @@ from pcabench.studies.penalty import PenaltySearch
 from pcabench.studies.sparse_folds import SparseFold
 from pcabench.studies.sweep_records import ClassScores, Test, TestScores
 from pcabench.studies.sweep_rule import Pairing, Score
-from pcabench.studies.validation import Scored, Validation
+from pcabench.studies.validation import Metric, Scored, Validation
 
 # The best of many classifiers is compared with chance, so it must win by a wide margin.
 _BEYOND_CHANCE = 3.3
@@ -42,11 +41,8 @@ class ByClassifier:
         self._search = PenaltySearch(validation) if C is None else None
         self._scored: dict[int, Scored] = {}
         self._scores: dict[int, Score] = {}
-        self.metric, truth = validation.metric, validation.truth
-        sizes = np.bincount(truth)
-        steps = 1 / (sizes[truth] * np.count_nonzero(sizes))
-        step = np.sqrt(np.mean(steps**2)) if self.metric == "macro_f1" else 1 / len(truth)
-        self.pairing = Pairing(self._units, float(step))
+        self.metric = validation.metric
+        self.pairing = Pairing(self._units, row_step(self.metric, validation.truth))
 
     def prepare(self, grid: list[int]) -> None:
         penalties = self._search.first_candidates() if self._search else [self._C or 1]
@@ -129,6 +125,15 @@ class ByClassifier:
         return TestScores(k, predictions.accuracy(truth, said), macro_f1, classes)
 
 
+def row_step(metric: Metric, truth: HostArray) -> float:
+    """How much one row can move the score."""
+    if metric == "accuracy":
+        return 1 / len(truth)
+    sizes = np.bincount(truth)
+    steps = 1 / (sizes[truth] * np.count_nonzero(sizes))
+    return float(np.sqrt(np.mean(steps**2)))
+
+
 def accuracy_influence(truth: HostArray, said: HostArray) -> HostArray:
     right = truth == said
     return (right - right.mean()) / len(right)
@@ -202,8 +207,7 @@ class ByNeighbours:
             return svd, None, None
         search = self._search(final, test, MOST_QUERIES, svd.head(k))
         recalls = search.recalls(k)
-        mean, half = float(recalls.mean()), float(Z_95 * recalls.std() / np.sqrt(len(recalls)))
-        recall = Estimate(mean, max(mean - half, 0.0), min(mean + half, 1.0))
+        recall = predictions.mean_share(recalls)
         return svd, None, Test(len(recalls), TestScores(k, recall=recall))
 
 

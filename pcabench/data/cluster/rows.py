@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from pcabench.data.arrays import HostArray
-from pcabench.data.source import LazyRows, Source
+from pcabench.data.lazy_rows import LazyRows
+from pcabench.data.source import Source
 from pcabench.errors import InputError
 
 _upload: ContextVar[Callable[[Any], Source] | None] = ContextVar("upload", default=None)

@@ -12,7 +12,8 @@ from pcabench.data.cluster.chunks import as_matrix, in_whole_rows
 from pcabench.data.cluster.jobs import Cluster, Graph, Held, Inline, Lazy, add_task, computed
 from pcabench.data.cluster.source import ClusterSource, Pieces, filled
 from pcabench.data.disk import DiskRows, DiskSource
-from pcabench.data.source import LazyRows, Source
+from pcabench.data.lazy_rows import LazyRows
+from pcabench.data.source import Source
 from pcabench.errors import UnsupportedError
 
 # Each piece costs a task and a columns x columns sum, so they are as large as is comfortable.

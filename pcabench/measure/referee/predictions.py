@@ -26,6 +26,12 @@ def accuracy(truth: HostArray, predicted: HostArray) -> Estimate:
     return Estimate(share, max(centre - half, 0.0), min(centre + half, 1.0))
 
 
+def mean_share(shares: HostArray) -> Estimate:
+    """The mean of values between 0 and 1, with the normal interval."""
+    mean, half = float(shares.mean()), float(Z_95 * shares.std() / np.sqrt(len(shares)))
+    return Estimate(mean, max(mean - half, 0.0), min(mean + half, 1.0))
+
+
 def class_counts(
     truth: HostArray, predicted: HostArray, classes: int, weights: HostArray | None = None
 ) -> tuple[HostArray, HostArray, HostArray]:

@@ -17,11 +17,6 @@ _ALL_EIGENVALUES = 1500
 _SETTLED = 1e-7
 
 
-def sparse_scores(X: Array, fitted: Decomposition) -> HostArray:
-    axes = fitted.axes.astype(np.float64)
-    return X @ axes.T - (0 if fitted.mean is None else axes @ fitted.mean)
-
-
 class SparseDecompositionReferee(DecompositionReferee):
     def __init__(self, X: Array, *, centre: bool) -> None:
         # A cast alone would share the caller's indices, which the next line sorts.
