@@ -1,5 +1,6 @@
 """The backends by name: ours, and any that other packages add through an entry point."""
 
+from functools import cache
 from importlib import metadata
 from pkgutil import resolve_name
 
@@ -20,6 +21,8 @@ _BUILT_IN = {
     "dask": "pcabench.backends.dask:DaskBackend",
 }
 
+_resolve = cache(resolve_name)
+
 
 def _targets() -> dict[str, str]:
     added = {point.name: point.value for point in metadata.entry_points(group=ENTRY_POINT_GROUP)}
@@ -36,7 +39,7 @@ def get_backend(name: str) -> Backend:
     if target is None:
         raise InputError(f"There is no backend {name!r}. Choose from {', '.join(backend_names())}.")
     try:
-        return resolve_name(target)()
+        return _resolve(target)()
     except (ImportError, AttributeError) as error:
         raise UnavailableError(f"The backend {name} does not load: {error}.") from error
 

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -17,6 +18,8 @@ _HALF_CHUNK = 2**17
 
 
 def is_sparse(X: Array) -> bool:
+    if isinstance(X, np.ndarray):
+        return False
     # A matrix cannot be sparse unless its library is loaded, so nothing is imported to ask.
     modules = (sys.modules.get(name) for name in ("scipy.sparse", "cupyx.scipy.sparse"))
     return any(module.issparse(X) for module in modules if hasattr(module, "issparse") and module)
@@ -102,12 +105,22 @@ class Place:
 
     def work_dtype(self, dtype: Any) -> Any:
         """float32 where that holds every value of `dtype` exactly, otherwise float64."""
-        xp = self.xp
-        if xp.isdtype(dtype, "bool"):
-            return xp.float32
-        if xp.isdtype(dtype, "integral"):
-            return xp.float32 if xp.iinfo(dtype).bits <= 16 else xp.float64
-        return xp.float32 if xp.finfo(dtype).bits <= 32 else xp.float64
+        return _work_dtype(self.xp, dtype)
+
+
+@cache
+def _work_dtype(xp: Any, dtype: Any) -> Any:
+    if xp.isdtype(dtype, "bool"):
+        return xp.float32
+    if xp.isdtype(dtype, "integral"):
+        return xp.float32 if xp.iinfo(dtype).bits <= 16 else xp.float64
+    return xp.float32 if xp.finfo(dtype).bits <= 32 else xp.float64
+
+
+@cache
+def epsilon(xp: Any, dtype: Any) -> float:
+    """The relative rounding error of values of this type. Integers count as float64."""
+    return float(xp.finfo(dtype if xp.isdtype(dtype, "real floating") else xp.float64).eps)
 
 
 HOST = Place(np, "cpu")

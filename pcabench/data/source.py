@@ -185,7 +185,8 @@ class ArraySource(Source):
                 lambda span: function(self._whole.take(chosen[span], span.start)), self._spans(rows)
             )
         if rows not in self._views:  # slicing a sparse matrix copies it, so do that once
-            self._views[rows] = [self._whole.take(span, span.start) for span in self._spans(rows)]
+            whole, spans = self._whole, self._spans(rows)
+            self._views[rows] = [whole.take(s, s.start) for s in spans] if spans[1:] else [whole]
         return apply(function, self._views[rows])
 
     def _spans(self, rows: int) -> list[slice]:

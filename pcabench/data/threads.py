@@ -9,17 +9,17 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PREFIX = "pcabench-block"
+_thread = threading.local()
 
 
 class _Claim:
@@ -52,13 +52,62 @@ def reads_in_place() -> bool:
     return blas_architecture() in ("skylakex", "cooperlake", "sapphirerapids")
 
 
+class _Job(Generic[R]):
+    """Done by the first thread that gets to it. It costs a tenth of what a future does."""
+
+    def __init__(self, work: Callable[[], R]) -> None:
+        self._work, self._outcome = [work], list[R]()
+        self._claims: dict[str, int] = {}
+        self._error: BaseException | None = None
+        self.unfinished = threading.Lock()
+        self.unfinished.acquire()
+
+    def _is_mine(self) -> bool:
+        """One atomic step that names its thread, so that an interrupt cannot lose a claim."""
+        return self._claims.setdefault("first", me := threading.get_ident()) == me
+
+    def attempt(self, kept: type[BaseException] = BaseException) -> None:
+        """Do it, unless it has been begun. Errors of the `kept` kind wait for `result`."""
+        if not (self._is_mine() and self._work):
+            return
+        try:
+            _thread.busy = True
+            self._outcome.append(self._work.pop()())
+        except kept as error:
+            self._error = error
+        finally:
+            _thread.busy = False
+            self.unfinished.release()
+
+    def result(self) -> R:
+        with self.unfinished:
+            if self._error is not None:
+                raise self._error
+            return self._outcome.pop()
+
+    def withdraw(self) -> bool:
+        """False if another thread has it."""
+        if mine := self._is_mine():
+            self._work.clear()
+        return mine
+
+
 @cache
-def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix=_PREFIX)
+def _helpers(count: int) -> "SimpleQueue[_Job[Any]]":
+    """The queue that so many threads serve."""
+    queue: SimpleQueue[_Job[Any]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            queue.get().attempt()
+
+    for _ in range(count):
+        threading.Thread(target=serve, name="pcabench-block", daemon=True).start()
+    return queue
 
 
 def _after_fork() -> None:
-    _pool.cache_clear()
+    _helpers.cache_clear()
     _claim.lock = threading.Lock()
 
 
@@ -76,7 +125,7 @@ def own_threads() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the number that it had."""
     with _claim.lock:
         if _claim.holders == 0:
-            _claim.saved = [library.num_threads for library in _blas()]
+            _claim.saved = [library.get_num_threads() for library in _blas()]
             for library in _blas():
                 library.set_num_threads(1)
         _claim.holders += 1
@@ -92,29 +141,42 @@ def own_threads() -> Iterator[int]:
 
 
 def ordered_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map`, on threads, with only a few results held at a time. Nested calls run in line."""
-    if len(items) < 2 or threading.current_thread().name.startswith(_PREFIX):
+    """`map`, on threads, with only a few results held at a time. Nested calls run in line.
+
+    The caller is one of the threads, so none is woken merely to collect a result.
+    """
+    if len(items) < 2 or getattr(_thread, "busy", False):
         yield from map(function, items)
         return
     with own_threads() as count:
         if count == 1:
             yield from map(function, items)
             return
-        pending: deque[Future[R]] = deque()
+        pending: deque[_Job[R]] = deque()
         try:
             for item in items:
-                pending.append(_pool(count).submit(function, item))
+                pending.append(_Job(partial(function, item)))
+                _helpers(count - 1).put(pending[-1])
                 if len(pending) > 2 * count:
-                    yield pending.popleft().result()
+                    yield _first_result(pending)
             while pending:
-                yield pending.popleft().result()
+                yield _first_result(pending)
         finally:
-            wait([future for future in pending if not future.cancel()])
+            for job in [job for job in pending if not job.withdraw()]:
+                job.unfinished.acquire()
+
+
+def _first_result(pending: "deque[_Job[R]]") -> R:
+    for job in pending:
+        if not pending[0].unfinished.locked():
+            break
+        job.attempt(Exception)  # an interrupt does not wait its turn
+    return pending.popleft().result()
 
 
 def each(function: Callable[[T], object], items: Sequence[T]) -> None:
     """Call `function` with each item, on threads."""
-    deque(ordered_map(function, items), maxlen=0)
+    deque(ordered_map(function, items) if len(items) > 1 else map(function, items), maxlen=0)
 
 
 def spans(total: int, count: int) -> list[slice]:

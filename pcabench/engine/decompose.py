@@ -1,11 +1,12 @@
 """PCA and truncated SVD, by the route that suits the shape and the place of the data."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, to_host
+from pcabench.data.arrays import HostArray, epsilon, to_host
 from pcabench.data.budget import readable_size, spare_bytes
 from pcabench.data.source import Source
 from pcabench.engine.moments import FLOAT32_SAFE
@@ -16,6 +17,7 @@ from pcabench.engine.routes.passes import by_costly_passes, by_few_passes
 from pcabench.engine.routes.request import Request, Solved
 from pcabench.engine.routes.sampled import by_sample
 from pcabench.engine.routes.sparse import by_sparse_products
+from pcabench.engine.routes.tiny import by_one_product, is_tiny
 from pcabench.errors import InputError, NotFiniteError, UnsupportedError
 
 DEFAULT_SHORTFALL = 1e-6
@@ -62,6 +64,8 @@ def _solve(request: Request) -> Solved:
         return by_sparse_products(request)
     if source.streamed or source.remote:
         return _solve_streamed(request)
+    if is_tiny(source):
+        return by_one_product(request)
     may_save = source.place.is_host and request.tol > 0
     if may_save and (solved := by_few_passes(request) or by_sample(request)):
         return solved
@@ -93,12 +97,10 @@ def _record(solved: Solved, request: Request) -> Decomposition:
     mean, spread = vectors[:width], vectors[width : 2 * width]
     values = np.minimum.accumulate(np.maximum(vectors[2 * width :], 0))
     unbias = rows / (rows - 1) if centre else 1.0
-    # einsum, here and below, leaves BLAS's threads asleep.
+    # einsum leaves BLAS's threads asleep.
     variances = values if centre else np.maximum(values - np.einsum("kd,d", axes, mean) ** 2, 0)
-    stored = source.dtype if xp.isdtype(source.dtype, "real floating") else xp.float64
-    noise = _rounding_noise(
-        axes, values, mean, spread, float(xp.finfo(request.dtype).eps), float(xp.finfo(stored).eps)
-    )
+    precisions = epsilon(xp, request.dtype), epsilon(xp, source.dtype)
+    noise = _rounding_noise(axes, values, mean, spread, *precisions)
     return Decomposition(
         mean=mean if centre else None,
         axes=axes,
@@ -123,8 +125,7 @@ def _rounding_noise(
     The first two scale with the columns that an axis draws on, so a column that is merely
     small beside the others is not mistaken for noise.
     """
-    width = len(mean)
-    by_column = 8 * np.sqrt(width) * work_eps * spread + stored_eps**2 / 4 * (spread + mean**2)
-    largest = by_column.max() or 1.0
-    along = np.einsum("kd,kd,d->k", axes, axes, (by_column / largest).astype(axes.dtype))
-    return along * largest + 8 * np.sqrt(width) * np.finfo(np.float64).eps * values[0]
+    growth, stored = 8 * math.sqrt(len(mean)), stored_eps**2 / 4
+    by_column = (growth * work_eps + stored) * spread + stored * mean * mean
+    along = np.einsum("kd,d", np.square(axes), by_column)
+    return along + growth * epsilon(np, np.float64) * values[0]

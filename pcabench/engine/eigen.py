@@ -9,7 +9,8 @@ import numpy as np
 
 from pcabench.data.arrays import Array, Place
 from pcabench.data.threads import own_threads
-from pcabench.engine.kernels import eigh_float32, product
+from pcabench.engine.direct import ONE_THREAD_SIZE, eigh_float32
+from pcabench.engine.kernels import product
 from pcabench.engine.lanczos import (
     FLOAT32_RANGE,
     FLOAT32_SHORTFALL,
@@ -18,8 +19,6 @@ from pcabench.engine.lanczos import (
     lanczos,
 )
 
-# Up to this size more threads save less than their spinning afterwards costs the next step.
-ONE_THREAD_SIZE = 1024
 # Below these sizes the complete solver is quicker than iterating. A device is waited for at
 # each step of an iteration, and not at all by the complete solver.
 _LEAST_ITERATED, _LEAST_ITERATED_ON_DEVICE = 256, 2049
@@ -51,7 +50,7 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
             values, vectors = _mostly_in_float32(matrix, k, xp)
         else:
             values, vectors = xp.linalg.eigh(matrix)
-    return Eigenpairs(xp.flip(values)[:k], xp.flip(vectors, axis=1)[:, :k], "eigh")
+    return Eigenpairs(values[::-1][:k], vectors[:, ::-1][:, :k], "eigh")
 
 
 def _multiplier(matrix: Array, trace: float, xp: Any, dtype: Any) -> Callable[[Array], Array]:

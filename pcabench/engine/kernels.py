@@ -1,24 +1,38 @@
 """The few hot primitives that have a version for a particular kind of array."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-import scipy.linalg
 
 from pcabench.data.arrays import Array, HostArray, copy_into
 from pcabench.data.threads import each, reads_in_place, shares, spans
-from pcabench.engine.syrk import add_lower_product
-from pcabench.engine.tiles import TiledScatter, add_narrow_scatter, multiply_tiles
+from pcabench.engine.fortran import add_lower_product
+from pcabench.engine.tiles import TiledScatter, add_narrow_scatter, aligned, multiply_tiles
 
 CACHED_VALUES = 2**17
 """So many values are still in a core's own cache when they are used again."""
 # A product of fewer multiplications is small as it is.
 _LEAST_TILED = 1_000_000
 _NARROW = 88
+# Between calls of fewer multiplications, threads queue for the GIL.
+_LEAST_MULTIPLIED = 2**24
+_SHORT_BUFFER = 256
 _MIRROR_ROWS = 128
+_ABOVE = ~np.tri(_MIRROR_ROWS, dtype=bool)
 
 
+@contextmanager
+def unbuffered() -> Iterator[None]:
+    """To broadcast over rows shorter than its buffer, NumPy copies them into it, for no gain."""
+    with np.errstate():  # which also restores the buffer's size
+        np.setbufsize(_SHORT_BUFFER)
+        yield
+
+
+@unbuffered()
 def move_into(out: HostArray, X: HostArray, shift: HostArray) -> None:
     """`out[...] = X - shift`, in the type of `out`."""
     if X.dtype == np.float16:
@@ -42,6 +56,14 @@ def buffer_like(X: HostArray, space: HostArray) -> HostArray:
 def row_sum(weights: HostArray, X: HostArray) -> HostArray:
     """`weights @ X`. `@` holds the GIL for a short result, and `dot` copies a strided operand."""
     return weights.dot(X) if X.flags.forc else weights @ X
+
+
+def _column_sums(ones: HostArray, X: HostArray) -> HostArray:
+    """BLAS, too, is quicker where short rows are joined."""
+    rows, width = X.shape
+    if width > _NARROW or rows % 16 or not X.flags.c_contiguous:
+        return row_sum(ones[:rows], X)
+    return ones[: rows // 16].dot(X.reshape(-1, 16 * width)).reshape(16, width).sum(axis=0)
 
 
 def scatter(
@@ -75,10 +97,9 @@ def scatter(
         span = slice(start, start + second.rows)
         part = X[span if only is None else only[span]]
         move_into(moved := second.room_for(part), part, shift)
-        scale = ones[: len(part)] if roots is None else roots[span]
         if roots is not None:
-            moved *= scale[:, None]
-        total += row_sum(scale, moved)
+            moved *= roots[span, None]
+        total += _column_sums(ones, moved) if roots is None else row_sum(roots[span], moved)
         second.add(moved)
     return total, second.result()
 
@@ -88,16 +109,19 @@ class _Scatter:
 
     def __init__(self, X: HostArray, dtype: Any) -> None:
         width = X.shape[1]
-        self.rows = min(len(X), max(448, CACHED_VALUES // width))
-        self.room_for = partial(buffer_like, space=np.empty(self.rows * width, dtype))
+        values = max(_LEAST_MULTIPLIED // max(width, 32), CACHED_VALUES)
+        self.rows = min(len(X), max(448, values // width // 512 * 512))
+        self.room_for = partial(buffer_like, space=aligned((self.rows * width,), dtype))
         self._lower = np.zeros((width, width), dtype)
 
     def add(self, X: HostArray) -> None:
         done = (
             add_narrow_scatter(self._lower, X) if X.flags.c_contiguous and reads_in_place() else 0
         )
-        if done < len(X):
-            add_lower_product(self._lower, X[done:])
+        if done:
+            self._lower += X[done:].T @ X[done:]
+        else:
+            add_lower_product(self._lower, X)
 
     def result(self) -> HostArray:
         return self._lower
@@ -112,7 +136,7 @@ class _Squares:
         self._ones, self._total = np.ones(self.rows, dtype), np.zeros(X.shape[1])
 
     def add(self, X: HostArray) -> None:
-        self._total += row_sum(self._ones[: len(X)], np.square(X, out=X))
+        self._total += _column_sums(self._ones, np.square(X, out=X))
 
     def result(self) -> HostArray:
         return self._total
@@ -131,26 +155,11 @@ def symmetric(lower: Array, scale: Array, update: tuple[Array, Array] | None = N
                 panel += update[0][:, top:end].T @ update[1][:, :end]
             panel *= scale
             lower[:top, top:end] = panel[:, :top].T
-            np.copyto(panel[:, top:], panel[:, top:].T, where=~np.tri(end - top, dtype=bool))
+            np.copyto(panel[:, top:], panel[:, top:].T, where=_ABOVE[: end - top, : end - top])
 
     count = shares(lower.size, 2**18)
     each(finish, [slice(i, None, count) for i in range(count)])
     return lower
-
-
-def eigh_float32(matrix: Array, xp: Any, least: int | None = None) -> tuple[Array, Array]:
-    """All eigenpairs, or at `least` so many of the largest, ascending. Twice as fast as float64."""
-    rounded, size = xp.astype(matrix, xp.float32, copy=False), matrix.shape[0]
-    if not isinstance(rounded, np.ndarray):
-        return xp.linalg.eigh(rounded)
-    if least and least <= size // 10:
-        found = scipy.linalg.lapack.ssyevr(
-            rounded.T, range="I", il=size - least + 1, iu=size, lower=1, lwork=64 * size
-        )
-        if found[2] == least and not found[4]:  # equal eigenvalues can defeat it
-            return found[0][:least], found[1]
-    # NumPy would compute in float64 all the same.
-    return scipy.linalg.eigh(rounded.T, check_finite=False, driver="evd")
 
 
 def product_into(out: Array, X: Array, matrix: Array) -> None:
@@ -166,6 +175,8 @@ def product_into(out: Array, X: Array, matrix: Array) -> None:
 def product(X: Array, matrix: Array) -> Array:
     """`X @ matrix`, on our own threads: those of BLAS would spin on into the next step."""
     if not isinstance(X, np.ndarray):
+        return X @ matrix
+    if X.size * matrix.shape[1] <= _LEAST_TILED and X.dtype == matrix.dtype:
         return X @ matrix
     out = np.empty((len(X), matrix.shape[1]), matrix.dtype)
     count = min(shares(X.size * max(matrix.shape[1], 16), 1.2e7), max(len(X) // 256, 2))

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, to_host
-from pcabench.engine.kernels import eigh_float32, product
+from pcabench.data.arrays import Array, HostArray, Place, epsilon, to_host
+from pcabench.engine.direct import eigh_float32
+from pcabench.engine.kernels import product
+from pcabench.engine.thin import combine_rows
 
 FLOAT32_RANGE = 1e-4
 """float32 resolves eigenvectors down to this share of the largest eigenvalue."""
@@ -20,6 +22,10 @@ FLOAT32_SHORTFALL = 1e-7
 """The least shortfall that float32 can be asked for."""
 # The residual bound takes its gaps from Ritz values, which flatter it, so stop well inside.
 _MARGIN = 100
+# A pair of columns misses a third eigenvalue too often among values as near as this share.
+_NEAR_FOR_A_PAIR = 3e-3
+THIN_BLOCK = 4
+"""Up to so many vectors are best multiplied as rows, each of them contiguous."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ def lanczos(
                 break
             excess = _shortfall_bound(ritz, k, block) / max(tol / _MARGIN, 1e-15)
             if excess <= 1:
-                if not _may_hide_copies(ritz, k, block, tol, float(xp.finfo(dtype).eps)):
+                if not _may_hide_copies(ritz, k, block, tol, epsilon(xp, dtype)):
                     return space.pairs(ritz)
                 block = min(k, 8 * block)
                 break
@@ -107,6 +113,7 @@ class _Krylov:
         self._operator, self._k, self._block, self._dtype = operator, k, block, dtype
         self._times, self._random = operator.multiplier(dtype), np.random.default_rng(0)
         room = min(most_held(k, block), operator.size - block)
+        self._product = _as_rows if place.is_host and block <= THIN_BLOCK else product
         self._basis = xp.empty((room, operator.size), dtype=dtype, device=place.device)
         self._upper = place.zeros((room, room))
         self._count = self._coupled_from = self.spent = 0
@@ -142,25 +149,30 @@ class _Krylov:
     def _remove(self, W: Array, first: int, end: int) -> Array:
         """Take a run of the basis out of `W`, and return how much of it there was."""
         rows = self._basis[first:end, :]
-        amounts = product(rows, W)
-        W -= product(rows.T, amounts)
+        amounts = self._product(rows, W)
+        W -= self._product(rows.T, amounts)
         return amounts
 
     def _orthonormal(self, W: Array) -> Array:
         """Columns that are lost in rounding become new random directions."""
-        eps = float(self._xp.finfo(self._dtype).eps)
+        eps = epsilon(self._xp, self._dtype)
         for attempt in range(8):
-            squares, rotation = np.linalg.eigh(to_host(W.T @ W).astype(np.float64))
+            squares, rotation = np.linalg.eigh(to_host(self._squares(W)))
             trusted = squares[0] > (1e-2 if attempt else 100 * eps) ** 2
             if not trusted and not attempt:
                 W = W + self._noise() * (eps / self._operator.size)
                 continue
             scaling = rotation / np.sqrt(np.maximum(squares, eps * squares[-1]))
-            W = product(W, self._place.put(np.ascontiguousarray(scaling), self._dtype))
+            W = self._product(W, self._place.put(np.ascontiguousarray(scaling), self._dtype))
             if trusted and squares[0] > squares[-1] / 64:
                 break
             self._remove(W, 0, self._count)
         return W
+
+    def _squares(self, W: Array) -> Array:
+        if self._product is _as_rows:  # the symmetric product would repack them
+            return np.vecdot(W.T[:, None], W.T).astype(np.float64)
+        return self._xp.astype(W.T @ W, self._xp.float64)
 
     def _noise(self) -> Array:
         size = self._operator.size
@@ -180,7 +192,8 @@ class _Krylov:
     def _ritz(self, most: int) -> _Ritz:
         xp, count = self._xp, self._count
         upper = self._upper[:count, :count]
-        matrix = xp.triu(upper) + xp.triu(upper, k=1).T
+        order = xp.arange(count, device=self._place.device)
+        matrix = xp.where(order[:, None] <= order, upper, upper.T)
         single = self._dtype == xp.float32
         vectors = (eigh_float32(matrix, xp) if single else xp.linalg.eigh(matrix))[1]
         mixing = xp.astype(xp.flip(vectors[:, count - most :], axis=1), xp.float64)
@@ -188,9 +201,14 @@ class _Krylov:
         # Rayleigh quotients are right to twice the digits of their vectors.
         values = xp.sum(mixing * product(matrix, mixing), axis=0)
         last = mixing[count - self._block :, :]
-        squares = xp.sum(last * (xp.astype(self._rest.T @ self._rest, xp.float64) @ last), axis=0)
+        squares = xp.sum(last * (self._squares(self._rest) @ last), axis=0)
         values, squares = to_host(xp.stack([values, squares]))
         return _Ritz(values, np.sqrt(np.abs(squares)), mixing)
+
+
+def _as_rows(X: HostArray, V: HostArray) -> HostArray:
+    """`X @ V` in Fortran order."""
+    return combine_rows(np.ascontiguousarray(V.T), X.T).T
 
 
 def _shortfall_bound(ritz: _Ritz, k: int, block: int) -> float:
@@ -212,11 +230,10 @@ def _may_hide_copies(ritz: _Ritz, k: int, block: int, tol: float, eps: float) ->
     """
     if block >= k:
         return False
-    values, residuals = (
-        np.lib.stride_tricks.sliding_window_view(x[:k], block)
-        for x in (ritz.values, ritz.residuals)
-    )
+    runs = np.arange(k - block + 1)[:, None] + np.arange(block)
+    values, residuals = ritz.values[runs], ritz.residuals[runs]
     rounding = 32 * eps * ritz.values[0]
-    alike = values[:, 0] - values[:, -1] <= 4 * residuals.max(axis=1) + rounding
+    blur = 4 * residuals.max(axis=1) + _NEAR_FOR_A_PAIR * values[:, 0] * (block <= 2)
+    alike = values[:, 0] - values[:, -1] <= blur + rounding
     above = values[:, -1] - ritz.values[k - 1] > tol * ritz.values[:k].mean() + rounding
     return bool(np.any(alike & above))

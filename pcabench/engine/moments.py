@@ -120,7 +120,7 @@ def _block_rows(source: Source, diagonal: bool) -> int:
     if not source.place.is_host:
         return 2048
     rows = max(64, 2**21 // width) if diagonal else max(8192, 2**21 // width)
-    enough_for_two = count * width * (width + 100) > 3e8
+    enough_for_two = count * width * (width + 100) > 1.5e8
     return min(rows, -(-count // 2)) if enough_for_two else rows
 
 
@@ -132,9 +132,13 @@ def _part(frame: Frame, diagonal: bool, block: Block) -> _Part | None:
     weight = place.zeros(()) + X.shape[0] if weights is None else xp.sum(weights)
     if is_sparse(X):
         # The transposed copy is ours, and sorted, which makes adding up duplicates quick.
-        columns = place.cast(X.T.tocsr(copy=True), xp.float64)
+        columns = X.T.tocsr(copy=True)
+        columns.sum_duplicates()
+        columns.data = place.cast(columns.data, xp.float64)
         weights = place.zeros(X.shape[0]) + (1.0 if weights is None else weights)
-        return _Part(place.zeros(X.shape[1]), weight, columns @ weights, columns.power(2) @ weights)
+        total = columns @ weights
+        columns.data *= columns.data
+        return _Part(place.zeros(X.shape[1]), weight, total, columns @ weights)
     shift = _rough_mean(X, place, frame.dtype) if frame.shift is None else frame.shift
     total, second = scatter(X, shift, weights, xp, diagonal=diagonal)
     if place.is_host and not np.isfinite(total).all():  # spare the rest of a long pass

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import Block, Derived, Source
-from pcabench.engine.kernels import product, product_into
+from pcabench.engine.kernels import product, product_into, unbuffered
 from pcabench.engine.moments import SMALL_MEAN, Frame
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import NotFiniteError
@@ -143,7 +143,7 @@ def _mapped_into(frame: Frame, matrix: Array, offset: Array, out: Array, block: 
     if not rows:
         return frame.place.put(True)
     own = out[block.start : block.start + rows, :]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), unbuffered():
         product_into(own, frame.enter(block.X), matrix)
         own += offset
     # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.

@@ -73,6 +73,6 @@ def with_standard_signs(axes: HostArray) -> HostArray:
     out = np.empty(axes.shape, axes.dtype)
     for start in range(0, axes.shape[1], 512):  # in pieces that the cache can transpose
         out[:, start : start + 512] = axes[:, start : start + 512]
-    largest = out[np.arange(len(out)), np.argmax(np.abs(out), axis=1)]
-    out *= np.where(largest < 0, -1, 1).astype(out.dtype)[:, None]
+    largest = out[np.arange(len(out)), np.abs(out).argmax(axis=1)]
+    out *= np.copysign(1, largest)[:, None]
     return out

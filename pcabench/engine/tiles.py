@@ -21,10 +21,10 @@ _DEPTH = 640
 _CACHED_BYTES = 800_000
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> HostArray:
-    """Zeros that start on a cache line, since a load across two lines takes twice as long."""
+def aligned(shape: tuple[int, ...], dtype: Any) -> HostArray:
+    """Room that starts on a cache line, since a load across two lines takes twice as long."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _LINE, np.uint8)
+    raw = np.empty(size + _LINE, np.uint8)
     return raw[-raw.ctypes.data % _LINE :][:size].view(dtype).reshape(shape)
 
 
@@ -41,7 +41,7 @@ def multiply_tiles(out: HostArray, X: HostArray, matrix: HostArray) -> int:
     for columns, step in ((slice(whole), width), (slice(whole, None), outputs - whole)):
         if step:
             panels = matrix[:, columns].reshape(depth, -1, step).transpose(1, 0, 2)
-            packed = _aligned(panels.shape, X.dtype)
+            packed = aligned(panels.shape, X.dtype)
             packed[...] = panels
             stack = out[:done, columns].reshape(len(tiles), tile, -1, step).transpose(0, 2, 1, 3)
             np.matmul(tiles, packed, out=stack)
@@ -51,32 +51,30 @@ def multiply_tiles(out: HostArray, X: HostArray, matrix: HostArray) -> int:
 class TiledScatter:
     """Adds up `X.T @ X` a panel of columns at a time, from the diagonal down."""
 
-    rows = _DEPTH
-
     def __init__(self, X: HostArray, dtype: Any) -> None:
-        width, line = X.shape[1], _LINE // np.dtype(dtype).itemsize
+        (rows, width), line = X.shape, _LINE // np.dtype(dtype).itemsize
+        self.rows = -(-rows // -(-rows // _DEPTH))
         # The last tile runs on into zeros. Rows of an odd number of lines spread over the cache.
-        self._space = _aligned((self.rows, (-(-(width + _TILE_ROWS) // line) | 1) * line), dtype)
+        self._space = aligned((self.rows, (-(-(width + _TILE_ROWS) // line) | 1) * line), dtype)
+        self._space[:, width:] = 0
         self._width, self._panel = width, _PANEL_BYTES // np.dtype(dtype).itemsize
-        self._scratch = _aligned(((width + _TILE_ROWS) * self._panel,), dtype)
-        self._sums = {
-            left: _aligned(
-                (-(-(width - left) // _TILE_ROWS), _TILE_ROWS, min(self._panel, width - left)),
-                dtype,
-            )
-            for left in range(0, width, self._panel)
-        }
+        self._scratch = aligned(((width + _TILE_ROWS) * self._panel,), dtype)
+        self._sums: dict[int, HostArray] = {}
 
     def room_for(self, X: HostArray) -> HostArray:
         return self._space[: len(X), : self._width]
 
     def add(self, X: HostArray) -> None:
         """`X` is what `room_for` returned."""
-        for left, total in self._sums.items():
-            below = self._space[: len(X), left : left + len(total) * _TILE_ROWS]
-            tiles = below.reshape(len(X), -1, _TILE_ROWS).transpose(1, 2, 0)
-            out = self._scratch[: total.size].reshape(total.shape)
-            total += np.matmul(tiles, X[:, left : left + self._panel], out=out)
+        for left in range(0, self._width, self._panel):
+            count, panel = -(-(self._width - left) // _TILE_ROWS), X[:, left : left + self._panel]
+            below = self._space[: len(X), left : left + count * _TILE_ROWS]
+            tiles = below.reshape(len(X), count, _TILE_ROWS).transpose(1, 2, 0)
+            if (total := self._sums.get(left)) is None:
+                self._sums[left] = tiles @ panel
+            else:
+                out = self._scratch[: total.size].reshape(total.shape)
+                total += np.matmul(tiles, panel, out=out)
 
     def result(self) -> HostArray:
         lower = np.zeros((self._width, self._width), self._space.dtype)
@@ -94,6 +92,7 @@ def add_narrow_scatter(lower: HostArray, X: HostArray) -> int:
         return 0
     tiles = X[: rows // depth * depth].reshape(-1, depth, width)
     # Given the very same operand twice, NumPy would call the symmetric product, which repacks.
-    lower[0, 0] += np.vecdot(tiles[..., 0], tiles[..., 0]).sum()
-    lower[1:] += (tiles[..., 1:].mT @ tiles).sum(axis=0)
+    top, side = (width // 4, width // 2) if width >= 8 else (1, 2)
+    lower[:top, :side] += (tiles[..., :top].mT @ tiles[..., :side]).sum(axis=0)
+    lower[top:] += (tiles[..., top:].mT @ tiles).sum(axis=0)
     return len(tiles) * depth

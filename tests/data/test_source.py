@@ -1,12 +1,9 @@
-import threading
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from pcabench.data.arrays import to_host
 from pcabench.data.source import ArraySource
-from pcabench.data.threads import ordered_map
 from tests.engine.blocks import Blocks
 
 
@@ -40,20 +37,3 @@ def test_a_sample_is_spread_out_and_repeats():
 def test_parts_are_added_in_float64():
     X = np.array([[2.0**24], [1], [1], [1]], np.float32)
     assert ArraySource(X).sum(lambda block: (block.X.sum(),), 1)[0] == 2**24 + 3
-
-
-def test_blas_gets_its_threads_back_after_an_error():
-    def counts():
-        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-
-    before = counts()
-    with pytest.raises(ZeroDivisionError):
-        list(ordered_map(lambda n: 1 / n, [3, 2, 1, 0, 1, 2]))
-    assert counts() == before
-
-
-def test_a_thread_limit_is_obeyed():
-    with threadpool_limits(1):
-        assert set(ordered_map(lambda _: threading.get_ident(), range(8))) == {
-            threading.get_ident()
-        }

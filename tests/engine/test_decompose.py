@@ -16,6 +16,14 @@ from tests.engine.blocks import Blocks
 from tests.problems import exact_variances, shortfall, vectors
 
 
+@pytest.fixture(params=["any route", "no short cuts"])
+def routes(request, monkeypatch):
+    """Small problems must also hold on the routes that large ones take."""
+    if request.param == "no short cuts":
+        monkeypatch.setattr("pcabench.engine.decompose.is_tiny", lambda _: False)
+        monkeypatch.setattr("pcabench.engine.decompose.by_few_passes", lambda _: None)
+
+
 def fit(place, X, k, **options):
     return decompose(ArraySource(place.put(X)), k, **options)
 
@@ -27,15 +35,18 @@ def fit(place, X, k, **options):
         (500, 20, 5, "covariance+eigh"),
         (500, 20, 20, "covariance+eigh"),
         (700, 300, 140, "covariance+eigh"),
-        (900, 520, 8, "covariance+lanczos"),
+        (3000, 40, 5, "covariance+eigh"),
+        (900, 520, 40, "covariance+lanczos"),
+        (900, 520, 4, "passes+lanczos"),
         (60, 400, 10, "gram+eigh"),
-        (530, 700, 8, "gram+lanczos"),
+        (530, 700, 40, "gram+lanczos"),
     ],
 )
 def test_each_method_agrees_with_scikit_learn(place, rows, dims, k, solver, dtype):
     X = vectors(rows, dims, dtype=dtype)
     ours, theirs = fit(place, X, k), PCA(k, svd_solver="full").fit(X.astype(np.float64))
-    assert ours.solver == (solver if place.is_host else solver.replace("lanczos", "eigh"))
+    on_device = solver.replace("lanczos", "eigh").replace("passes", "covariance")
+    assert ours.solver == (solver if place.is_host else on_device)
     assert shortfall(X, ours.axes) < 1e-6
     np.testing.assert_allclose(ours.mean, theirs.mean_, atol=1e-5)
     np.testing.assert_allclose(ours.variances, theirs.explained_variance_, rtol=1e-4)
@@ -47,6 +58,7 @@ def test_each_method_agrees_with_scikit_learn(place, rows, dims, k, solver, dtyp
     np.testing.assert_allclose(scores[:, :4], theirs.transform(X)[:, :4], atol=2e-3)
 
 
+@pytest.mark.usefixtures("routes")
 @pytest.mark.parametrize("shape", [(400, 30), (40, 300)])
 def test_svd_agrees_with_scikit_learn(place, shape):
     X = vectors(*shape)
@@ -58,6 +70,7 @@ def test_svd_agrees_with_scikit_learn(place, shape):
     np.testing.assert_allclose(ours.variances, theirs.explained_variance_, rtol=1e-3)
 
 
+@pytest.mark.usefixtures("routes")
 @pytest.mark.parametrize("shape", [(300, 24), (24, 300)])
 @pytest.mark.parametrize("layout", ["C", "F", "strided", "reversed"])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u1", "i8", "?"])
@@ -91,7 +104,16 @@ def test_a_large_mean_costs_no_digits_in_any_order_or_cut(place, order, cuts):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_whitening_stays_bounded_beyond_the_rank(place, dtype):
+def test_a_tiny_table_loses_no_digits_to_its_mean_and_a_constant_column_holds_nothing(dtype):
+    X = np.random.default_rng(0).standard_normal((199, 6)) / np.arange(1, 7) + 1000
+    X = np.column_stack([X, np.full(199, 1234.1)]).astype(dtype)
+    ours = decompose(ArraySource(X), 7)
+    np.testing.assert_allclose(ours.variances[:6], exact_variances(X)[:6], rtol=1e-9)
+    assert ours.rank == 6
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whitening_stays_bounded_beyond_the_rank(routes, place, dtype):
     rng = np.random.default_rng(0)
     X = (rng.standard_normal((1000, 2)) @ rng.standard_normal((2, 10)) + 5).astype(dtype)
     ours = fit(place, X, 10)
@@ -101,15 +123,15 @@ def test_whitening_stays_bounded_beyond_the_rank(place, dtype):
     assert not white[:, 2:].any()
 
 
-def test_a_small_column_is_not_mistaken_for_rounding():
+def test_a_small_column_is_not_mistaken_for_rounding(routes):
     X = (np.random.default_rng(0).standard_normal((500, 4)) * [1, 1, 1, 1e-4]).astype(np.float32)
     assert decompose(ArraySource(X), 4).rank == 4
 
 
-def test_over_a_thousand_columns_give_the_same_answer_each_time():
+def test_over_a_thousand_columns_give_the_same_answer_each_time(routes):
     X = vectors(1300, 1100)
     first, second = (decompose(ArraySource(X), 10) for _ in range(2))
-    assert first.solver == "covariance+lanczos"
+    assert first.solver.endswith("+lanczos")
     np.testing.assert_array_equal(first.axes, second.axes)
 
 
@@ -121,19 +143,19 @@ def test_the_thread_count_does_not_change_the_answer():
 
 
 @pytest.mark.parametrize("shape", [(1500, 600), (550, 900)])
-def test_a_flat_spectrum_costs_no_accuracy(place, shape):
+def test_a_flat_spectrum_costs_no_accuracy(routes, place, shape):
     X = vectors(*shape, decay=0)
     assert shortfall(X, fit(place, X, 10).axes) < 1e-6
 
 
 @pytest.mark.parametrize("shape", [(200, 8), (8, 200), (400, 300)])
 @pytest.mark.parametrize("scale", [1e-25, 1e-9, 1e15, 1e25, 1e37])
-def test_values_whose_squares_leave_float32(place, scale, shape):
+def test_values_whose_squares_leave_float32(routes, place, scale, shape):
     X = vectors(*shape) * np.float32(scale)
     np.testing.assert_allclose(fit(place, X, 3).variances, exact_variances(X)[:3], rtol=2e-6)
 
 
-def test_one_huge_row_is_enough_to_call_for_float64(place):
+def test_one_huge_row_is_enough_to_call_for_float64(routes, place):
     X = vectors(3000, 8)
     X[1234] *= 1e25
     np.testing.assert_allclose(fit(place, X, 1).variances, exact_variances(X)[:1], rtol=1e-6)
@@ -143,8 +165,6 @@ def test_one_huge_row_is_enough_to_call_for_float64(place):
 @pytest.mark.parametrize("mean", [0.05, 1000])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 def test_very_few_components_need_no_covariance(monkeypatch, dtype, mean, centre):
-    monkeypatch.setattr(passes, "_LEAST_WORK", 0)
-    monkeypatch.setattr(passes, "_READING", 20)
     monkeypatch.setattr(passes, "_CASTING", 0)
     X = (wide_enough() + mean).astype(dtype)
     ours, values = decompose(ArraySource(X), 2, centre=centre), X.astype(float)
@@ -161,11 +181,8 @@ def wide_enough():
     return 30 * vectors(900, 760, mean=0)
 
 
-def test_a_flat_spectrum_is_noticed_before_any_pass_is_wasted(monkeypatch):
-    monkeypatch.setattr(passes, "_LEAST_WORK", 0)
-    monkeypatch.setattr(passes, "_READING", 20)
-    monkeypatch.setattr(passes, "_CASTING", 0)
-    X = np.random.default_rng(0).standard_normal((900, 760), np.float32)
+def test_a_flat_spectrum_is_noticed_before_any_pass_is_wasted():
+    X = np.random.default_rng(0).standard_normal((8200, 760), np.float32)
     source = Blocks(HOST, X, [400])
     assert decompose(source, 2).solver.startswith("covariance")
     assert source.passes == 2  # the sample, and the covariance

@@ -40,6 +40,15 @@ def test_the_shortfall_is_reached_on_any_spectrum(place, name, k, block, dtype):
     np.testing.assert_allclose(to_host(found.values), exact[:k], rtol=1e-4, atol=1e-7 * exact[0])
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_a_pair_of_vectors_misses_no_member_of_a_close_cluster(seed):
+    rng = np.random.default_rng(seed)
+    exact, first = 1 / ORDER**0.7, int(rng.integers(5))
+    exact[first : first + 3] = exact[first] * (1 - 10 ** rng.uniform(-7, -1.5) * rng.random(3))
+    found = lanczos(diagonal(HOST, rng.permutation(exact)), 8, 1e-6, np.float32, 2, 10_000)
+    np.testing.assert_allclose(found.values, np.sort(exact)[:-9:-1], rtol=1e-5)
+
+
 def test_it_gives_up_rather_than_answer_roughly():
     assert lanczos(diagonal(HOST, SPECTRA["flat"]), 5, 1e-6, np.float32, 8, 100) is None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcabench.data.arrays import HostArray, to_host
 from pcabench.data.source import Source
-from pcabench.engine.kernels import eigh_float32
+from pcabench.engine.direct import eigh_float32
 from pcabench.engine.logistic.class_blocks import LEAST_CLASSES
 from pcabench.engine.logistic.costs import correlation_cost, covariance_rows
 from pcabench.engine.logistic.features import Features, thinned

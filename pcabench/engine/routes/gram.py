@@ -7,10 +7,10 @@ from pcabench.data.arrays import Array, Place
 from pcabench.data.source import ArraySource, Block
 from pcabench.data.threads import own_threads
 from pcabench.engine.eigen import leading_eigenpairs, orthonormal
-from pcabench.engine.kernels import CACHED_VALUES, product, symmetric
-from pcabench.engine.moments import Frame
+from pcabench.engine.fortran import add_lower_product
+from pcabench.engine.kernels import CACHED_VALUES, product, symmetric, unbuffered
+from pcabench.engine.moments import SMALL_MEAN, Frame
 from pcabench.engine.routes.request import Request, Solved
-from pcabench.engine.syrk import add_lower_product
 from pcabench.errors import NotFiniteError
 
 
@@ -20,7 +20,7 @@ def by_gram(request: Request, X: Array) -> Solved:
     # Each block of the transpose holds whole columns, so it can be centred by itself.
     columns, mean, spread = ArraySource(X.T), place.zeros(width), place.zeros(width)
     step = max(8192, 4 * rows) if place.is_host else 512
-    step = min(step, -(-width // 2)) if place.is_host and rows * X.size > 3e8 else step
+    step = min(step, -(-width // 2)) if place.is_host and rows * X.size > 1.5e8 else step
     with own_threads():
         gram, cross = columns.sum(partial(_gram_part, frame, mean, spread), step)
         if not bool(xp.isfinite(xp.linalg.trace(gram) + xp.sum(spread))):
@@ -34,7 +34,8 @@ def by_gram(request: Request, X: Array) -> Solved:
 
     # So scaled, no mapped vector is longer than 1.
     length = xp.sqrt(xp.abs(xp.linalg.trace(gram)) * rows + 1e-300)
-    mapped = partial(_mapped_part, frame, mean, request.centre, pairs.vectors, length)
+    far = not place.is_host or mean @ mean > SMALL_MEAN * xp.sum(spread)
+    mapped = partial(_mapped_part, frame, mean, far, request.centre, pairs.vectors, length)
     step = max(448, 4 * CACHED_VALUES // rows)
     with own_threads():
         axes, squares = orthonormal(xp.concat(list(columns.map(mapped, step))), place)
@@ -43,6 +44,7 @@ def by_gram(request: Request, X: Array) -> Solved:
     return Solved(replace(pairs, values=values, vectors=axes), mean, spread, "gram")
 
 
+@unbuffered()
 def _gram_part(frame: Frame, mean: Array, spread: Array, block: Block) -> tuple[Array, Array]:
     """Also fills in these columns' `mean` and `spread`."""
     place, xp, (count, rows) = frame.place, frame.place.xp, block.X.shape
@@ -72,12 +74,15 @@ def _add_product(gram: Array, moved: Array, place: Place) -> None:
         gram += moved.T @ moved
 
 
+@unbuffered()
 def _mapped_part(
-    frame: Frame, mean: Array, centre: bool, left: Array, length: Array, block: Block
+    frame: Frame, mean: Array, far: bool, centre: bool, left: Array, length: Array, block: Block
 ) -> Array:
+    """Only columns that are `far` from zero are moved before the product."""
     xp, own = frame.place.xp, mean[block.start : block.start + block.X.shape[0]]
-    shift, left = xp.astype(own, frame.dtype), xp.astype(left, frame.dtype)
-    axes = xp.astype(product(frame.enter(block.X) - shift[:, None], left), xp.float64)
+    shift, left = xp.astype(own * float(far), frame.dtype), xp.astype(left, frame.dtype)
+    columns = frame.enter(block.X) - shift[:, None] if far else frame.enter(block.X)
+    axes = xp.astype(product(columns, left), xp.float64)
     axes += (shift - own if centre else shift)[:, None] * xp.sum(left, axis=0, dtype=xp.float64)
     axes /= length
     return axes

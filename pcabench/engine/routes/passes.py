@@ -9,36 +9,41 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pcabench.data.arrays import HOST, Array
+import numpy as np
+
+from pcabench.data.arrays import Array
 from pcabench.data.source import ArraySource, Block
 from pcabench.data.threads import own_threads
-from pcabench.engine.eigen import block_size
-from pcabench.engine.kernels import product
-from pcabench.engine.lanczos import Operator, expected_vectors, lanczos, most_held
+from pcabench.engine.lanczos import THIN_BLOCK, Operator, expected_vectors, lanczos, most_held
 from pcabench.engine.moments import SMALL_MEAN, Frame, moments
 from pcabench.engine.routes.request import Request, Solved
-from pcabench.engine.thin import combine_rows
+from pcabench.engine.thin import combine_rows, scores_into
 
-# Measured costs for each value of X, in the units in which a covariance costs one a column.
-_READING, _CASTING, _EACH_VECTOR, _FIRST_PASS = 60, 70, 8, 110
-# Below this many operations the covariance is done before the passes have paid for their set-up.
-_LEAST_WORK = 1e10
-_REHEARSAL_SHARE, _LEAST_REHEARSED = 32, 512
+# Measured nanoseconds: for each value of X in a pass, if X is in the cache and if it is not;
+_IN_CACHE, _FROM_MEMORY, _CASTING, _FIRST_PASS = 0.11, 0.16, 0.2, 0.35
+# and for each multiplication and each entry of a covariance, and for the rest of a step.
+_MULTIPLYING, _EACH_ENTRY, _EACH_STEP = 0.0025, 5, 30_000
+_CACHED_BYTES = 2**24
+_REHEARSAL_SHARE, _LEAST_REHEARSED = 16, 512
 _MOST_PASSES = 200
 
 
 def by_few_passes(request: Request) -> Solved | None:
     """For rows in host memory. None if the covariance or the Gram matrix would be quicker."""
-    source, k, block = request.source, request.k, block_size(request.k, HOST)
-    (rows, width), short = source.shape, min(source.shape)
-    a_pass = _READING + _CASTING * (source.dtype != request.dtype) + _EACH_VECTOR * block
-    affordable = (short - _FIRST_PASS) // a_pass * block
-    if rows * width * short < _LEAST_WORK or expected_vectors(k, block) > 0.8 * affordable:
+    source, k, block = request.source, request.k, THIN_BLOCK
+    (rows, width), short, size = source.shape, min(source.shape), np.dtype(request.dtype).itemsize
+    values = rows * width * size / 4
+    a_value = _IN_CACHE if 4 * values <= _CACHED_BYTES else _FROM_MEMORY
+    a_pass = values * (a_value + _CASTING * (source.dtype != request.dtype)) + _EACH_STEP
+    at_once = values * (short * _MULTIPLYING - _FIRST_PASS) + _EACH_ENTRY * short**2
+    affordable = int(at_once / a_pass) * block
+    if expected_vectors(k, block) > 0.8 * affordable:
         return None
     # A flat spectrum would use up the passes for nothing, and a sample shows that cheaply.
-    some = ArraySource(source.sample(max(_LEAST_REHEARSED, rows // _REHEARSAL_SHARE)).whole().X)
-    if not _by_passes(replace(request, source=some), block, affordable):
-        return None
+    if rows >= _REHEARSAL_SHARE * _LEAST_REHEARSED:
+        some = ArraySource(source.sample(max(_LEAST_REHEARSED, rows // 32)).whole().X)
+        if not _by_passes(replace(request, source=some), block, affordable):
+            return None
     return _by_passes(request, block, 2 * affordable)
 
 
@@ -51,12 +56,15 @@ def by_costly_passes(request: Request, spare_bytes: int) -> Solved | None:
     return _by_passes(request, block, _MOST_PASSES * block)
 
 
+@own_threads()
 def _by_passes(request: Request, block: int, most_vectors: int) -> Solved | None:
     source, place, xp = request.source, request.source.place, request.source.place.xp
     rows, width = source.shape
     found = moments(source, request.frame(), diagonal=True)
     offset, spread = float(found.mean @ found.mean), float(xp.sum(found.covariance))
     trace = (spread if request.centre else spread + offset) or 1.0
+    # Handing rows that are in the cache to threads takes longer than a thin product with them.
+    step = rows if rows * width <= 2**21 else max(64, 2**20 // width)
     far = request.centre and offset > SMALL_MEAN * spread
 
     def multiplier(dtype: Any) -> Callable[[Array], Array]:
@@ -65,23 +73,22 @@ def _by_passes(request: Request, block: int, most_vectors: int) -> Solved | None
         frame, rest = Frame(place, dtype, shift), xp.astype(rest, dtype)
 
         def times(V: Array) -> Array:
-            part = partial(_part, frame, V / trace**0.5, rest @ V / trace**0.5)
-            combined, sums = source.sum(part, max(64, 2**20 // width))
-            W = xp.empty_like(V)
-            W[...] = xp.astype((combined.T - rest[:, None] * sums) / (rows * trace**0.5), dtype)
-            return W
+            scaled = xp.empty(V.T.shape, dtype=dtype, device=place.device)
+            scaled[...] = V.T / trace**0.5
+            combined, sums = source.sum(partial(_part, frame, scaled, scaled @ rest), step)
+            return xp.astype((combined - sums[:, None] * rest) / (rows * trace**0.5), dtype).T
 
         return times
 
     cancelled = offset if request.centre and not far else 0.0
     operator = Operator(place, width, trace, multiplier, cancelled)
-    with own_threads():
-        pairs = lanczos(operator, request.k, request.tol, request.dtype, block, most_vectors)
+    pairs = lanczos(operator, request.k, request.tol, request.dtype, block, most_vectors)
     return Solved(pairs, found.mean, found.covariance, "passes") if pairs else None
 
 
 def _part(frame: Frame, V: Array, offset: Array, block: Block) -> tuple[Array, Array]:
     xp, X = frame.place.xp, frame.enter(block.X)
-    scores = (product(X, V) - offset).T
-    scores = scores.copy() if frame.place.is_host else scores
+    scores = xp.empty((V.shape[0], X.shape[0]), dtype=frame.dtype, device=frame.place.device)
+    scores_into(scores, V, X)
+    scores -= offset[:, None]
     return combine_rows(scores, X), xp.sum(scores, axis=1)

@@ -1,0 +1,67 @@
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from pcabench.data.threads import ordered_map
+from pcabench.measure.clock import Overtaken, give_up_after
+
+
+def test_blas_gets_its_threads_back_after_an_error():
+    def counts():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    before = counts()
+    with pytest.raises(ZeroDivisionError):
+        list(ordered_map(lambda n: 1 / n, [3, 2, 1, 0, 1, 2]))
+    assert counts() == before
+
+
+def test_a_thread_limit_is_obeyed():
+    with threadpool_limits(1):
+        assert set(ordered_map(lambda _: threading.get_ident(), range(8))) == {
+            threading.get_ident()
+        }
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_each_item_is_done_once_and_given_in_order_also_when_nested(threads):
+    done = []
+
+    def work(n):
+        done.append(n)
+        time.sleep(n % 3 / 1e4)
+        return sum(ordered_map(abs, [n, -n]))
+
+    with threadpool_limits(threads):
+        assert list(ordered_map(work, range(200))) == list(range(0, 400, 2))
+    assert sorted(done) == list(range(200))
+
+
+def test_two_items_run_side_by_side():
+    meeting = threading.Barrier(2, timeout=30)
+    with threadpool_limits(2):
+        assert sorted(ordered_map(lambda _: meeting.wait(), range(2))) == [0, 1]
+
+
+def test_the_first_error_in_order_is_raised_and_nothing_runs_on_after_it():
+    running = set()
+
+    def work(n):
+        running.add(n)
+        time.sleep(0.02 if n == 1 else 0.001)
+        running.remove(n)
+        raise ValueError(f"item {n}")
+
+    with threadpool_limits(2), pytest.raises(ValueError, match="item 1"):
+        list(ordered_map(work, range(1, 50)))
+    assert not running
+
+
+def test_interrupts_at_any_moment_leave_the_threads_usable():
+    with threadpool_limits(2):
+        for _ in range(200):
+            with pytest.raises(Overtaken), give_up_after(0.001):
+                list(ordered_map(abs, range(10**9)))
+        test_two_items_run_side_by_side()
