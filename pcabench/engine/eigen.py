@@ -79,27 +79,15 @@ def _mostly_in_float32(matrix: Array, k: int, xp: Any) -> tuple[Array, Array]:
     if weak and values.shape[0] < matrix.shape[0]:
         values, vectors = eigh_float32(rounded, xp)
         weak = int(xp.count_nonzero(values <= FLOAT32_RANGE * values[-1]))
-    strong = vectors[:, max(weak, values.shape[0] - k) :]
+    strong = vectors[:, max(weak, values.shape[0] - k) :].T
     # Rayleigh quotients are right to twice the digits of their vectors.
-    lengths = xp.sum(strong * strong, axis=0, dtype=xp.float64)
-    values = xp.sum(strong * product(rounded, strong), axis=0, dtype=xp.float64) * (scale / lengths)
-    strong = xp.astype(strong, xp.float64) / xp.sqrt(lengths)
-    if strong.shape[1] == k:
-        return values, strong
+    lengths = xp.vecdot(strong, strong)
+    values = xp.astype(xp.vecdot(strong, product(strong, rounded)), xp.float64) * scale / lengths
+    strong = strong / xp.sqrt(lengths)[:, None]
+    if strong.shape[0] == k:
+        return values, strong.T
     rest = xp.astype(vectors[:, :weak], xp.float64)
     least, rotation = xp.linalg.eigh(rest.T @ product(matrix, rest))
-    return xp.concat([least, values]), xp.concat([rest @ rotation, strong], axis=1)
-
-
-def orthonormal(V: Array, place: Place) -> tuple[Array, Array]:
-    """Gram-Schmidt on nearly orthogonal columns, and their squared lengths in float64."""
-    xp = place.xp
-    gram = xp.astype(V.T @ V, xp.float64)
-    squares = xp.linalg.diagonal(gram)
-    scaling = 1 / (xp.sqrt(squares) + 1e-300)
-    cosines = gram * scaling[:, None] * scaling[None, :]
-    # Within this distance of the identity, Cholesky's method loses no digits.
-    if not float(xp.linalg.matrix_norm(cosines - place.eye(V.shape[1]))) < 0.5:
-        return xp.linalg.qr(xp.astype(V, xp.float64) * scaling)[0], squares
-    inverse = xp.linalg.inv(xp.linalg.cholesky(cosines)).T * scaling[:, None]
-    return product(V, xp.astype(inverse, V.dtype)), squares
+    return xp.concat([least, values]), xp.concat(
+        [xp.astype(rest @ rotation, xp.float32).T, strong]
+    ).T

@@ -19,7 +19,7 @@ from pcabench.data.threads import own_threads
 from pcabench.engine.kernels import scatter, symmetric
 from pcabench.errors import NotFiniteError
 
-_PILOT_ROWS, _BLOCK_PILOT_ROWS = 256, 64
+_PILOT_ROWS, _PILOT_VALUES, _BLOCK_PILOT_ROWS = 256, 2**15, 64
 FLOAT32_SAFE = (1e-10, 1e12)
 """Values in this range can be squared and summed in float32, with room for smaller columns."""
 SMALL_MEAN = 16
@@ -71,7 +71,9 @@ def choose_frame(source: Source) -> Frame:
     dtype = place.work_dtype(source.dtype)
     if source.sparse:  # centring would fill it in
         return Frame(place, xp.float64, None)
-    pilot = source.sample(_PILOT_ROWS)
+    pilot = source.sample(
+        min(max(_PILOT_VALUES // source.shape[1], _BLOCK_PILOT_ROWS), _PILOT_ROWS)
+    )
     total, size = pilot.sum(partial(_pilot_part, place))
     typical = float(size) / (pilot.shape[0] * pilot.shape[1])
     if not math.isfinite(typical):

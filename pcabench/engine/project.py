@@ -13,6 +13,7 @@ from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import NotFiniteError
 
 _FEW_ROWS = 32
+_ENOUGH_FOR_TWO = 5e7
 
 
 class Mapped(Derived):
@@ -34,8 +35,8 @@ class Mapped(Derived):
             offset = offset + np.einsum("kd,d", matrix, rounded, dtype=np.float64)
             shift = place.put(rounded)
         self.frame = Frame(place, dtype, shift)
-        # Laying the matrix out by rows repays its copy once there are more rows than outputs.
-        by_rows = rows.sparse or rows.shape[0] > len(matrix)
+        # Laying the matrix out by rows repays its copy once there are many rows an output.
+        by_rows = rows.sparse or rows.shape[0] > 8 * len(matrix)
         laid_out = np.ascontiguousarray(matrix.T) if by_rows else matrix.T
         self.transposed, self.offset = place.put(laid_out, dtype), place.put(offset, dtype)
         apply = partial(_mapped, self.frame, self.transposed, self.offset)
@@ -47,7 +48,10 @@ class Mapped(Derived):
 
     def gather(self, rows: int = 0) -> Array:
         """Raises NotFiniteError, so no separate scan is needed."""
-        place, rows = self.place, rows or max(1024, 2**21 // self.rows.shape[1])
+        place, (count, width) = self.place, self.rows.shape
+        rows = rows or max(1024, 2**21 // width)
+        if place.is_host and count * width * self.shape[1] > _ENOUGH_FOR_TWO:
+            rows = min(rows, -(-count // 2))
         if self.remote:
             out = super().gather(rows)
             finite = [place.xp.all(place.xp.isfinite(out[:, 0]))]

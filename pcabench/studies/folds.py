@@ -23,6 +23,7 @@ Key: TypeAlias = tuple[int, float]
 """A component count and a C."""
 
 _ROWS_AN_UNKNOWN = 20
+_OUTPUTS_A_READ = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,13 +148,17 @@ class Fold:
         return backend.fit_logistic(self.scores.first(k, rows), training, options)
 
     def _due(self, k: int, C: float, scores: Scores, done: Container[Key]) -> list[Key]:
-        """This model if it is not `done`, and where that takes a pass, all others that would."""
+        """This model if it is not `done`, and the others that can share its pass."""
         self.model(k, C)
         if (key := (min(k, self.fitted.rank), C)) in done:
             return []
-        if key[0] <= scores.width:
-            return [key]
-        return sorted(key for key in self._models if key[0] > scores.width and key not in done)
+        due = [other for other in self._models if other not in done]
+        if key[0] > scores.width:
+            return sorted(other for other in due if other[0] > scores.width)
+        # Narrower models are padded, which is free while reading the scores takes the time.
+        shared = _OUTPUTS_A_READ // len(self._models[key].coef)
+        wider = sorted(other for other in due if key < other and other[0] <= scores.width)
+        return [key, *wider[: max(shared - 1, 0)]]
 
     def verdicts(self, k: int, C: float) -> Verdicts:
         if keys := self._due(k, C, self._held_scores, self._verdicts):

@@ -77,7 +77,10 @@ class Scores:
     ) -> list[list[T]]:
         """For each model, `function` of each block's logits and first row. It takes one pass."""
         k = max(model.coef.shape[1] for model in models)
-        coef = np.vstack([np.pad(m.coef, [(0, 0), (0, k - m.coef.shape[1])]) for m in models])
+        stack = np.zeros((len(models), len(models[0].coef), k))
+        for padded, model in zip(stack, models, strict=True):
+            padded[:, : model.coef.shape[1]] = model.coef
+        coef = stack.reshape(-1, k)
         intercept = np.concatenate([model.intercept for model in models])
         if k > self.width:  # the rows go straight to their logits
             scores, matrix = self.first(k), coef @ self.fitted.axes[:k].astype(np.float64)
@@ -115,7 +118,9 @@ def _first(k: int, X: Array) -> Array:
 
 def _squares(block: Block) -> tuple[Array]:
     xp = Place.of(block.X).xp
-    return (xp.sum(xp.square(xp.astype(block.X, xp.float64)), axis=0),)
+    wide = xp.astype(block.X, xp.float64)
+    wide *= wide
+    return (xp.sum(wide, axis=0),)
 
 
 def _class_sums(classes: int, block: Block) -> tuple[Array, Array]:

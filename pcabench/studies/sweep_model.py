@@ -8,6 +8,7 @@ import numpy as np
 
 from pcabench.data.arrays import is_sparse
 from pcabench.data.dataset import Dataset
+from pcabench.data.threads import own_threads
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.estimators.stored import StoredModel, read_model
 from pcabench.studies.folds import Fold
@@ -24,8 +25,9 @@ def stored_model(
         model = replace(model, coef=np.pad(model.coef, [(0, 0), (0, unused)]))
     elif model is not None and not is_sparse(data.X):  # it was trained on all the scores
         assert fitted.mean is not None
-        coef = model.coef.astype(np.float64) @ fitted.axes[: model.coef.shape[1]]
-        model = replace(model, coef=coef, intercept=model.intercept - coef @ fitted.mean)
+        with own_threads():  # BLAS's would spin on into whatever follows the sweep
+            coef = model.coef.astype(np.float64) @ fitted.axes[: model.coef.shape[1]]
+            model = replace(model, coef=coef, intercept=model.intercept - coef @ fitted.mean)
     return StoredModel(
         dims=record.dims,
         rows=record.training_rows,

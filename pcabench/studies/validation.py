@@ -25,6 +25,7 @@ Metric = Literal["accuracy", "macro_f1"]
 # as it is for two classes from about 71 : 29 on.
 _BALANCED = 0.85
 _FOLD_BYTES_A_VALUE = 32
+_MANY_CLASSES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +71,9 @@ class Validation:
     def train(self, counts: list[int], penalties: list[float]) -> None:
         """Train all these models now, so that no thread waits for another after each of them."""
         counts = sorted(map(self._columns, counts))
-        # Each fit on one large fold keeps all threads busy by itself.
-        if len(self.folds[0].training) > CROSS_VALIDATE_BELOW * 0.8:
+        # Each fit on one large fold keeps all threads busy by itself. With few classes, fits are
+        # mostly Python, which threads cannot share.
+        if len(self.folds[0].training) > CROSS_VALIDATE_BELOW * 0.8 or self.classes < _MANY_CLASSES:
             for fold in self.folds:
                 fold.train_in_turn(counts, sorted(penalties))
         else:

@@ -7,18 +7,19 @@ boundary, and no covariance shared by all classes describes it.
 from functools import partial
 
 import numpy as np
-import scipy.linalg
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.source import Block
 from pcabench.data.threads import each, ordered_map, shares, spans
+from pcabench.engine.fortran import factor_in_place, invert_lower_in_place
+from pcabench.engine.kernels import unbuffered
 from pcabench.engine.logistic.geometry import Spectral
 from pcabench.engine.logistic.kernels import exp_in_place
 from pcabench.engine.logistic.objective import Curvature
 
 LEAST_CLASSES, _LEAST_WIDTH, _MOST_VALUES = 8, 12, 2**25
 # Rows a class. Beyond the second number of columns, the block is inverted through its rows.
-_ROWS, _ROWS_IF_WIDE = 320, 144
+_ROWS, _ROWS_IF_WIDE = 320, 96
 # The other rows are always given this share of the curvature, which float32 can resolve.
 _LEAST_REST = 3e-3
 # The values that one thread takes at a time.
@@ -91,6 +92,7 @@ class _Blocks:
         return solved[:, :, 0] * self._scale
 
 
+@unbuffered()
 def _bends_into(bends: HostArray, held: Block, parameters: HostArray, span: slice) -> None:
     """Classes x rows of what each row adds to the mean curvature: p (1 - p)."""
     p = parameters[:, :-1] @ held.X[span].T
@@ -106,8 +108,8 @@ def _bends_into(bends: HostArray, held: Block, parameters: HostArray, span: slic
 
 def _inverses(stack: HostArray) -> HostArray:
     """Of positive definite matrices, which are overwritten."""
-    factor, invert = scipy.linalg.get_lapack_funcs(["potrf", "trtri"], [stack])
     for matrix in stack:  # NumPy's own takes four times as long
-        if factor(matrix.T, overwrite_a=True)[1] or invert(matrix.T, overwrite_c=True)[1]:
+        if not (factor_in_place(matrix) and invert_lower_in_place(matrix)):
             matrix[...] = np.eye(len(matrix))
+    stack *= np.tri(stack.shape[1], dtype=stack.dtype)
     return stack.mT @ stack

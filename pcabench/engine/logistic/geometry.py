@@ -1,6 +1,5 @@
 """Models of the features' covariance that are quick to invert once a penalty is added."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +9,14 @@ import numpy as np
 import scipy.linalg
 
 from pcabench.data.arrays import HostArray
+from pcabench.engine.fortran import factor_in_place
 from pcabench.engine.thin import combine_rows
 
 Solve: TypeAlias = Callable[[HostArray], HostArray]
 
-# A factor serves every shift within this ratio of its own.
-_NEAR = 3.0
+# A factor serves every shift within this ratio of its own, and is made for a larger one than is
+# asked for, since strengths fall as a fit goes on.
+_NEAR, _AHEAD = 8.0, 1.7
 
 
 class Geometry(Protocol):
@@ -69,7 +70,7 @@ class _Factored(ABC):
         for known, solve in self._factors.items():
             if known / _NEAR <= shift <= known * _NEAR:
                 return solve
-        shift *= math.sqrt(_NEAR)  # strengths fall as a fit goes on
+        shift *= _AHEAD
         self._factors[shift] = self._factor(shift)
         return self._factors[shift]
 
@@ -103,9 +104,7 @@ def shifted_factor(matrix: HostArray, shifts: HostArray) -> HostArray | None:
     """The upper Cholesky factor of `matrix` + diag(`shifts`), if that is positive definite."""
     moved = matrix.copy()
     moved.flat[:: len(moved) + 1] += shifts
-    (factor,) = scipy.linalg.get_lapack_funcs(["potrf"], [moved])
-    upper, failed = factor(moved.T, overwrite_a=True, clean=False)
-    return None if failed else upper
+    return moved.T if factor_in_place(moved) else None
 
 
 class LowRank(_Factored):

@@ -8,6 +8,8 @@ import numpy as np
 from pcabench.data.arrays import Array, HostArray, Place, to_host
 from pcabench.engine.logistic import fused
 
+_NARROW_RANGE = 50
+
 
 def exp_in_place(x: Array, xp: Any) -> None:
     """Exponentiate shifted logits, keeping clear of subnormal numbers, which are very slow."""
@@ -29,16 +31,28 @@ def residuals_in_place(table: Array, intercept: Array, labels: Array, place: Pla
     own = _OwnClass(labels, table.shape[0], place)
     table[0, :] = 0.0
     table[1:, :] += intercept
-    table -= xp.max(table, axis=0)
-    margin = own.get(table)
-    exp_in_place(table, xp)
+    # Logits within a narrow range need no shift, which saves three passes over them.
+    narrow = place.is_host and table.max() - table.min() < _NARROW_RANGE
+    if narrow:
+        np.exp(table, out=table)
+    else:
+        table -= xp.max(table, axis=0)
+        margin = own.get(table)
+        exp_in_place(table, xp)
     # Summing the other classes apart keeps the tiny loss of a well-fitted row, which 1 - p loses.
     mine = own.get(table)
     own.set(table, 0.0)
     others = xp.sum(table, axis=0)
     own.set(table, -others)
     table *= 1.0 / (others + mine)
-    return xp.log1p(others + (mine - 1.0)) - margin
+    return xp.log1p(others / mine) if narrow else xp.log1p(others + (mine - 1.0)) - margin
+
+
+def row_totals(table: Array, xp: Any) -> Array:
+    """`sum(table, axis=1)`, which BLAS does in a quarter of the time."""
+    if isinstance(table, np.ndarray):
+        return table.dot(np.ones(table.shape[1], table.dtype))
+    return xp.sum(table, axis=1)
 
 
 class _OwnClass:

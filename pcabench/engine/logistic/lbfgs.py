@@ -15,6 +15,8 @@ from pcabench.errors import NotFiniteError
 # Reading a long history of many parameters costs more than the iterations that it saves.
 _MEMORY, _HISTORY_VALUES = (5, 12), 2**20
 # Curvature is measured again once the objective has fallen by this share, and now and then.
+# The scale is measured every third step, until it moves by less than this share.
+_STEADY = 0.1
 _REFRESH, _REFRESH_IF_CHEAP = 0.1, 0.005
 
 
@@ -27,7 +29,7 @@ class _History:
         self._bends = np.zeros(size)
         # The inverse of the triangle of step-change products, rows and columns in slot order.
         self._inverse = np.zeros((size, size))
-        self._count, self._scale = 0, 1.0
+        self._count, self._scale, self._steady = 0, 1.0, False
         self._scaled: Solve | None = None
 
     def add(self, here: Point, there: Point) -> None:
@@ -47,11 +49,13 @@ class _History:
         if not (used := min(self._count, self._size)):
             return -precondition(gradient)
         # The preconditioner's scale drifts slowly, and measuring it costs an application.
-        if precondition is not self._scaled or self._count % 3 == 0 or self._count < 3:
+        drifting = self._count < 3 or (self._count % 3 == 0 and not self._steady)
+        if precondition is not self._scaled or drifting:
             latest = (self._count - 1) % self._size
             change, bend = self._changes[latest].reshape(gradient.shape), float(self._bends[latest])
-            self._scale = bend / (float(np.vdot(change, precondition(change))) or bend)
-            self._scaled = precondition
+            scale = bend / (float(np.vdot(change, precondition(change))) or bend)
+            self._steady = abs(scale - self._scale) < _STEADY * scale
+            self._scale, self._scaled = scale, precondition
         steps, changes = self._steps[:used], self._changes[:used]
         inverse, flat = self._inverse[:used, :used], gradient.ravel()
         along = inverse @ (steps @ flat)

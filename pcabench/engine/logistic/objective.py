@@ -21,6 +21,9 @@ from pcabench.engine.logistic.sums import block_sums
 from pcabench.engine.moments import Frame
 from pcabench.engine.project import Mapped
 
+# Fewer values are read before a second thread has woken.
+_ENOUGH_FOR_TWO = 2.2e6
+
 
 @dataclass(frozen=True)
 class Curvature:
@@ -128,7 +131,9 @@ def _block_rows(source: Source, classes: int) -> int:
         return max(16384, 2**22 // classes)
     # A block and its logits should still be cached when the gradient reads them again, yet
     # outweigh the handing of it to a thread.
-    return max(256, 2**22 // (source.shape[1] + 8 * classes))
+    rows, a_row = source.shape[0], source.shape[1] + 8 * classes
+    most = max(256, 2**22 // a_row)
+    return min(most, -(-rows // 2)) if rows * a_row > _ENOUGH_FOR_TWO else most
 
 
 def add_up(source: Source, part: Summand, rows: int) -> list[HostArray]:

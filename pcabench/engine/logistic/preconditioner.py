@@ -12,6 +12,8 @@ from pcabench.engine.logistic.along_logits import Correction
 from pcabench.engine.logistic.geometry import Geometry, Solve
 from pcabench.engine.logistic.objective import Curvature
 
+_LEAST_STRENGTH = 1e-9
+
 
 class Preconditioner:
     def __init__(
@@ -19,14 +21,21 @@ class Preconditioner:
     ) -> None:
         """`blocks` takes the place of the model for the coefficients, but not the intercepts."""
         self._centres, self._blocks, self._correction = curvature.centres, blocks, None
-        strengths, modes = _modes(curvature.overlap)
-        dtype = self._centres.dtype
+        coupling, dtype = _coupling(curvature.overlap), self._centres.dtype
+        if blocks is not None:  # an inverse takes a fraction of the time of the modes
+            ridge = _LEAST_STRENGTH * coupling.diagonal().max() * np.eye(len(coupling))
+            self._by_intercept = np.linalg.inv(coupling + ridge)
+            return
+        strengths, modes = np.linalg.eigh(coupling)
+        strengths, modes = (
+            np.maximum(strengths[:-1], _LEAST_STRENGTH * strengths[-1]),
+            modes[:, :-1],
+        )
         self._modes = modes.astype(dtype)
         self._by_intercept = (modes / strengths) @ modes.T
-        if blocks is None:
-            self._solve = geometry.inverse(strengths.astype(dtype), penalty)
-            if curvature.along is not None:
-                self._correction = _correction(geometry, curvature, penalty, strengths, modes)
+        self._solve = geometry.inverse(strengths.astype(dtype), penalty)
+        if curvature.along is not None:
+            self._correction = _correction(geometry, curvature, penalty, strengths, modes)
 
     def __call__(self, gradient: HostArray) -> HostArray:
         columns = self._centres * -gradient[:, -1:]
@@ -46,15 +55,13 @@ class Preconditioner:
         return step
 
 
-def _modes(overlap: HostArray) -> tuple[HostArray, HostArray]:
-    """The coupling's eigenpairs, less the shift of all classes alike, which changes nothing."""
-    coupling = -overlap
+def _coupling(overlap: HostArray) -> HostArray:
+    """A shift of all classes alike changes nothing. A constant makes that the strongest mode."""
+    coupling = -overlap.astype(np.float64)
     np.fill_diagonal(coupling, 0.0)
     own = -coupling.sum(axis=1)
     np.fill_diagonal(coupling, own)
-    # The constant sorts that shift last.
-    strengths, modes = np.linalg.eigh(coupling + (4 * own.max() + 1e-20) / len(own))
-    return np.maximum(strengths[:-1], 1e-9 * strengths[-1]), modes[:, :-1]
+    return coupling + (4 * own.max() + 1e-20) / len(own)
 
 
 def _correction(

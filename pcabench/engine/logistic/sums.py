@@ -2,12 +2,14 @@
 
 from pcabench.data.arrays import Array
 from pcabench.data.source import Block
+from pcabench.engine.kernels import unbuffered
 from pcabench.engine.logistic import along_logits
-from pcabench.engine.logistic.kernels import residuals_in_place
+from pcabench.engine.logistic.kernels import residuals_in_place, row_totals
 from pcabench.engine.moments import Frame
 from pcabench.engine.thin import combine_rows, scores_into
 
 
+@unbuffered()
 def block_sums(
     frame: Frame, coef: Array, intercept: Array, stride: int, exactly: bool, block: Block
 ) -> tuple[Array, ...]:
@@ -34,7 +36,7 @@ def block_sums(
         losses *= weights
         residuals *= weights
     loss = xp.sum(losses, dtype=xp.float64)
-    return loss, combine_rows(residuals, X), xp.sum(residuals, axis=1), *bend
+    return loss, combine_rows(residuals, X), row_totals(residuals, xp), *bend
 
 
 def _curvature(
@@ -47,7 +49,7 @@ def _curvature(
     weighted = p if weights is None else p * weights
     bend = 1.0 - p
     bend *= weighted
-    parts = (weighted @ p.T, xp.sum(bend, axis=1), combine_rows(bend, X))
+    parts = (weighted @ p.T, row_totals(bend, xp), combine_rows(bend, X))
     if logits is None:
         return parts
     return *parts, along_logits.hessian_part(p, logits, weights, frame.place)

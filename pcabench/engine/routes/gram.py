@@ -6,10 +6,11 @@ from functools import partial
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import ArraySource, Block
 from pcabench.data.threads import own_threads
-from pcabench.engine.eigen import leading_eigenpairs, orthonormal
+from pcabench.engine.eigen import leading_eigenpairs
 from pcabench.engine.fortran import add_lower_product
 from pcabench.engine.kernels import CACHED_VALUES, product, symmetric, unbuffered
 from pcabench.engine.moments import SMALL_MEAN, Frame
+from pcabench.engine.orthonormal import orthonormal
 from pcabench.engine.routes.request import Request, Solved
 from pcabench.errors import NotFiniteError
 

@@ -15,9 +15,10 @@ import numpy as np
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import ArraySource
 from pcabench.data.threads import ordered_map, own_threads, shares
-from pcabench.engine.eigen import block_size, leading_eigenpairs, orthonormal
+from pcabench.engine.eigen import block_size, leading_eigenpairs
 from pcabench.engine.lanczos import Eigenpairs, Operator, lanczos
 from pcabench.engine.moments import Frame, Moments, moments
+from pcabench.engine.orthonormal import orthonormal
 from pcabench.engine.routes.request import Request, Solved
 
 # Up to this size it is quicker to form the matrix than to iterate.
