@@ -23,6 +23,7 @@ from pcabench.errors import InputError, NotFiniteError, UnsupportedError
 DEFAULT_SHORTFALL = 1e-6
 # Up to these widths a covariance serves any number of rows: in memory, and where passes are dear.
 _ALWAYS_COVARIANCE, _STREAMED_COVARIANCE = 128, 8192
+_MOST_EXTRA_COLUMNS = 512
 # The float64 total, the parts that wait to be added to it, and the eigensolver's copies.
 _BYTES_A_COVARIANCE_ENTRY = 32
 
@@ -69,7 +70,8 @@ def _solve(request: Request) -> Solved:
     may_save = source.place.is_host and request.tol > 0
     if may_save and (solved := by_few_passes(request) or by_sample(request)):
         return solved
-    if width > max(rows, _ALWAYS_COVARIANCE):
+    # Mapping many axes back from the Gram matrix costs more than a slightly larger eigenproblem.
+    if width > max(rows + min(request.k // 3, _MOST_EXTRA_COLUMNS), _ALWAYS_COVARIANCE):
         return by_gram(request, source.whole().X)
     return by_covariance(request)
 

@@ -21,7 +21,7 @@ def eigh_float32(matrix: Array, xp: Any, least: int | None = None) -> tuple[Arra
     rounded, size = xp.astype(matrix, xp.float32, copy=False), matrix.shape[0]
     if not isinstance(rounded, np.ndarray):
         return xp.linalg.eigh(rounded)
-    if least and least <= size // 10:
+    if least and least <= size // 8:
         found = scipy.linalg.lapack.ssyevr(
             rounded.T, range="I", il=size - least + 1, iu=size, lower=1, lwork=64 * size
         )

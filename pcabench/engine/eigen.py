@@ -22,14 +22,18 @@ from pcabench.engine.lanczos import (
 # Below these sizes the complete solver is quicker than iterating. A device is waited for at
 # each step of an iteration, and not at all by the complete solver.
 _LEAST_ITERATED, _LEAST_ITERATED_ON_DEVICE = 256, 2049
-_LEAST_IN_FLOAT32 = 128
+_LEAST_IN_FLOAT32, _CACHED_SIZE = 80, 512
 
 
-def block_size(k: int, place: Place) -> int:
-    """Narrow blocks need the fewest vectors in all, and wide ones multiply fastest."""
+def block_size(k: int, place: Place, cached: bool = False) -> int:
+    """Narrow blocks need the fewest vectors in all, and wide ones multiply fastest.
+
+    A `cached` matrix is so quick to read that the second counts for less.
+    """
     if not place.is_host:
         return min(max(k, 16), 64)
-    return 4 if k <= 4 else 8 if k <= 24 else 16
+    narrow, medium = (12, 64) if cached else (4, 24)
+    return 4 if k <= narrow else 8 if k <= medium else 16
 
 
 def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: Any) -> Eigenpairs:
@@ -41,8 +45,9 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
     if tol > 0 and size >= (_LEAST_ITERATED if place.is_host else _LEAST_ITERATED_ON_DEVICE):
         trace = float(xp.linalg.trace(matrix)) or 1.0
         operator = Operator(place, size, trace, partial(_multiplier, matrix, trace, xp))
+        block = block_size(k, place, size <= _CACHED_SIZE)
         with own_threads():
-            found = lanczos(operator, k, tol, dtype, block_size(k, place), int(0.62 * size))
+            found = lanczos(operator, k, tol, dtype, block, int(0.62 * size))
         if found:
             return found
     with own_threads() if size <= ONE_THREAD_SIZE else nullcontext():

@@ -22,6 +22,8 @@ FLOAT32_SHORTFALL = 1e-7
 """The least shortfall that float32 can be asked for."""
 # The residual bound takes its gaps from Ritz values, which flatter it, so stop well inside.
 _MARGIN = 100
+# A spectrum is taken for flat while so many digits are missing.
+_FLAT_DIGITS = 5
 # A pair of columns misses a third eigenvalue too often among values as near as this share.
 _NEAR_FOR_A_PAIR = 3e-3
 THIN_BLOCK = 4
@@ -65,8 +67,8 @@ def lanczos(
 ) -> Eigenpairs | None:
     """In `dtype` if that resolves the k-th eigenvalue, and otherwise in float64.
 
-    Returns None if `most_vectors` products would not be enough, or if the matrix is too small
-    for the method.
+    Returns None if another method would be quicker, which costs `most_vectors` products, or if
+    the matrix is too small for this one.
     """
     xp = operator.place.xp
     dtype = dtype if tol >= FLOAT32_SHORTFALL else xp.float64
@@ -87,10 +89,12 @@ def lanczos(
                     return space.pairs(ritz)
                 block = min(k, 8 * block)
                 break
-            # A digit takes about 6% more vectors where the spectrum decays, 20% where it is flat.
-            if space.spent * (1 + 0.2 * math.log10(excess)) > most_vectors:
+            # A digit takes about 6% more vectors where the spectrum decays, 25% where it is flat.
+            missing = math.log10(excess)
+            more = missing * (0.06 if missing < _FLAT_DIGITS else 0.25)
+            if space.spent * (0.5 + more) > most_vectors:  # giving up wins nothing back
                 return None
-            look_at = int(space.spent * (1.02 + min(0.06 * math.log10(excess), 0.4))) + 1
+            look_at = int(space.spent * (1.02 + min(more, 0.5))) + 1
         most_vectors -= space.spent
     return None
 

@@ -9,11 +9,11 @@ from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import Block, Derived, Source
 from pcabench.engine.kernels import product, product_into, unbuffered
 from pcabench.engine.moments import SMALL_MEAN, Frame
-from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.engine.records import Decomposition, LinearModel, mean_along
 from pcabench.errors import NotFiniteError
 
 _FEW_ROWS = 32
-_ENOUGH_FOR_TWO = 5e7
+_ENOUGH_FOR_TWO = 2e7
 
 
 class Mapped(Derived):
@@ -36,7 +36,7 @@ class Mapped(Derived):
             shift = place.put(rounded)
         self.frame = Frame(place, dtype, shift)
         # Laying the matrix out by rows repays its copy once there are many rows an output.
-        by_rows = rows.sparse or rows.shape[0] > 8 * len(matrix)
+        by_rows = rows.sparse or rows.shape[0] > 32 * len(matrix)
         laid_out = np.ascontiguousarray(matrix.T) if by_rows else matrix.T
         self.transposed, self.offset = place.put(laid_out, dtype), place.put(offset, dtype)
         apply = partial(_mapped, self.frame, self.transposed, self.offset)
@@ -71,8 +71,7 @@ def projected(source: Source, fitted: Decomposition, *, whiten: bool = False) ->
     if mean is None:
         return Mapped(source, axes, np.zeros(len(axes)))
     far = float(mean @ mean) > SMALL_MEAN**2 * fitted.total_variance
-    # Too small a product to wake BLAS's threads for.
-    offset = -np.einsum("kd,d", axes, mean, dtype=np.float64)
+    offset = -(mean_along(axes, mean) if whiten else fitted.mean_scores)
     return Mapped(source, axes, offset, mean if far or (whiten and not source.sparse) else None)
 
 

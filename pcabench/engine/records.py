@@ -1,6 +1,7 @@
 """What a fit returns, whichever backend made it. The arrays are on the host."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class Decomposition:
         """How many of the axes hold more than rounding error."""
         return int(np.count_nonzero(self.variances > self.floor))
 
+    @cached_property
+    def mean_scores(self) -> HostArray:
+        assert self.mean is not None
+        return mean_along(self.axes, self.mean)
+
     def whitening(self) -> HostArray:
         """Factors that give each score unit variance, and zero beyond the numerical rank."""
         real = self.variances > self.floor
@@ -66,6 +72,11 @@ class LinearModel:
     solver: str
     converged: bool = True
     native: Any = field(default=None, repr=False)
+
+
+def mean_along(axes: HostArray, mean: HostArray) -> HostArray:
+    """Too small a product to wake BLAS's threads for."""
+    return np.einsum("kd,d", axes, mean, dtype=np.float64)
 
 
 def with_standard_signs(axes: HostArray) -> HostArray:

@@ -48,6 +48,18 @@ def _sparse_into(out: Array, W: Array, X: Array) -> None:
             fill(span)
 
 
+def _by_columns_into(out: Array, W: Array, X: Array) -> int:
+    """The same saving for an `X` in Fortran order. Returns how many rows it has done."""
+    rows = 1_000_000 // W.size // 64 * 64
+    if not (
+        1 < len(W) <= 16 and X.strides[0] == X.itemsize and 0 < rows < len(X) and reads_in_place()
+    ):
+        return 0
+    stacked, tiles, cut = _tiles(out, X, rows, len(W))
+    np.matmul(W, tiles.mT, out=stacked)
+    return cut
+
+
 def scores_into(out: Array, W: Array, X: Array) -> None:
     """`out[...] = W @ X.T`, for a `W` of few rows."""
     rows, outputs = _tiling(W.shape[0], X)
@@ -56,7 +68,8 @@ def scores_into(out: Array, W: Array, X: Array) -> None:
         np.matmul(W.reshape(-1, outputs, W.shape[1]), tiles.mT, out=stacked)
         np.matmul(W, X[cut:].T, out=out[:, cut:])
     elif isinstance(X, np.ndarray):
-        np.matmul(W, X.T, out=out)
+        cut = _by_columns_into(out, W, X)
+        np.matmul(W, X[cut:].T, out=out[:, cut:])
     elif scipy.sparse.issparse(X):
         _sparse_into(out, W, X)
     else:

@@ -131,6 +131,34 @@ def test_a_bad_value_in_a_rare_column_is_an_error(bad):
         fit_logistic(ArraySource(X, np.arange(300) % 2), 2, 1.0)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_few_wide_rows_reach_the_optimum_from_their_own_span(seed):
+    rng = np.random.default_rng(seed)
+    rows, classes = int(rng.integers(12, 110)), (2, 3, 9)[seed % 3]
+    scale, C = 2.0 ** int(rng.integers(-30, 30)), 10 ** rng.uniform(-2, 5)
+    X = vectors(rows, 300, mean=(0.1, 30)[seed % 2], dtype=("f4", "f8")[seed % 5 == 0])
+    X[: rows // 4] = X[-1]
+    y = rng.permutation(rows) % classes
+    weights = rng.integers(1, 50, rows).astype(float) if seed % 4 == 1 else None
+    model = fit(HOST, X * scale, y, C / scale**2, weights)
+    assert model.converged
+    assert gap(X, y, model.coef * scale, model.intercept, C, weights) <= 1e-4
+
+
+def test_wide_rows_keep_a_faint_column_that_a_weak_penalty_would_use():
+    X, y = vectors(60, 200), np.arange(60) % 2
+    X[1::2], X[:, 0] = X[::2], 1e-4 * y
+    assert_optimal(fit(HOST, X, y, 1e9), X, y, 1e9)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_value_in_wide_rows_is_an_error(bad):
+    X = vectors(20, 200)
+    X[7, 3] = bad
+    with pytest.raises(NotFiniteError):
+        fit(HOST, X, np.arange(20) % 2)
+
+
 def test_wide_correlated_rows_take_few_iterations(place):
     X = vectors(150, 900, mean=0.3)
     y = labels_for(X, 3)

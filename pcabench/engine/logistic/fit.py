@@ -15,6 +15,7 @@ from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
 from pcabench.engine.logistic.objective import Objective, class_weights
 from pcabench.engine.logistic.rare_columns import folding
+from pcabench.engine.logistic.row_span import is_wide, row_span
 from pcabench.engine.logistic.search import Outcome
 from pcabench.engine.logistic.start import first_parameters, parameters_of, sample_rows
 from pcabench.engine.moments import Frame
@@ -23,7 +24,9 @@ from pcabench.errors import InputError, NotFiniteError
 
 DEFAULT_GAP = 1e-4
 MOST_ITERATIONS = 2000
-_EASY_ITERATIONS = 12
+_EASY_ITERATIONS = 24
+# C times the total variance.
+_WEAK_PENALTY = 1000
 # Below this many operations a step, Newton's method is done before L-BFGS has set itself up.
 _TINY = 1.5e7
 
@@ -58,11 +61,22 @@ def fit_logistic(
     # Two rows of -w/2 and w/2 carry half the penalty of the one row w that is reported.
     penalty = (2 if classes == 2 else 1) / (C * float(totals.sum()))
     task = _Task(totals, penalty, tol, most_iterations, start)
-    here = source.place.is_host and not source.remote
+    here = source.place.is_host and not (source.remote or source.sparse or source.streamed)
     with own_threads(), np.errstate(all="ignore"):
-        if here and costs.newton_cost(source, classes) < _TINY:
-            return _fit_tiny(source, task)
-        return _fit_sparse(source, task) if source.sparse else _fit(source, task, variances)
+        if here and is_wide(source.shape) and variances is None and start is None:
+            held = source.whole()
+            heaviest = 1.0 if held.weights is None else float(held.weights.max())
+            if span := row_span(held.X, C * heaviest, tol):
+                narrow = ArraySource(span.factor, held.labels, held.weights)
+                return span.expanded(_by_size(narrow, task, None))
+        return _by_size(source, task, variances)
+
+
+def _by_size(source: Source, task: _Task, variances: HostArray | None) -> LinearModel:
+    here = source.place.is_host and not source.remote
+    if here and costs.newton_cost(source, len(task.totals)) < _TINY:
+        return _fit_tiny(source, task)
+    return _fit_sparse(source, task) if source.sparse else _fit(source, task, variances)
 
 
 def _all_rows(source: Source) -> Block:
@@ -132,9 +146,12 @@ def _fit(source: Source, task: _Task, variances: HostArray | None) -> LinearMode
         else:
             model.improve()
 
-    # After a long run the estimate of the gap is worth checking, where that is affordable.
+    # Where that is affordable, the estimate of the gap is checked after a long run, and under a
+    # weak penalty, which leaves valleys too flat to show in the steps so far.
     done = outcome.iterations
-    if done >= max(_EASY_ITERATIONS, 2 * newton) or (outcome.stalled and newton < math.inf):
+    weak = features.variances.sum() > _WEAK_PENALTY * penalty * totals.sum()
+    doubtful = done >= 2 * newton and (weak or done >= _EASY_ITERATIONS)
+    if doubtful or (outcome.stalled and newton < math.inf):
         outcome = minimise_exactly(in_float64(), outcome.parameters, tol, most - done)
         outcome = replace(outcome, iterations=done + outcome.iterations)
     return _record(outcome, features.origin, "preconditioned-lbfgs")

@@ -28,11 +28,13 @@ def residuals_in_place(table: Array, intercept: Array, labels: Array, place: Pla
     if array_api_compat.is_cupy_array(table):
         return fused.residuals_in_place(table, intercept, labels)
     xp = place.xp
-    own = _OwnClass(labels, table.shape[0], place)
     table[0, :] = 0.0
     table[1:, :] += intercept
     # Logits within a narrow range need no shift, which saves three passes over them.
     narrow = place.is_host and table.max() - table.min() < _NARROW_RANGE
+    if narrow and len(table) == 2:
+        return _two_classes(table, labels)
+    own = _OwnClass(labels, table.shape[0], place)
     if narrow:
         np.exp(table, out=table)
     else:
@@ -46,6 +48,19 @@ def residuals_in_place(table: Array, intercept: Array, labels: Array, place: Pla
     own.set(table, -others)
     table *= 1.0 / (others + mine)
     return xp.log1p(others / mine) if narrow else xp.log1p(others + (mine - 1.0)) - margin
+
+
+def _two_classes(table: HostArray, labels: HostArray) -> HostArray:
+    """A sign picks the other class, in a third of the time that indexing takes."""
+    signs = labels.astype(table.dtype)
+    signs *= -2
+    signs += 1
+    odds = np.exp(np.multiply(table[1], signs, out=table[0]), out=table[0])
+    losses = np.log1p(odds)
+    np.divide(odds, odds + 1, out=table[1])
+    table[1] *= signs
+    np.negative(table[1], out=table[0])
+    return losses
 
 
 def row_totals(table: Array, xp: Any) -> Array:

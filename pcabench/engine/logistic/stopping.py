@@ -21,4 +21,4 @@ def gap_left(values: list[float], iterations: int, expected: float) -> float:
             return math.inf if expected > 0 else 0.0
     before, between, now = values[-1 - 2 * window], values[-1 - window], values[-1]
     rate = min(max(between - now, 0) / max(before - between, 1e-300), _SLOWEST_RATE)
-    return max(expected * (3 + 2 * iterations), 2 * (between - now) * rate / (1 - rate))
+    return max(expected * (3 + 2 * iterations), 4 * (between - now) * rate / (1 - rate))

@@ -3,76 +3,39 @@
 from dataclasses import replace
 from functools import partial
 
-from pcabench.data.arrays import Array, Place
+from pcabench.data.arrays import Array
 from pcabench.data.source import ArraySource, Block
 from pcabench.data.threads import own_threads
 from pcabench.engine.eigen import leading_eigenpairs
-from pcabench.engine.fortran import add_lower_product
 from pcabench.engine.kernels import CACHED_VALUES, product, symmetric, unbuffered
 from pcabench.engine.moments import SMALL_MEAN, Frame
 from pcabench.engine.orthonormal import orthonormal
 from pcabench.engine.routes.request import Request, Solved
-from pcabench.errors import NotFiniteError
+from pcabench.engine.row_products import row_products
 
 
 def by_gram(request: Request, X: Array) -> Solved:
-    place, xp, (rows, width) = request.source.place, request.source.place.xp, X.shape
-    frame = request.frame()
-    # Each block of the transpose holds whole columns, so it can be centred by itself.
-    columns, mean, spread = ArraySource(X.T), place.zeros(width), place.zeros(width)
-    step = max(8192, 4 * rows) if place.is_host else 512
-    step = min(step, -(-width // 2)) if place.is_host and rows * X.size > 1.5e8 else step
+    place, xp, rows = request.source.place, request.source.place.xp, X.shape[0]
+    frame, update = request.frame(), None
+    found = row_products(X, frame)
+    mean, spread = found.mean, found.spread
     with own_threads():
-        gram, cross = columns.sum(partial(_gram_part, frame, mean, spread), step)
-        if not bool(xp.isfinite(xp.linalg.trace(gram) + xp.sum(spread))):
-            raise NotFiniteError
-        update = None
         if not request.centre:  # the mean goes back in float64, where it costs no digits
-            cross, ones = cross + (mean @ mean) / 2, xp.ones_like(cross)
+            cross, ones = found.with_mean + (mean @ mean) / 2, xp.ones_like(found.with_mean)
             update = xp.stack([cross, ones]), xp.stack([ones, cross])
-        gram = symmetric(gram, 1 / rows, update)
+        gram = symmetric(found.lower, 1 / rows, update)
     pairs = leading_eigenpairs(gram, request.k, request.tol, place, request.dtype)
 
     # So scaled, no mapped vector is longer than 1.
     length = xp.sqrt(xp.abs(xp.linalg.trace(gram)) * rows + 1e-300)
-    far = not place.is_host or mean @ mean > SMALL_MEAN * xp.sum(spread)
+    far = not place.is_host or xp.sum(mean * mean) > SMALL_MEAN * xp.sum(spread)
     mapped = partial(_mapped_part, frame, mean, far, request.centre, pairs.vectors, length)
     step = max(448, 4 * CACHED_VALUES // rows)
     with own_threads():
-        axes, squares = orthonormal(xp.concat(list(columns.map(mapped, step))), place)
+        axes, squares = orthonormal(xp.concat(list(ArraySource(X.T).map(mapped, step))), place)
     # The length of a mapped vector is its singular value, to twice the digits of the Gram matrix.
     values = xp.minimum(xp.abs(pairs.values), squares * (length**2 / rows))
     return Solved(replace(pairs, values=values, vectors=axes), mean, spread, "gram")
-
-
-@unbuffered()
-def _gram_part(frame: Frame, mean: Array, spread: Array, block: Block) -> tuple[Array, Array]:
-    """Also fills in these columns' `mean` and `spread`."""
-    place, xp, (count, rows) = frame.place, frame.place.xp, block.X.shape
-    gram, cross = place.zeros((rows, rows), frame.dtype), place.zeros(rows)
-    share = place.zeros(rows, frame.dtype) + 1 / rows
-    step = max(448, CACHED_VALUES // rows) if place.is_host else count
-    for start in range(0, count, step):
-        end = min(start + step, count)
-        columns = frame.enter(block.X[start:end, :])
-        rough = columns @ share
-        moved = columns - rough[:, None]
-        rest = moved @ share  # what rounding left of a large mean
-        moved -= rest[:, None]
-        own = slice(block.start + start, block.start + end)
-        mean[own] = xp.astype(rough, xp.float64) + rest
-        cross += xp.astype(mean[own], frame.dtype) @ moved
-        _add_product(gram, moved, place)
-        moved *= moved
-        spread[own] = xp.astype(moved @ share, xp.float64)
-    return gram, cross
-
-
-def _add_product(gram: Array, moved: Array, place: Place) -> None:
-    if place.is_host:
-        add_lower_product(gram, moved)
-    else:
-        gram += moved.T @ moved
 
 
 @unbuffered()

@@ -19,10 +19,11 @@ from pcabench.engine.moments import SMALL_MEAN, Frame, moments
 from pcabench.engine.routes.request import Request, Solved
 from pcabench.engine.thin import combine_rows, scores_into
 
-# Measured nanoseconds: for each value of X in a pass, if X is in the cache and if it is not;
-_IN_CACHE, _FROM_MEMORY, _CASTING, _FIRST_PASS = 0.11, 0.16, 0.2, 0.35
-# and for each multiplication and each entry of a covariance, and for the rest of a step.
-_MULTIPLYING, _EACH_ENTRY, _EACH_STEP = 0.0025, 5, 30_000
+# Measured nanoseconds. For each value of X: a pass if X is in the cache and if it is not, a cast,
+# what the first pass takes beyond a covariance's centring, and what a Gram matrix does.
+_IN_CACHE, _FROM_MEMORY, _CASTING, _FIRST_PASS, _MAPPING = 0.11, 0.21, 0.2, 0.15, 0.6
+# For each multiplication and each entry of the square matrix, and to set up a pass.
+_MULTIPLYING, _EACH_ENTRY, _EACH_PASS = 0.003, 5, 15_000
 _CACHED_BYTES = 2**24
 _REHEARSAL_SHARE, _LEAST_REHEARSED = 16, 512
 _MOST_PASSES = 200
@@ -34,8 +35,9 @@ def by_few_passes(request: Request) -> Solved | None:
     (rows, width), short, size = source.shape, min(source.shape), np.dtype(request.dtype).itemsize
     values = rows * width * size / 4
     a_value = _IN_CACHE if 4 * values <= _CACHED_BYTES else _FROM_MEMORY
-    a_pass = values * (a_value + _CASTING * (source.dtype != request.dtype)) + _EACH_STEP
-    at_once = values * (short * _MULTIPLYING - _FIRST_PASS) + _EACH_ENTRY * short**2
+    a_pass = values * (a_value + _CASTING * (source.dtype != request.dtype)) + _EACH_PASS
+    at_once = values * (short * _MULTIPLYING + _MAPPING * (rows < width) - _FIRST_PASS)
+    at_once += _EACH_ENTRY * short**2
     affordable = int(at_once / a_pass) * block
     if expected_vectors(k, block) > 0.8 * affordable:
         return None

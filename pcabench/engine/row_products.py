@@ -1,0 +1,72 @@
+"""The products of wide rows with each other, about their mean."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from pcabench.data.arrays import Array, Place
+from pcabench.data.source import ArraySource, Block
+from pcabench.data.threads import own_threads
+from pcabench.engine.fortran import add_lower_product
+from pcabench.engine.kernels import CACHED_VALUES, unbuffered
+from pcabench.engine.moments import Frame
+from pcabench.errors import NotFiniteError
+
+_ENOUGH_FOR_TWO = 1.5e8
+
+
+@dataclass(frozen=True)
+class RowProducts:
+    """All in float64."""
+
+    lower: Array
+    """Rows x rows, of which the lower triangle counts."""
+    with_mean: Array
+    """Each centred row's product with the mean."""
+    mean: Array
+    spread: Array
+    """The variance of each column."""
+
+
+@own_threads()
+def row_products(X: Array, frame: Frame) -> RowProducts:
+    """Raises NotFiniteError, so no separate scan is needed."""
+    place, xp, (rows, width) = frame.place, frame.place.xp, X.shape
+    mean, spread = place.zeros(width), place.zeros(width)
+    step = max(8192, 4 * rows) if place.is_host else 512
+    if place.is_host and rows * X.size > _ENOUGH_FOR_TWO:
+        step = min(step, -(-width // 2))
+    # Each block of the transpose holds whole columns, so it can be centred by itself.
+    lower, with_mean = ArraySource(X.T).sum(partial(_part, frame, mean, spread), step)
+    if not bool(xp.isfinite(xp.linalg.trace(lower) + xp.sum(spread))):
+        raise NotFiniteError
+    return RowProducts(lower, with_mean, mean, spread)
+
+
+@unbuffered()
+def _part(frame: Frame, mean: Array, spread: Array, block: Block) -> tuple[Array, Array]:
+    """Also fills in these columns' `mean` and `spread`."""
+    place, xp, (count, rows) = frame.place, frame.place.xp, block.X.shape
+    gram, cross = place.zeros((rows, rows), frame.dtype), place.zeros(rows)
+    share = place.zeros(rows, frame.dtype) + 1 / rows
+    step = max(448, CACHED_VALUES // rows) if place.is_host else count
+    for start in range(0, count, step):
+        end = min(start + step, count)
+        columns = frame.enter(block.X[start:end, :])
+        rough = columns @ share
+        moved = columns - rough[:, None]
+        rest = moved @ share  # what rounding left of a large mean
+        moved -= rest[:, None]
+        own = slice(block.start + start, block.start + end)
+        mean[own] = xp.astype(rough, xp.float64) + rest
+        cross += xp.astype(mean[own], frame.dtype) @ moved
+        _add_product(gram, moved, place)
+        moved *= moved
+        spread[own] = xp.astype(moved @ share, xp.float64)
+    return gram, cross
+
+
+def _add_product(gram: Array, moved: Array, place: Place) -> None:
+    if place.is_host:
+        add_lower_product(gram, moved)
+    else:
+        gram += moved.T @ moved
