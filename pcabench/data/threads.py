@@ -188,3 +188,11 @@ def spans(total: int, count: int) -> list[slice]:
 def shares(work: float, least: float) -> int:
     """How many parts to cut `work` into. The thread count plays no part, so sums repeat."""
     return min(2 ** max(int(work / least).bit_length() - 1, 0), 16)
+
+
+def block_size_for_cores(total: int, most: int, worth: float) -> int:
+    """At most `most` items a block, and fewer if that gives work to more cores, up to `worth`.
+
+    It counts the machine's cores and not the threads allowed, so that sums repeat.
+    """
+    return min(most, -(-total // min(int(worth), cpu_count()))) if worth >= 2 else most

@@ -15,7 +15,7 @@ from array_api_compat import is_writeable_array
 
 from pcabench.data.arrays import Array, Place, is_sparse
 from pcabench.data.source import Block, Source
-from pcabench.data.threads import own_threads
+from pcabench.data.threads import block_size_for_cores, own_threads
 from pcabench.engine.kernels import scatter, symmetric
 from pcabench.errors import NotFiniteError
 
@@ -25,6 +25,7 @@ FLOAT32_SAFE = (1e-10, 1e12)
 SMALL_MEAN = 16
 """A mean within this many deviations costs under two digits when subtracted after a product."""
 _MOST_PENDING = 256
+_WORK_A_CORE, _DEPTH_AN_ADDITION = 7.5e7, 100
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,12 @@ def _block_rows(source: Source, diagonal: bool) -> int:
     if not source.place.is_host:
         return 2048
     rows = max(64, 2**21 // width) if diagonal else max(8192, 2**21 // width)
-    enough_for_two = count * width * (width + 100) > 1.5e8
-    return min(rows, -(-count // 2)) if enough_for_two else rows
+    return block_size_for_cores(count, rows, cores_for_a_square(count, width))
+
+
+def cores_for_a_square(depth: int, size: int) -> float:
+    """Each needs enough to do, and leaves a `size` x `size` part that one thread must add."""
+    return min(depth * size * (size + 100) / _WORK_A_CORE, math.sqrt(depth / _DEPTH_AN_ADDITION))
 
 
 @np.errstate(all="ignore")

@@ -7,13 +7,14 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import Block, Derived, Source
+from pcabench.data.threads import block_size_for_cores
 from pcabench.engine.kernels import product, product_into, unbuffered
 from pcabench.engine.moments import SMALL_MEAN, Frame
 from pcabench.engine.records import Decomposition, LinearModel, mean_along
 from pcabench.errors import NotFiniteError
 
 _FEW_ROWS = 32
-_ENOUGH_FOR_TWO = 2e7
+_WORK_A_CORE, _ROWS_A_CORE = 1.5e7, 128
 
 
 class Mapped(Derived):
@@ -50,8 +51,9 @@ class Mapped(Derived):
         """Raises NotFiniteError, so no separate scan is needed."""
         place, (count, width) = self.place, self.rows.shape
         rows = rows or max(1024, 2**21 // width)
-        if place.is_host and count * width * self.shape[1] > _ENOUGH_FOR_TWO:
-            rows = min(rows, -(-count // 2))
+        if place.is_host:
+            cores = min(count * width * self.shape[1] / _WORK_A_CORE, count / _ROWS_A_CORE)
+            rows = block_size_for_cores(count, rows, cores)
         if self.remote:
             out = super().gather(rows)
             finite = [place.xp.all(place.xp.isfinite(out[:, 0]))]

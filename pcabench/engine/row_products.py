@@ -5,13 +5,11 @@ from functools import partial
 
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import ArraySource, Block
-from pcabench.data.threads import own_threads
+from pcabench.data.threads import block_size_for_cores, own_threads
 from pcabench.engine.fortran import add_lower_product
 from pcabench.engine.kernels import CACHED_VALUES, unbuffered
-from pcabench.engine.moments import Frame
+from pcabench.engine.moments import Frame, cores_for_a_square
 from pcabench.errors import NotFiniteError
-
-_ENOUGH_FOR_TWO = 1.5e8
 
 
 @dataclass(frozen=True)
@@ -32,9 +30,9 @@ def row_products(X: Array, frame: Frame) -> RowProducts:
     """Raises NotFiniteError, so no separate scan is needed."""
     place, xp, (rows, width) = frame.place, frame.place.xp, X.shape
     mean, spread = place.zeros(width), place.zeros(width)
-    step = max(8192, 4 * rows) if place.is_host else 512
-    if place.is_host and rows * X.size > _ENOUGH_FOR_TWO:
-        step = min(step, -(-width // 2))
+    step = 512
+    if place.is_host:
+        step = block_size_for_cores(width, max(8192, 4 * rows), cores_for_a_square(width, rows))
     # Each block of the transpose holds whole columns, so it can be centred by itself.
     lower, with_mean = ArraySource(X.T).sum(partial(_part, frame, mean, spread), step)
     if not bool(xp.isfinite(xp.linalg.trace(lower) + xp.sum(spread))):

@@ -6,6 +6,7 @@ import pytest
 from sklearn.decomposition import PCA, TruncatedSVD
 from threadpoolctl import threadpool_limits
 
+from pcabench.data import threads
 from pcabench.data.arrays import HOST, to_host
 from pcabench.data.source import ArraySource
 from pcabench.engine.decompose import decompose
@@ -135,8 +136,20 @@ def test_over_a_thousand_columns_give_the_same_answer_each_time(routes):
     np.testing.assert_array_equal(first.axes, second.axes)
 
 
+@pytest.mark.parametrize("shape", [(5000, 400), (400, 5000)])
+def test_more_cores_get_more_blocks_and_the_same_answer(monkeypatch, shape):
+    X, parts = vectors(*shape), []
+    monkeypatch.setattr(threads, "cpu_count", lambda: 16)
+    monkeypatch.setattr(
+        "pcabench.data.source.ordered_map",
+        lambda function, items: parts.append(len(items)) or map(function, items),
+    )
+    np.testing.assert_allclose(fit(HOST, X, 60).variances, exact_variances(X)[:60], rtol=1e-5)
+    assert parts[0] >= 6
+
+
 def test_the_thread_count_does_not_change_the_answer():
-    X = vectors(20_000, 32)
+    X = vectors(20_000, 200)
     with threadpool_limits(1):
         alone = decompose(ArraySource(X), 8)
     np.testing.assert_array_equal(decompose(ArraySource(X), 8).variances, alone.variances)

@@ -15,14 +15,15 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, Place, to_host
 from pcabench.data.source import ArraySource, Block, Source, Summand
+from pcabench.data.threads import block_size_for_cores
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.logistic.kernels import class_totals, fetch
 from pcabench.engine.logistic.sums import block_sums
 from pcabench.engine.moments import Frame
 from pcabench.engine.project import Mapped
 
-# Fewer values are read before a second thread has woken.
-_ENOUGH_FOR_TWO = 2.2e6
+# Fewer values are read before another thread has woken.
+_VALUES_A_CORE = 1.1e6
 
 
 @dataclass(frozen=True)
@@ -132,8 +133,7 @@ def _block_rows(source: Source, classes: int) -> int:
     # A block and its logits should still be cached when the gradient reads them again, yet
     # outweigh the handing of it to a thread.
     rows, a_row = source.shape[0], source.shape[1] + 8 * classes
-    most = max(256, 2**22 // a_row)
-    return min(most, -(-rows // 2)) if rows * a_row > _ENOUGH_FOR_TWO else most
+    return block_size_for_cores(rows, max(256, 2**22 // a_row), rows * a_row / _VALUES_A_CORE)
 
 
 def add_up(source: Source, part: Summand, rows: int) -> list[HostArray]:
