@@ -105,7 +105,7 @@ class Source(ABC):
             if block.X.shape[0]:
                 out[block.start : block.start + block.X.shape[0], :] = block.X
 
-        for _ in map(store, self.map(itself, rows)) if self.remote else self.map(store, rows):
+        for _ in map(store, self.map(itself, rows)) if self.remote else self.scan(store, rows):
             pass
         return out
 
@@ -227,6 +227,9 @@ class View(Source):
 
     def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
         return self._parent.map(self._through(function), rows)
+
+    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+        return self._parent.scan(self._through(function), rows)
 
     def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
         return self._parent.sum(self._through(partial(unless_empty, function)), rows)

@@ -60,7 +60,7 @@ class Mapped(Derived):
         else:
             out = place.xp.empty(self.shape, dtype=self.dtype, device=place.device)
             store = partial(_mapped_into, self.frame, self.transposed, self.offset, out)
-            finite = list(self.rows.map(store, rows))
+            finite = list(self.rows.scan(store, rows))
         if not place.xp.all(place.xp.stack(finite)):  # a device is waited for this once
             raise NotFiniteError
         return out

@@ -6,8 +6,6 @@ from typing import Any, Final
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import normalize
 
 from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.threads import ordered_map
@@ -20,7 +18,7 @@ from pcabench.studies.alternatives_rows import Rows
 from pcabench.studies.alternatives_stages import Inputs, Pair
 from pcabench.studies.alternatives_timing import Cost, model_bytes, timed
 from pcabench.studies.folds import class_positions
-from pcabench.studies.neighbours import MOST_QUERIES, NEIGHBOURS, sampled
+from pcabench.studies.neighbours import MOST_QUERIES, Recall, sampled
 from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence, row_step
 from pcabench.studies.sweep_rule import Pairing, Score
 from pcabench.studies.validation import Metric, default_metric
@@ -140,28 +138,17 @@ class ByNeighbours:
 
 class _Search:
     def __init__(self, original: Pair, most: int, rng: np.random.Generator) -> None:
-        self.queries = sampled(np.arange(original[1].shape[0]), most, rng)
-        self._original = _unit_rows(original)
-        # A row as near as the tenth counts too, so copies and ties cannot lower the recall.
-        self._tenth = self._cosines(self._nearest(self._original)).min(axis=0) - 1e-14
+        training, held = (part.shape[0] for part in original)
+        self.queries = sampled(np.arange(held), most, rng)
+        others = np.delete(np.arange(held + training), self.queries)
+        self._order = np.concatenate([self.queries, others])
+        self._recall = Recall(self._rows(original), len(self.queries))
 
     def recalls(self, pair: Pair) -> HostArray:
-        return np.mean(self._cosines(self._nearest(_unit_rows(pair))) >= self._tenth, axis=0)
+        return self._recall.of(self._rows(pair))
 
-    def _nearest(self, rows: Any) -> HostArray:
-        count = min(NEIGHBOURS + 1, rows.shape[0])
-        index = NearestNeighbors(n_neighbors=count, metric="cosine").fit(rows)
-        found = index.kneighbors(rows[self.queries], return_distance=False)
-        own_last = np.argsort(found == self.queries[:, None], axis=1, kind="stable")
-        return np.take_along_axis(found, own_last[:, :-1], axis=1)
-
-    def _cosines(self, found: HostArray) -> HostArray:
-        asking = self._original[self.queries]
-        return np.stack([(asking * self._original[near]).sum(axis=1) for near in found.T])
-
-
-def _unit_rows(pair: Pair) -> Any:
-    """The held-out rows first. In float32, the cosines of rows with a far mean would all agree."""
-    if is_sparse(pair[0]):
-        return normalize(csr_array(vstack(pair[::-1], dtype=np.float64)))
-    return normalize(np.concatenate(pair[::-1], dtype=np.float64), copy=False)
+    def _rows(self, pair: Pair) -> Any:
+        """The queries first. In float32, the cosines of rows with a far mean would all agree."""
+        if is_sparse(pair[0]):
+            return csr_array(vstack(pair[::-1], dtype=np.float64))[self._order]
+        return np.concatenate(pair[::-1])[self._order].astype(np.float64, copy=False)

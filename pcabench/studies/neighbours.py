@@ -28,7 +28,6 @@ class NeighbourSearch:
 
     def __init__(self, X: Array, queries: HostArray, others: HostArray, svd: Decomposition) -> None:
         self.queries, self.searched = queries, len(queries) + len(others)
-        self._count = min(NEIGHBOURS, self.searched - 1)
         both = X[np.concatenate([queries, others])]
         some = both[:: -(-self.searched // 256)]
         square = np.mean(_products(some.astype(np.float64), some))
@@ -36,15 +35,26 @@ class NeighbourSearch:
         dtype = np.float32 if resolved else np.float64
         both = both.astype(dtype, copy=False)
         self._scores = project(ArraySource(both), svd)
-        self._original = _unit(both)
-        # A row as near as the tenth counts too, so copies and ties cannot lower the recall.
-        self._nearest = self._cosines(self._search(self._original)).min(axis=1, keepdims=True)
-        self._nearest -= 8 * np.finfo(dtype).eps
+        self._recall = Recall(both, len(queries))
 
     def recalls(self, k: int) -> HostArray:
         """For each query, the share of the rows found with `k` components that are right."""
-        found = self._search(_unit(self._scores[:, :k]))
-        return np.mean(self._cosines(found) >= self._nearest, axis=1)
+        return self._recall.of(self._scores[:, :k])
+
+
+class Recall:
+    """The first so many `queries` of some rows search among all of them."""
+
+    def __init__(self, original: Array, queries: int) -> None:
+        self._original, self._queries = _unit(original), queries
+        self._count = min(NEIGHBOURS, original.shape[0] - 1)
+        # A row as near as the tenth counts too, so copies and ties cannot lower the recall.
+        self._nearest = self._cosines(self._search(self._original)).min(axis=1, keepdims=True)
+        self._nearest -= 8 * np.finfo(original.dtype).eps
+
+    def of(self, vectors: Array) -> HostArray:
+        """For each query, the share of the rows found by these other vectors that are right."""
+        return np.mean(self._cosines(self._search(_unit(vectors))) >= self._nearest, axis=1)
 
     def _search(self, vectors: Array) -> HostArray:
         columns = vectors.T.tocsr() if is_sparse(vectors) else vectors.T
@@ -55,8 +65,8 @@ class NeighbourSearch:
             np.fill_diagonal(distances[:, block.start :], np.inf)  # no row is its own neighbour
             return np.argpartition(distances, self._count - 1, axis=1)[:, : self._count].copy()
 
-        rows = min(256, max(16, _CELLS_A_BLOCK // self.searched))
-        return np.concatenate(list(ArraySource(vectors[: len(self.queries)]).map(nearest, rows)))
+        rows = min(256, max(16, _CELLS_A_BLOCK // vectors.shape[0]))
+        return np.concatenate(list(ArraySource(vectors[: self._queries]).map(nearest, rows)))
 
     def _cosines(self, found: HostArray) -> HostArray:
         rows = self._original

@@ -40,7 +40,7 @@ def fit(place, X, k, **options):
         (900, 520, 40, "covariance+lanczos"),
         (900, 520, 4, "passes+lanczos"),
         (60, 400, 10, "gram+eigh"),
-        (530, 700, 40, "gram+lanczos"),
+        (530, 700, 60, "gram+lanczos"),
     ],
 )
 def test_each_method_agrees_with_scikit_learn(place, rows, dims, k, solver, dtype):

@@ -95,7 +95,7 @@ class Work:
             ]
         side = d if self.method == "covariance" else min(n, d)
         if self.few_passes:  # a few thin products cost what a covariance this wide would
-            side = min(side, (1500 if self._converted(shape) else 1000) + 30 * k)
+            side = min(side, (500 + 40 * k) * (2 if self._converted(shape) else 1))
         common += [Term(8e-13 * n * d * side * size), Term(1e-11 * d * side * k)]
         if self.method != "leading":
             return [*common, Term(6e-11 * side**3, 0.5), Term(2e-8 * side**2, 0.5)]
