@@ -159,6 +159,7 @@ CASES = [
     _pca("pca-200-rows", 200, 768, 16),
     _pca("pca-tiny", 200, 32, 8),
     _pca("pca-2000", 2000, 768, 16),
+    _pca("pca-wide-all", 640, 768, 640),
     Case(
         "pca-bert",
         "PCA PhraseBank, 4,846 x 768, k=50",
@@ -185,6 +186,7 @@ CASES = [
     Case(
         "svd-dense", "SVD 50,000 x 768, k=64", lambda: [fit(rows_of(50_000, 768), 64, centre=False)]
     ),
+    Case("svd-small", "SVD 300 x 300, k=20", lambda: [fit(rows_of(300, 300), 20, centre=False)]),
     Case("svd-sparse-k8", f"SVD, {TFIDF}, k=8", lambda: [fit(banking_tfidf()[0], 8, centre=False)]),
     Case("pca-sparse", f"PCA, {TFIDF}, k=64", lambda: [fit(banking_tfidf()[0], 64)]),
     _transform("transform", 200_000, 256),

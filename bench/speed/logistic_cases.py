@@ -154,6 +154,7 @@ CASES = [
     _case("banking", "Banking77, 10,003 x 384, 77 classes, C=10", _banking, 10, rounds=3),
     _case("scores-16", "16 PCA scores, 200,000 rows, 3 classes", lambda: _scores(16)),
     _synthetic("200-rows", 200, 768, 3),
+    _synthetic("wide", 500, 3072, 2),
     _synthetic("tiny", 500, 8, 3),
     _case("digits", "scikit-learn's digits, 1,797 x 64, 10 classes", _digits),
     _synthetic("narrow", 2_000_000, 32, 3, rounds=3),

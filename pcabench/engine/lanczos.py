@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dsyev
 
 from pcabench.data.arrays import Array, HostArray, Place, epsilon, to_host
 from pcabench.engine.direct import eigh_float32
-from pcabench.engine.kernels import product
+from pcabench.engine.kernels import CACHED_VALUES, product
 from pcabench.engine.thin import combine_rows
 
 FLOAT32_RANGE = 1e-4
@@ -161,7 +162,7 @@ class _Krylov:
         """Columns that are lost in rounding become new random directions."""
         eps = epsilon(self._xp, self._dtype)
         for attempt in range(8):
-            squares, rotation = np.linalg.eigh(to_host(self._squares(W)))
+            squares, rotation = _small_eigh(to_host(self._squares(W)))
             trusted = squares[0] > (1e-2 if attempt else 100 * eps) ** 2
             if not trusted and not attempt:
                 W = W + self._noise() * (eps / self._operator.size)
@@ -210,9 +211,16 @@ class _Krylov:
         return _Ritz(values, np.sqrt(np.abs(squares)), mixing)
 
 
+def _small_eigh(matrix: HostArray) -> tuple[HostArray, HostArray]:
+    """For a few columns, NumPy's checks take longer than LAPACK does."""
+    values, vectors, failed = dsyev(matrix) if len(matrix) <= 16 else (None, None, True)
+    return np.linalg.eigh(matrix) if failed else (values, vectors)
+
+
 def _as_rows(X: HostArray, V: HostArray) -> HostArray:
     """`X @ V` in Fortran order."""
-    return combine_rows(np.ascontiguousarray(V.T), X.T).T
+    rows = np.ascontiguousarray(V.T)
+    return (combine_rows(rows, X.T) if X.size > CACHED_VALUES else rows @ X.T).T
 
 
 def _shortfall_bound(ritz: _Ritz, k: int, block: int) -> float:
