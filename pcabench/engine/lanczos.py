@@ -213,8 +213,9 @@ class _Krylov:
 
 def _small_eigh(matrix: HostArray) -> tuple[HostArray, HostArray]:
     """For a few columns, NumPy's checks take longer than LAPACK does."""
-    values, vectors, failed = dsyev(matrix) if len(matrix) <= 16 else (None, None, True)
-    return np.linalg.eigh(matrix) if failed else (values, vectors)
+    if len(matrix) <= 16 and not (found := dsyev(matrix))[2]:
+        return found[:2]
+    return np.linalg.eigh(matrix)
 
 
 def _as_rows(X: HostArray, V: HostArray) -> HostArray:

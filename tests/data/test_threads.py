@@ -1,11 +1,12 @@
+import sys
 import threading
 import time
+from itertools import count
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from pcabench.data.threads import ordered_map
-from pcabench.measure.clock import Overtaken, give_up_after
 
 
 def test_blas_gets_its_threads_back_after_an_error():
@@ -59,9 +60,20 @@ def test_the_first_error_in_order_is_raised_and_nothing_runs_on_after_it():
     assert not running
 
 
-def test_interrupts_at_any_moment_leave_the_threads_usable():
+@pytest.mark.parametrize("moment", range(40))
+def test_an_interrupt_after_any_call_leaves_the_threads_usable(moment):
+    moments = count()
+
+    def interrupt(frame, event, _):
+        own = frame.f_code.co_qualname.startswith(("_Job.", "_first_result"))
+        if own and event in ("call", "c_return") and next(moments) == moment + 15:
+            raise KeyboardInterrupt
+
     with threadpool_limits(2):
-        for _ in range(200):
-            with pytest.raises(Overtaken), give_up_after(0.001):
-                list(ordered_map(abs, range(10**9)))
+        sys.setprofile(interrupt)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                list(ordered_map(abs, range(100)))
+        finally:
+            sys.setprofile(None)
         test_two_items_run_side_by_side()
