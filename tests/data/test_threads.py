@@ -13,6 +13,7 @@ def test_blas_gets_its_threads_back_after_an_error():
     def counts():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
+    list(ordered_map(abs, [1, 2]))  # loads SciPy's BLAS
     before = counts()
     with pytest.raises(ZeroDivisionError):
         list(ordered_map(lambda n: 1 / n, [3, 2, 1, 0, 1, 2]))

@@ -144,7 +144,8 @@ def test_more_cores_get_more_blocks_and_the_same_answer(monkeypatch, shape):
         "pcabench.data.source.ordered_map",
         lambda function, items: parts.append(len(items)) or map(function, items),
     )
-    np.testing.assert_allclose(fit(HOST, X, 60).variances, exact_variances(X)[:60], rtol=1e-5)
+    exact = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)
+    np.testing.assert_allclose(fit(HOST, X, 60).singular_values, exact[:60], rtol=1e-5)
     assert parts[0] >= 6
 
 
