@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -43,8 +44,10 @@ def _blas() -> list[Any]:
 
 @cache
 def blas_architecture() -> str:
-    """The kernel family that OpenBLAS chose, in lower case; empty for another BLAS."""
-    return next((str(getattr(library, "architecture", "")).lower() for library in _blas()), "")
+    """The kernel family that NumPy's OpenBLAS chose, in lower case; empty for another BLAS."""
+    # Other packages, such as faiss, bundle an OpenBLAS of their own, which may choose otherwise.
+    bundled = [library for library in _blas() if "numpy" in Path(library.filepath).parts[-2]]
+    return next((str(getattr(one, "architecture", "")).lower() for one in bundled or _blas()), "")
 
 
 def reads_in_place() -> bool:

@@ -2,11 +2,12 @@ import sys
 import threading
 import time
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from pcabench.data.threads import ordered_map
+from pcabench.data.threads import blas_architecture, ordered_map
 
 
 def test_blas_gets_its_threads_back_after_an_error():
@@ -18,6 +19,17 @@ def test_blas_gets_its_threads_back_after_an_error():
     with pytest.raises(ZeroDivisionError):
         list(ordered_map(lambda n: 1 / n, [3, 2, 1, 0, 1, 2]))
     assert counts() == before
+
+
+def test_another_package_s_blas_does_not_decide_our_kernels(monkeypatch):
+    found = [
+        SimpleNamespace(filepath="/numpy/faiss_cpu.libs/libopenblas.so", architecture="Prescott"),
+        SimpleNamespace(filepath="/site/numpy.libs/libscipy_openblas.so", architecture="SkylakeX"),
+    ]
+    monkeypatch.setattr("pcabench.data.threads._blas", lambda: found)
+    assert blas_architecture.__wrapped__() == "skylakex"
+    del found[1]
+    assert blas_architecture.__wrapped__() == "prescott"
 
 
 def test_a_thread_limit_is_obeyed():
