@@ -1,9 +1,11 @@
 """Time the engine against the best tuned peer, and print the speed table."""
 
 import argparse
+import ctypes
 import pkgutil
 import re
 import sys
+from contextlib import suppress
 from fnmatch import fnmatch
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,6 +23,7 @@ from pcabench.errors import UnavailableError
 from pcabench.measure.machine import blas_kernels, describe_machine, versions
 
 _LIBRARIES = ("numpy", "scipy", "sklearn", "sklearnex", "faiss")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def all_cases() -> list[Case]:
@@ -80,5 +83,13 @@ def main(arguments: list[str] | None = None) -> None:
         print(table(cases, read(path)))
 
 
+def keep_freed_memory() -> None:
+    """A virtual machine may hand idle memory back to its host, and whoever needs it next waits."""
+    with suppress(AttributeError):  # only glibc has these settings
+        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
+
+
 if __name__ == "__main__":
+    keep_freed_memory()
     main()

@@ -11,13 +11,11 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from bench.speed.case import Case, Leg
 from bench.speed.ceilings import Ceilings
 from bench.speed.results import Entry, Outcome
-from pcabench.data.budget import available_bytes
 from pcabench.errors import UnsupportedError
 from pcabench.measure.clock import Overtaken, give_up_after, settle
 from pcabench.measure.referee import TARGET
@@ -30,7 +28,6 @@ _TUNING_SECONDS = 600
 _SET_UP_SECONDS = 0.3
 # One trial cannot rank peers that are closer than this.
 _CLOSE = 1.1
-_TOUCHED_BYTES = 2**30
 
 
 def race(
@@ -76,7 +73,6 @@ def _timed(work: Callable[[], Any], threads: int, pools: ThreadpoolController) -
     """Seconds and the answer. Short work is repeated, since one call is mostly noise."""
     times: list[float] = []
     with pools.limit(limits=threads):
-        _touch_memory()
         settle()
         gc.disable()
         try:
@@ -87,11 +83,6 @@ def _timed(work: Callable[[], Any], threads: int, pools: ThreadpoolController) -
         finally:
             gc.enable()
     return median(times), answer
-
-
-def _touch_memory() -> None:
-    """A virtual machine may hand idle memory back to its host, and whoever needs it next waits."""
-    np.ones(min(_TOUCHED_BYTES, available_bytes() // 4), np.uint8)
 
 
 def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
