@@ -18,6 +18,7 @@ from pcabench.engine.lanczos import (
     Operator,
     lanczos,
 )
+from pcabench.engine.subspace import subspace_iteration, suits
 
 # Below these sizes the complete solver is quicker than iterating. A device is waited for at
 # each step of an iteration, and not at all by the complete solver.
@@ -42,6 +43,12 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
     `matrix` is in float64, and `dtype` is the precision of the products that it was summed from.
     """
     xp, size = place.xp, matrix.shape[0]
+    single = dtype == xp.float32 and tol >= FLOAT32_SHORTFALL
+    if single and place.is_host and suits(size, k):
+        trace = float(matrix.trace()) or 1.0
+        with own_threads():
+            if found := subspace_iteration(_rounded(matrix, 1 / trace, xp), trace, k, tol):
+                return found
     if tol > 0 and size >= (_LEAST_ITERATED if place.is_host else _LEAST_ITERATED_ON_DEVICE):
         trace = float(xp.linalg.trace(matrix)) or 1.0
         operator = Operator(place, size, trace, partial(_multiplier, matrix, trace, xp))
@@ -51,7 +58,7 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
         if found:
             return found
     with own_threads() if size <= ONE_THREAD_SIZE else nullcontext():
-        if dtype == xp.float32 and size >= _LEAST_IN_FLOAT32 and tol >= FLOAT32_SHORTFALL:
+        if single and size >= _LEAST_IN_FLOAT32:
             values, vectors = _mostly_in_float32(matrix, k, xp)
         else:
             values, vectors = xp.linalg.eigh(matrix)

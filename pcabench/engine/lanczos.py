@@ -21,8 +21,8 @@ FLOAT32_RANGE = 1e-4
 """float32 resolves eigenvectors down to this share of the largest eigenvalue."""
 FLOAT32_SHORTFALL = 1e-7
 """The least shortfall that float32 can be asked for."""
-# The residual bound takes its gaps from Ritz values, which flatter it, so stop well inside.
-_MARGIN = 100
+MARGIN = 100
+"""The residual bound takes its gaps from Ritz values, which flatter it, so stop well inside."""
 # A spectrum is taken for flat while so many digits are missing.
 _FLAT_DIGITS = 5
 # A pair of columns misses a third eigenvalue too often among values as near as this share.
@@ -76,7 +76,7 @@ def lanczos(
     while expected_vectors(k, block) + 2 * block <= min(operator.size, most_vectors + 2 * block):
         space = _Krylov(operator, k, block, dtype)
         # Too early a look wastes an eigensolver, and too late a one wastes products.
-        digits = min(-math.log10(max(tol / _MARGIN, 1e-15)), 10)
+        digits = min(-math.log10(max(tol / MARGIN, 1e-15)), 10)
         look_at = int((1 + 0.135 * max(digits, 1)) * k) + 5 * block
         while True:
             ritz = space.grown(look_at)
@@ -84,7 +84,8 @@ def lanczos(
             if dtype != xp.float64 and ritz.values[k - 1] < floor:
                 dtype = xp.float64
                 break
-            excess = _shortfall_bound(ritz, k, block) / max(tol / _MARGIN, 1e-15)
+            bound = shortfall_bound(ritz.values, ritz.residuals, k, block)
+            excess = bound / max(tol / MARGIN, 1e-15)
             if excess <= 1:
                 if not _may_hide_copies(ritz, k, block, tol, epsilon(xp, dtype)):
                     return space.pairs(ritz)
@@ -224,15 +225,15 @@ def _as_rows(X: HostArray, V: HostArray) -> HostArray:
     return (combine_rows(rows, X.T) if X.size > CACHED_VALUES else rows @ X.T).T
 
 
-def _shortfall_bound(ritz: _Ritz, k: int, block: int) -> float:
+def shortfall_bound(found: HostArray, residuals: HostArray, k: int, block: int) -> float:
     """A Ritz value with residual r is within r of the truth, and within r^2 over its gap.
 
     A block tells apart as many neighbours as it has columns, so the gap is to the last of those.
     """
-    values, residuals = ritz.values[:k], ritz.residuals[:k]
+    values, residuals = found[:k], residuals[:k]
     if (kept := values.sum()) <= 0:
         return 0.0
-    gaps = np.maximum(values - ritz.values[block - 1 : k + block - 1], residuals) + 1e-300
+    gaps = np.maximum(values - found[block - 1 : k + block - 1], residuals) + 1e-300
     return float(np.sum(residuals**2 / gaps) / kept)
 
 
