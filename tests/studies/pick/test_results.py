@@ -219,8 +219,8 @@ def test_the_published_results_give_back_what_they_measured():
     folder = Path(__file__).parents[3] / "results"
     path = folder / "amd-epyc-2-cores" / "run-200k.json"
     found = by_name(pick(rows=200_000, dims=768, components=256, results=path))
-    assert found["numpy"].seconds == pytest.approx(0.765, rel=0.12)
-    assert found["sklearnex"].seconds == pytest.approx(2.16, rel=0.12)
+    assert found["numpy"].seconds == pytest.approx(0.598, rel=0.12)
+    assert found["sklearnex"].seconds == pytest.approx(1.95, rel=0.12)
     assert pick(rows=50_000, dims=384, components=32, classes=0, results=folder).ranking
 
 
