@@ -56,7 +56,7 @@ def reads_in_place() -> bool:
 
 
 class _Job(Generic[R]):
-    """Done by the first thread that gets to it. It costs a tenth of what a future does."""
+    """Done by the first thread that gets to it. It is lighter than a future."""
 
     def __init__(self, work: Callable[[], R]) -> None:
         self._work, self._outcome = [work], list[R]()
@@ -179,7 +179,7 @@ def _first_result(pending: "deque[_Job[R]]") -> R:
 
 def each(function: Callable[[T], object], items: Sequence[T]) -> None:
     """Call `function` with each item, on threads."""
-    deque(ordered_map(function, items) if len(items) > 1 else map(function, items), maxlen=0)
+    deque(ordered_map(function, items), maxlen=0)
 
 
 def spans(total: int, count: int) -> list[slice]:

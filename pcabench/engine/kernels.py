@@ -10,12 +10,16 @@ import numpy as np
 from pcabench.data.arrays import Array, HostArray, copy_into
 from pcabench.data.threads import each, reads_in_place, shares, spans
 from pcabench.engine.fortran import add_lower_product
-from pcabench.engine.tiles import TiledScatter, add_narrow_scatter, aligned, multiply_tiles
+from pcabench.engine.tiles import (
+    SMALL_PRODUCT,
+    TiledScatter,
+    add_narrow_scatter,
+    aligned,
+    multiply_tiles,
+)
 
 CACHED_VALUES = 2**17
 """So many values are still in a core's own cache when they are used again."""
-# A product of fewer multiplications is small as it is.
-_LEAST_TILED = 1_000_000
 _NARROW = 88
 # Between calls of fewer multiplications, threads queue for the GIL.
 _LEAST_MULTIPLIED = 2**24
@@ -167,7 +171,7 @@ def product_into(out: Array, X: Array, matrix: Array) -> None:
     if not isinstance(X, np.ndarray):
         out[...] = X @ matrix
         return
-    tiled = matrix.shape[1] > 1 and X.size * matrix.shape[1] > _LEAST_TILED and reads_in_place()
+    tiled = matrix.shape[1] > 1 and X.size * matrix.shape[1] > SMALL_PRODUCT and reads_in_place()
     done = multiply_tiles(out, X, matrix) if tiled else 0
     np.matmul(X[done:], matrix, out=out[done:])
 
@@ -176,7 +180,7 @@ def product(X: Array, matrix: Array) -> Array:
     """`X @ matrix`, on our own threads: those of BLAS would spin on into the next step."""
     if not isinstance(X, np.ndarray):
         return X @ matrix
-    if X.size * matrix.shape[1] <= _LEAST_TILED and X.dtype == matrix.dtype:
+    if X.size * matrix.shape[1] <= SMALL_PRODUCT and X.dtype == matrix.dtype:
         return X @ matrix
     out = np.empty((len(X), matrix.shape[1]), matrix.dtype)
     count = min(shares(X.size * max(matrix.shape[1], 16), 1.2e7), max(len(X) // 256, 2))

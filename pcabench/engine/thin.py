@@ -5,6 +5,7 @@ import scipy.sparse
 
 from pcabench.data.arrays import Array, is_sparse
 from pcabench.data.threads import each, reads_in_place, spans
+from pcabench.engine.tiles import SMALL_PRODUCT
 
 
 def _tiling(outputs: int, X: Array) -> tuple[int, int]:
@@ -20,7 +21,7 @@ def _tiling(outputs: int, X: Array) -> tuple[int, int]:
         return min(2**18 // X[0].nbytes, len(X)), 1
     if not reads_in_place():
         return (min(max(2**18 // X[0].nbytes, 8), len(X)) if outputs <= 3 else 0), 1
-    rows = min(1200 // outputs, 1_000_000 // (outputs * X.shape[1])) // 16 * 16
+    rows = min(1200 // outputs, SMALL_PRODUCT // (outputs * X.shape[1])) // 16 * 16
     return (rows if X.shape[1] >= 32 and rows < len(X) else 0), outputs
 
 
@@ -50,7 +51,7 @@ def _sparse_into(out: Array, W: Array, X: Array) -> None:
 
 def _by_columns_into(out: Array, W: Array, X: Array) -> int:
     """The same saving for an `X` in Fortran order. Returns how many rows it has done."""
-    rows = 1_000_000 // W.size // 64 * 64
+    rows = SMALL_PRODUCT // W.size // 64 * 64
     if not (
         1 < len(W) <= 16 and X.strides[0] == X.itemsize and 0 < rows < len(X) and reads_in_place()
     ):

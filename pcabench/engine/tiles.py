@@ -11,8 +11,8 @@ import numpy as np
 
 from pcabench.data.arrays import HostArray
 
-# The most multiplications in a small product.
-_SMALL = 1_000_000
+SMALL_PRODUCT = 1_000_000
+"""The most multiplications in a small product."""
 _LINE = 64
 # The kernel holds six rows of four cache lines in registers.
 _TILE_ROWS, _PANEL_BYTES = 12, 4 * _LINE
@@ -32,7 +32,7 @@ def multiply_tiles(out: HostArray, X: HostArray, matrix: HostArray) -> int:
     """Put `X @ matrix` in the leading rows of `out` where tiles pay, and return how many."""
     (depth, outputs), panel = matrix.shape, _PANEL_BYTES // X.itemsize
     width = min(outputs, panel)
-    tile = min(_TILE_ROWS * (1 + (outputs <= panel)), _SMALL // (depth * width) // 6 * 6)
+    tile = min(_TILE_ROWS * (1 + (outputs <= panel)), SMALL_PRODUCT // (depth * width) // 6 * 6)
     suits = outputs <= panel or (matrix.nbytes <= _CACHED_BYTES and len(X) >= 2 * outputs)
     if not (suits and 0 < 4 * tile <= len(X) and X.strides[1] == out.strides[1] == X.itemsize):
         return 0
@@ -87,7 +87,7 @@ class TiledScatter:
 def add_narrow_scatter(lower: HostArray, X: HostArray) -> int:
     """Add the scatter of the leading rows of a C-ordered `X`, and return how many those were."""
     rows, width = X.shape
-    depth = min(512, _SMALL // width**2)
+    depth = min(512, SMALL_PRODUCT // width**2)
     if width < 3 or depth < 128 or rows < 2 * depth:
         return 0
     tiles = X[: rows // depth * depth].reshape(-1, depth, width)

@@ -51,7 +51,7 @@ def residuals_in_place(table: Array, intercept: Array, labels: Array, place: Pla
 
 
 def _two_classes(table: HostArray, labels: HostArray) -> HostArray:
-    """A sign picks the other class, in a third of the time that indexing takes."""
+    """A sign picks the other class, which is quicker than indexing."""
     signs = labels.astype(table.dtype)
     signs *= -2
     signs += 1

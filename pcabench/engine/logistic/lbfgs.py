@@ -15,9 +15,9 @@ from pcabench.errors import NotFiniteError
 # Reading a long history of many parameters costs more than the iterations that it saves.
 _MEMORY, _HISTORY_VALUES = (5, 12), 2**20
 # Curvature is measured again once the objective has fallen by this share, and now and then.
+_REFRESH, _REFRESH_IF_CHEAP = 0.1, 0.005
 # The scale is measured every third step, until it moves by less than this share.
 _STEADY = 0.1
-_REFRESH, _REFRESH_IF_CHEAP = 0.1, 0.005
 
 
 class _History:

@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 
 from pcabench.data.arrays import HOST, HostArray, epsilon
 from pcabench.engine.fortran import factor_in_place
-from pcabench.engine.moments import Frame
+from pcabench.engine.moments import FLOAT32_SAFE, Frame
 from pcabench.engine.records import LinearModel
 from pcabench.engine.row_products import row_products
 from pcabench.engine.thin import combine_rows
@@ -22,7 +22,6 @@ from pcabench.errors import NotFiniteError
 _LEAST_COLUMNS_A_ROW, _MOST_ROWS = 2.5, 2000
 # In units of rounding: what makes the products positive definite, whatever rows are alike.
 _JITTER = 100
-_FLOAT32_LENGTHS = (1e-20, 1e24)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +46,8 @@ def is_wide(shape: tuple[int, int]) -> bool:
 
 def row_span(X: HostArray, C: float, tol: float) -> RowSpan | None:
     """None if rounding would move the optimum. `C` includes the largest weight of a row."""
+    if tol == 0 or np.isinf(C):  # no rounding is harmless, so spare the products
+        return None
     for dtype in dict.fromkeys([HOST.work_dtype(X.dtype), np.float64]):
         with suppress(NotFiniteError):  # the caller finds out whether the rows are at fault
             found = row_products(X, Frame(HOST, dtype, None))
@@ -54,7 +55,7 @@ def row_span(X: HostArray, C: float, tol: float) -> RowSpan | None:
             jitter = _JITTER * epsilon(np, dtype) * longest
             # An error of e in the products costs an objective gap of up to (e C / 4)^2.
             harmless = (jitter * C / 4) ** 2 < tol / 100
-            if harmless and _FLOAT32_LENGTHS[0] < longest < _FLOAT32_LENGTHS[1]:
+            if harmless and FLOAT32_SAFE[0] ** 2 < longest < FLOAT32_SAFE[1] ** 2:
                 factor = np.tril(found.lower.astype(dtype, copy=False))
                 factor.flat[:: len(factor) + 1] += jitter
                 if factor_in_place(factor):

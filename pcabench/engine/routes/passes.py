@@ -25,7 +25,7 @@ _IN_CACHE, _FROM_MEMORY, _CASTING, _FIRST_PASS, _MAPPING = 0.11, 0.21, 0.2, 0.15
 # For each multiplication and each entry of the square matrix, and to set up a pass.
 _MULTIPLYING, _EACH_ENTRY, _EACH_PASS = 0.003, 5, 15_000
 _CACHED_BYTES = 2**24
-_REHEARSAL_SHARE, _LEAST_REHEARSED = 16, 512
+_REHEARSE_FROM, _REHEARSAL_SHARE, _LEAST_REHEARSED = 8192, 32, 512
 _MOST_PASSES = 200
 
 
@@ -42,8 +42,8 @@ def by_few_passes(request: Request) -> Solved | None:
     if expected_vectors(k, block) > 0.8 * affordable:
         return None
     # A flat spectrum would use up the passes for nothing, and a sample shows that cheaply.
-    if rows >= _REHEARSAL_SHARE * _LEAST_REHEARSED:
-        some = ArraySource(source.sample(max(_LEAST_REHEARSED, rows // 32)).whole().X)
+    if rows >= _REHEARSE_FROM:
+        some = ArraySource(source.sample(max(_LEAST_REHEARSED, rows // _REHEARSAL_SHARE)).whole().X)
         if not _by_passes(replace(request, source=some), block, affordable):
             return None
     return _by_passes(request, block, 2 * affordable)
