@@ -46,13 +46,15 @@ def backend_or_skip(name):
         pytest.skip(str(error))
 
 
-@pytest.fixture(params=["numpy", "strict", on_gpu("cupy")])
+@pytest.fixture(params=["numpy", "strict", "torch-cpu", on_gpu("cupy"), on_gpu("torch")])
 def place(request):
     """Where the engine runs. NumPy cannot read arrays on array-api-strict's second device."""
     if request.param == "strict":
         xp = pytest.importorskip("array_api_strict")
         return Place.of(xp.zeros(1, device=xp.Device("device1")))
-    return HOST if request.param == "numpy" else usable_backend("cupy").place
+    if request.param == "torch-cpu":
+        return Place.of(pytest.importorskip("torch").zeros(1))
+    return HOST if request.param == "numpy" else usable_backend(request.param).place
 
 
 @pytest.fixture(scope="session")

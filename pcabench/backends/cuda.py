@@ -1,13 +1,16 @@
 """What the GPU backends share: finding the card, moving data, waiting, counting memory."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from pcabench.backends.protocol import Backend
-from pcabench.data.arrays import Array, Place, is_sparse
+from pcabench.backends.device import DeviceBackend, copy_in_parallel
+from pcabench.data.arrays import Array, HostArray, Place, is_sparse
+from pcabench.data.source import Block
 
 
-class CudaBackend(Backend):
+class CudaBackend(DeviceBackend):
     device = "gpu"
 
     def why_unavailable(self) -> str | None:
@@ -46,17 +49,41 @@ class CudaBackend(Backend):
         return Place(array_api_compat.cupy, cupy.cuda.Device())
 
     def send(self, X: Array) -> Array:
-        """Upload in the stored type, which for float16 is half the bytes."""
-        import cupy
         import cupyx.scipy.sparse
 
         if is_sparse(X):  # CuPy's sparse matrices hold floats only
             X = Place.of(X).cast(X, Place.of(X).work_dtype(X.dtype))
             return cupyx.scipy.sparse.csr_matrix(X)
-        return cupy.asarray(X)
+        return super().send(X)
 
-    def upload(self, X: Array) -> Array:
-        return super().upload(self.send(X))
+    def uploads(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """Through page-locked memory, while the GPU computes on the block before."""
+        import cupy
+        import cupyx
+
+        compute, copying = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
+        under_way: deque[tuple[Block, Any, HostArray]] = deque()
+
+        def arrived() -> Block:
+            block, done, _staging = under_way.popleft()
+            done.synchronize()  # the staging buffer may now be reused, and the block read
+            return block
+
+        try:
+            for block in blocks:
+                staging = cupyx.empty_pinned(block.X.shape, block.X.dtype.newbyteorder("="))
+                copy_in_parallel(staging, block.X)
+                target = cupy.empty(staging.shape, staging.dtype)
+                # The pool may hand out memory that queued kernels still read.
+                copying.wait_event(compute.record())
+                target.set(staging, stream=copying)
+                under_way.append((replace(block, X=target), copying.record(), staging))
+                if len(under_way) > 1:
+                    yield arrived()
+            while under_way:
+                yield arrived()
+        finally:
+            copying.synchronize()
 
     def spare_bytes(self) -> int:
         import cupy

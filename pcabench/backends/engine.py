@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from pcabench.backends.device import DeviceBackend
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
 from pcabench.data.arrays import Array
 from pcabench.data.budget import KEPT_SHARE, fits
@@ -55,3 +56,14 @@ class NumpyBackend(Backend):
 
     def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
         return predict(source_of(X), model)
+
+
+class DeviceEngine(NumpyBackend, DeviceBackend):
+    def upload(self, X: Array) -> Array:
+        """Rows that the device has no room for become a source that uploads them on each pass."""
+        rows = source_of(X)
+        if not rows.place.is_host:
+            return X
+        if isinstance(X, Source):
+            return self.staged(X).gather() if self.has_room(X) else self.staged(X)
+        return self.send(X) if rows.sparse or self.has_room(rows) else self.staged(rows)

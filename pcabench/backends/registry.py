@@ -9,7 +9,7 @@ from pcabench.errors import InputError, UnavailableError
 from pcabench.extras import install_command
 
 ENTRY_POINT_GROUP = "pcabench.backends"
-ENGINE_BACKENDS = ("numpy", "cupy", "dask")
+ENGINE_BACKENDS = ("numpy", "cupy", "torch", "dask")
 _BUILT_IN = {
     "numpy": "pcabench.backends.engine:NumpyBackend",
     "sklearn": "pcabench.backends.sklearn:SklearnBackend",
@@ -18,6 +18,7 @@ _BUILT_IN = {
     "cupy": "pcabench.backends.cupy:CupyBackend",
     "cuml": "pcabench.backends.cuml:CumlBackend",
     "sklearn-cupy": "pcabench.backends.sklearn_cupy:SklearnCupyBackend",
+    "torch": "pcabench.backends.torch:TorchBackend",
     "dask": "pcabench.backends.dask:DaskBackend",
 }
 

@@ -1,6 +1,9 @@
 """What kind of array this is, where it lives, and how to bring it to the host."""
 
+import math
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
@@ -26,21 +29,41 @@ def is_sparse(X: Array) -> bool:
 
 
 def to_host(x: Array) -> HostArray:
-    """The array as NumPy; the one place where a dense array leaves its device."""
+    """The array as NumPy, shared where it can be; the one place where it leaves its device."""
     if isinstance(x, np.ndarray | np.generic):
         return np.asarray(x)
     if array_api_compat.is_cupy_array(x):
         return x.get()
+    if array_api_compat.is_torch_array(x):
+        x = x.detach().to_dense()
+        return (x.float() if _unknown_to_numpy(x.dtype) else x).numpy(force=True)
     return np.from_dlpack(x, device="cpu", copy=True)
 
 
+def fetch(arrays: Sequence[Array]) -> list[HostArray]:
+    """Bring arrays of one type to the host in one transfer, and so with one wait."""
+    if isinstance(arrays[0], np.ndarray | np.generic):
+        return list(arrays)
+    xp = Place.of(arrays[0]).xp
+    packed = to_host(xp.concat([xp.reshape(x, (-1,)) for x in arrays]))
+    parts = np.split(packed, np.cumsum([math.prod(x.shape) for x in arrays[:-1]], dtype=int))
+    return [part.reshape(tuple(x.shape)) for part, x in zip(parts, arrays, strict=True)]
+
+
 def from_torch(x: Any) -> Any:
-    """A torch tensor as NumPy, shared where it can be. Anything else is returned as it is."""
-    if not array_api_compat.is_torch_array(x):
-        return x
-    x = x.detach().to_dense()
-    unknown_to_numpy = str(x.dtype).startswith(("torch.bfloat16", "torch.float8"))
-    return (x.float() if unknown_to_numpy else x).numpy(force=True)
+    """A torch tensor as NumPy. Anything else is returned as it is."""
+    return to_host(x) if array_api_compat.is_torch_array(x) else x
+
+
+def _unknown_to_numpy(dtype: Any) -> bool:
+    return str(dtype).startswith(("torch.bfloat16", "torch.float8"))
+
+
+def host_dtype(dtype: Any) -> np.dtype[Any]:
+    """The type that `to_host` gives for an array of any library's `dtype`."""
+    if isinstance(dtype, np.dtype | type):
+        return np.dtype(dtype)
+    return np.dtype("float32" if _unknown_to_numpy(dtype) else str(dtype).rpartition(".")[2])
 
 
 def copy_into(out: HostArray, X: HostArray) -> None:
@@ -82,10 +105,50 @@ class Place:
     def is_host(self) -> bool:
         return self.xp is np
 
+    @property
+    def wide(self) -> "Place":
+        """Where sums and small matrices are kept in float64: here, or else on the host."""
+        return self if self.xp is np or _has_float64(self) else HOST
+
+    def widen(self, x: Array, *, copy: bool = False) -> Array:
+        """An array of this place in float64, at `wide`."""
+        if (wide := self.wide).is_host:
+            return to_host(x).astype(np.float64, copy=copy)
+        return wide.xp.astype(x, wide.xp.float64, copy=copy)
+
     def put(self, x: Array, dtype: Any = None) -> Array:
-        """A host array on this device."""
-        array = self.xp.asarray(x, device=self.device)
-        return array if dtype is None else self.xp.astype(array, dtype, copy=False)
+        """An array of the host or of this place, here. float64 is rounded if the device lacks it."""
+        if self.xp is np:
+            return np.asarray(x, dtype)
+        if isinstance(x, np.ndarray):
+            if dtype is None and x.dtype == np.float64 and self.wide.is_host:
+                dtype = self.xp.float32
+            x = x if dtype is None else x.astype(host_dtype(dtype), copy=False)
+            if array_api_compat.is_torch_namespace(self.xp):  # it shares memory on its own terms
+                plain = x.flags.writeable and x.dtype.isnative and min(x.strides, default=0) >= 0
+                x = x if plain else x.astype(x.dtype.newbyteorder("="))
+        return self.xp.asarray(x, dtype=dtype, device=self.device)
+
+    @contextmanager
+    def active(self, *, tf32: bool = False) -> Iterator[None]:
+        """Make new arrays on this device, and multiply float32 in full unless `tf32` is allowed.
+
+        Programs that train networks often leave torch's products at a lower precision.
+        """
+        with ExitStack() as stack:
+            if array_api_compat.is_cupy_namespace(self.xp):
+                stack.enter_context(self.xp.cuda.Device(self.device.id))
+            elif array_api_compat.is_torch_namespace(self.xp):
+                import torch
+
+                stack.enter_context(torch.autocast(self.device.type, enabled=False))
+                on_cpu = self.device.type == "cpu"
+                products = (torch.backends.mkldnn if on_cpu else torch.backends.cuda).matmul
+                before, wanted = products.fp32_precision, "tf32" if tf32 and not on_cpu else "ieee"
+                if before.replace("none", "ieee") != wanted:
+                    stack.callback(setattr, products, "fp32_precision", before)
+                    products.fp32_precision = wanted
+            yield
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = None) -> Array:
         dtype = self.xp.float64 if dtype is None else dtype
@@ -106,6 +169,17 @@ class Place:
     def work_dtype(self, dtype: Any) -> Any:
         """float32 where that holds every value of `dtype` exactly, otherwise float64."""
         return _work_dtype(self.xp, dtype)
+
+
+_float64_on: dict[tuple[Any, str], bool] = {}
+
+
+def _has_float64(place: Place) -> bool:
+    xp, name = place.xp, str(place.device)
+    if (xp, name) not in _float64_on:  # not every library's devices can be hashed
+        kinds = xp.__array_namespace_info__().dtypes(device=place.device, kind="real floating")
+        _float64_on[xp, name] = "float64" in kinds
+    return _float64_on[xp, name]
 
 
 @cache

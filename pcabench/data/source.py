@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, is_sparse
+from pcabench.data.arrays import Array, HostArray, Place, host_dtype, is_sparse, to_host
 from pcabench.data.threads import ordered_map
 from pcabench.errors import UnsupportedError
 
@@ -73,15 +73,15 @@ class Source(ABC):
         """
 
     def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
-        """One pass: the parts of all non-empty blocks, added in float64 in a fixed order."""
-        xp = self.place.xp
+        """One pass: the parts of all non-empty blocks, added at `place.wide` in a fixed order."""
+        place, moves = self.place, self.place.wide != self.place
         totals: list[Array] = []
         for parts in self.scan(partial(unless_empty, function), rows):
             if not totals:
-                totals = [xp.astype(xp.asarray(part), xp.float64) for part in parts]
+                totals = [place.widen(part, copy=True) for part in parts]
             else:
                 for i, part in enumerate(parts):
-                    totals[i] += part
+                    totals[i] += to_host(part) if moves else part
         return totals
 
     def reduce(
@@ -246,7 +246,9 @@ class View(Source):
 class _Labelled(View):
     def __init__(self, parent: Source, labels: Array, weights: Array | None) -> None:
         super().__init__(parent)
-        self._own = Block(self.place.zeros((self.shape[0], 0)), 0, labels, weights)
+        self._own = Block(
+            self.place.zeros((self.shape[0], 0), self.place.xp.float32), 0, labels, weights
+        )
 
     def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
         return partial(_on_labelled, function, self._own)
@@ -314,7 +316,4 @@ def _on_derived(
 
 def source_bytes(source: Source) -> int:
     """What its dense rows would take."""
-    xp, dtype = source.place.xp, source.dtype
-    info = xp.finfo if xp.isdtype(dtype, "real floating") else xp.iinfo
-    size = 1 if xp.isdtype(dtype, "bool") else info(dtype).bits // 8
-    return source.shape[0] * source.shape[1] * size
+    return source.shape[0] * source.shape[1] * host_dtype(source.dtype).itemsize

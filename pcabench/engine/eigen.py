@@ -62,7 +62,7 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, dtype: A
             values, vectors = _mostly_in_float32(matrix, k, xp)
         else:
             values, vectors = xp.linalg.eigh(matrix)
-    return Eigenpairs(values[::-1][:k], vectors[:, ::-1][:, :k], "eigh")
+    return Eigenpairs(xp.flip(values[-k:]), xp.flip(vectors[:, -k:], axis=1), "eigh")
 
 
 def _multiplier(matrix: Array, trace: float, xp: Any, dtype: Any) -> Callable[[Array], Array]:

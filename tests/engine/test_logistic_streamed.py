@@ -29,7 +29,9 @@ class Costly(Source):
         assert not self.remote, "only sums may come back"
         self.maps += 1
         results = list(self._rows.map(function))
-        self.most_returned = max(self.most_returned, sum(block.X.size for block in results))
+        self.most_returned = max(
+            self.most_returned, sum(block.X.shape[0] * block.X.shape[1] for block in results)
+        )
         return iter(results)
 
     def reduce(self, function, merge, rows=0):

@@ -5,7 +5,7 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.engine.logistic import fused
 
 _NARROW_RANGE = 50
@@ -105,13 +105,3 @@ def class_totals(labels: Array, weights: Array | None, classes: int, place: Plac
         return xp.bincount(labels, weights, minlength=classes)
     members = xp.astype(_members(labels, classes, place), xp.float64)
     return xp.sum(members * (1.0 if weights is None else weights), axis=1)
-
-
-def fetch(arrays: list[Array], place: Place) -> list[HostArray]:
-    """Bring arrays of one type to the host in one transfer, and so with one wait."""
-    if place.is_host:
-        return arrays
-    xp = place.xp
-    packed = to_host(xp.concat([xp.reshape(x, (-1,)) for x in arrays]))
-    parts = np.split(packed, np.cumsum([x.size for x in arrays[:-1]]))
-    return [part.reshape(x.shape) for part, x in zip(parts, arrays, strict=True)]

@@ -13,11 +13,11 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.data.arrays import Array, HostArray, Place, fetch, to_host
 from pcabench.data.source import ArraySource, Block, Source, Summand
 from pcabench.data.threads import block_size_for_cores
 from pcabench.engine.logistic import along_logits
-from pcabench.engine.logistic.kernels import class_totals, fetch
+from pcabench.engine.logistic.kernels import class_totals
 from pcabench.engine.logistic.sums import block_sums
 from pcabench.engine.moments import Frame
 from pcabench.engine.project import Mapped
@@ -141,7 +141,7 @@ def add_up(source: Source, part: Summand, rows: int) -> list[HostArray]:
     whole = isinstance(source, ArraySource) and source.shape[0] <= rows
     if whole and source.place.is_host and not source.streamed:
         return list(part(source.whole()))
-    return fetch(source.sum(part, rows), source.place)
+    return fetch(source.sum(part, rows))
 
 
 def class_weights(source: Source, classes: int) -> HostArray:
