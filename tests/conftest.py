@@ -46,12 +46,14 @@ def backend_or_skip(name):
         pytest.skip(str(error))
 
 
-@pytest.fixture(params=["numpy", "strict", "torch-cpu", on_gpu("cupy"), on_gpu("torch")])
+@pytest.fixture(
+    params=["numpy", "device1", "no_float64", "torch-cpu", on_gpu("cupy"), on_gpu("torch")]
+)
 def place(request):
-    """Where the engine runs. NumPy cannot read arrays on array-api-strict's second device."""
-    if request.param == "strict":
+    """Where the engine runs. NumPy cannot read arrays on array-api-strict's devices."""
+    if request.param in ("device1", "no_float64"):
         xp = pytest.importorskip("array_api_strict")
-        return Place.of(xp.zeros(1, device=xp.Device("device1")))
+        return Place.of(xp.zeros(1, device=xp.Device(request.param)))
     if request.param == "torch-cpu":
         return Place.of(pytest.importorskip("torch").zeros(1))
     return HOST if request.param == "numpy" else usable_backend(request.param).place

@@ -2,6 +2,7 @@
 
 import warnings
 
+import joblib
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import logsumexp
@@ -53,7 +54,17 @@ def objective(X, y, coef, intercept, C, weights=None):
     return (weights @ losses + np.sum(coef**2) / (2 * C)) / weights.sum()
 
 
-def optimum(X, y, C, weights=None):
+_optima = {}
+
+
+def optimum(*problem):
+    """Kept, since each device is set the same problems."""
+    if (key := joblib.hash(problem)) not in _optima:
+        _optima[key] = _newton_optimum(*problem)
+    return _optima[key]
+
+
+def _newton_optimum(X, y, C, weights=None):
     """scikit-learn's Newton solver on centred columns, which leaves the problem unchanged."""
     X = dense(X)
     X = X - X.mean(axis=0)
@@ -66,3 +77,27 @@ def optimum(X, y, C, weights=None):
 
 def gap(X, y, coef, intercept, C, weights=None):
     return objective(X, y, coef, intercept, C, weights) / optimum(X, y, C, weights) - 1
+
+
+def hostile_columns(rows, dims, seed):
+    """float32 columns of the kinds that defeat rounding, sampling or centring."""
+    rng = np.random.default_rng(seed)
+    X = vectors(rows, dims, seed=seed, dtype=np.float64)
+    for j, column in enumerate(X.T):
+        few = rng.choice(rows, 3, replace=False)
+        match int(rng.integers(12)):
+            case 0:  # rare large values
+                column[:], column[few] = 0, rng.uniform(500, 2000, 3)
+            case 1:  # a sentinel
+                column[few] = -9999
+            case 2:
+                column *= 10 ** rng.uniform(-6, 4)
+            case 3:
+                column += 10 ** rng.uniform(1, 4)
+            case 4:
+                column[:] = X[:, j - 1]
+            case 5:
+                column[:] = 1234.1
+            case 6:  # signs, whose rounding errors do not average out
+                column[:] = 0.7 * np.sign(column - np.median(column))
+    return X.astype(np.float32)

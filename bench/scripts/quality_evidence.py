@@ -14,8 +14,8 @@ from bench.scripts.awkward_rows import KINDS, rows_of
 from pcabench.data.source import ArraySource
 from pcabench.data.synthetic import synthetic
 from pcabench.data.threads import own_threads
-from pcabench.engine.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
+from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.measure.referee.decomposition import DecompositionReferee
 from pcabench.measure.referee.logistic import LogisticReferee
 

@@ -8,8 +8,8 @@ from pcabench.data.arrays import Array
 from pcabench.data.budget import KEPT_SHARE, fits
 from pcabench.data.lazy_rows import source_of
 from pcabench.data.source import Source, source_bytes
-from pcabench.engine.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
+from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.project import predict, projected
 from pcabench.engine.records import Decomposition, LinearModel
 

@@ -117,9 +117,9 @@ class Place:
         return wide.xp.astype(x, wide.xp.float64, copy=copy)
 
     def put(self, x: Array, dtype: Any = None) -> Array:
-        """An array of the host or of this place, here. float64 is rounded if the device lacks it."""
+        """An array of the host or of this place, here. A device without float64 rounds it."""
         if self.xp is np:
-            return np.asarray(x, dtype)
+            return np.asarray(to_host(x) if array_api_compat.is_array_api_obj(x) else x, dtype)
         if isinstance(x, np.ndarray):
             if dtype is None and x.dtype == np.float64 and self.wide.is_host:
                 dtype = self.xp.float32
@@ -167,8 +167,8 @@ class Place:
         return X.astype(dtype) if is_sparse(X) else self.xp.astype(X, dtype)
 
     def work_dtype(self, dtype: Any) -> Any:
-        """float32 where that holds every value of `dtype` exactly, otherwise float64."""
-        return _work_dtype(self.xp, dtype)
+        """float32 where that holds every value of `dtype` exactly, or is all there is."""
+        return _work_dtype(self.xp, dtype) if self.wide is self else self.xp.float32
 
 
 _float64_on: dict[tuple[Any, str], bool] = {}

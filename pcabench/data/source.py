@@ -13,7 +13,16 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, host_dtype, is_sparse, to_host
+from pcabench.data.arrays import (
+    HOST,
+    Array,
+    HostArray,
+    Place,
+    fetch,
+    host_dtype,
+    is_sparse,
+    to_host,
+)
 from pcabench.data.threads import ordered_map
 from pcabench.errors import UnsupportedError
 
@@ -21,7 +30,7 @@ T = TypeVar("T")
 
 DEFAULT_BLOCK_ROWS = 4096
 # A device wants few, large calls where a CPU wants blocks that fit its cache.
-_DEVICE_BLOCK_FACTOR = 32
+_DEVICE_BLOCK_FACTOR, _DEVICE_BLOCK_VALUES = 64, 2**27
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class Source(ABC):
 
     def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
         """One pass: the parts of all non-empty blocks, added at `place.wide` in a fixed order."""
-        place, moves = self.place, self.place.wide != self.place
+        place, moves = self.place, self.place.wide is not self.place
         totals: list[Array] = []
         for parts in self.scan(partial(unless_empty, function), rows):
             if not totals:
@@ -83,6 +92,10 @@ class Source(ABC):
                 for i, part in enumerate(parts):
                     totals[i] += to_host(part) if moves else part
         return totals
+
+    def totals(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[HostArray]:
+        """`sum`, on the host. The parts of a lone block may keep their own precision."""
+        return fetch(self.sum(function, rows))
 
     def reduce(
         self,
@@ -138,6 +151,15 @@ class Source(ABC):
         """The same rows with these class codes and weights, which are on the source's device."""
         return _Labelled(self, labels, weights)
 
+    @property
+    def fits_float32(self) -> bool:
+        """Whether float32 holds every value of its type."""
+        return HOST.work_dtype(host_dtype(self.dtype)) is np.float32
+
+    def widened(self) -> "Source":
+        """These rows where float64 is to be had: as they are, or else fetched on each pass."""
+        return self if self.place.wide is self.place else _OnHost(self)
+
     def unfolded(self) -> tuple["Source", tuple[Callable[[Array], Array], ...]]:
         """The source that holds the rows, and the functions that make these of them."""
         return self, ()
@@ -189,10 +211,18 @@ class ArraySource(Source):
             self._views[rows] = [whole.take(s, s.start) for s in spans] if spans[1:] else [whole]
         return apply(function, self._views[rows])
 
+    def totals(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[HostArray]:
+        if self.place.wide is self.place and len(self._spans(rows)) == 1:
+            return fetch(function(self.whole()))
+        return super().totals(function, rows)
+
     def _spans(self, rows: int) -> list[slice]:
         """Equal spans of at most `rows` rows. The thread count plays no part, so sums repeat."""
         total = self.shape[0]
-        count = max(1, -(-total // (rows if self.place.is_host else rows * _DEVICE_BLOCK_FACTOR)))
+        if not self.place.is_host:
+            most = total if self.sparse else _DEVICE_BLOCK_VALUES // max(self.shape[1], 1)
+            rows = max(min(rows * _DEVICE_BLOCK_FACTOR, most), 1)
+        count = max(1, -(-total // rows))
         count += count > 1 and count % 2
         return [slice(total * i // count, total * (i + 1) // count) for i in range(count)]
 
@@ -279,6 +309,25 @@ class _Selected(View):
 def _on_selection(function: Callable[[Block], T], rows: HostArray, block: Block) -> T:
     first, last = np.searchsorted(rows, [block.start, block.start + block.X.shape[0]])
     return function(block.take(rows[first:last] - block.start, int(first)))
+
+
+class _OnHost(View):
+    def __init__(self, parent: Source) -> None:
+        super().__init__(parent)
+        self.place, self.dtype, self.streamed = HOST, host_dtype(parent.dtype), True
+
+    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
+        return partial(_on_host, function)
+
+    def select(self, rows: HostArray) -> Source:
+        return self._parent.select(rows).widened()
+
+
+def _on_host(function: Callable[[Block], T], block: Block) -> T:
+    X, labels, weights = (
+        x if x is None else to_host(x) for x in (block.X, block.labels, block.weights)
+    )
+    return function(Block(X, block.start, labels, weights))
 
 
 class Derived(View):

@@ -8,13 +8,11 @@ import numpy as np
 from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import Block, Derived, Source
 from pcabench.data.threads import block_size_for_cores
-from pcabench.engine.kernels import product, product_into, unbuffered
-from pcabench.engine.moments import SMALL_MEAN, Frame
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import SMALL_MEAN, Frame
+from pcabench.engine.ops.blas.scatter import unbuffered
 from pcabench.engine.records import Decomposition, LinearModel, mean_along
 from pcabench.errors import NotFiniteError
-
-_FEW_ROWS = 32
-_WORK_A_CORE, _ROWS_A_CORE = 1.5e7, 128
 
 
 class Mapped(Derived):
@@ -50,10 +48,9 @@ class Mapped(Derived):
     def gather(self, rows: int = 0) -> Array:
         """Raises NotFiniteError, so no separate scan is needed."""
         place, (count, width) = self.place, self.rows.shape
-        rows = rows or max(1024, 2**21 // width)
-        if place.is_host:
-            cores = min(count * width * self.shape[1] / _WORK_A_CORE, count / _ROWS_A_CORE)
-            rows = block_size_for_cores(count, rows, cores)
+        work = count * width * self.shape[1]
+        cores = min(work / tuned.MAPPED_A_CORE, count / tuned.MAPPED_ROWS_A_CORE)
+        rows = block_size_for_cores(count, rows or max(1024, 2**21 // width), cores)
         if self.remote:
             out = super().gather(rows)
             finite = [place.xp.all(place.xp.isfinite(out[:, 0]))]
@@ -84,7 +81,7 @@ def project(source: Source, fitted: Decomposition, *, whiten: bool = False) -> A
 
 def are_few(X: Array) -> bool:
     """Whether setting up a source would take longer than the product with these rows."""
-    return type(X) is np.ndarray and X.dtype.char in "fd" and len(X) <= _FEW_ROWS
+    return type(X) is np.ndarray and X.dtype.char in "fd" and len(X) <= tuned.FEW_ROWS
 
 
 @np.errstate(all="ignore")
@@ -138,7 +135,7 @@ def affine(source: Source, matrix: HostArray, offset: HostArray) -> Array:
 
 def _mapped(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
     with np.errstate(all="ignore"):
-        out = product(frame.enter(X), matrix)
+        out = frame.ops.product(frame.enter(X), matrix)
         out += offset
     return out
 
@@ -149,7 +146,6 @@ def _mapped_into(frame: Frame, matrix: Array, offset: Array, out: Array, block: 
         return frame.place.put(True)
     own = out[block.start : block.start + rows, :]
     with np.errstate(all="ignore"), unbuffered():
-        product_into(own, frame.enter(block.X), matrix)
-        own += offset
+        frame.ops.affine_into(own, frame.enter(block.X), matrix, offset)
     # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.
     return xp.all(xp.isfinite(own[:, 0]))

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from functools import partial
 
-from pcabench.data.arrays import Array, Place
+from pcabench.data.arrays import Array
 from pcabench.data.source import ArraySource, Block
 from pcabench.data.threads import block_size_for_cores, own_threads
-from pcabench.engine.fortran import add_lower_product
-from pcabench.engine.kernels import CACHED_VALUES, unbuffered
-from pcabench.engine.moments import Frame, cores_for_a_square
+from pcabench.engine.frame import Frame
+from pcabench.engine.moments import cores_for_a_square
+from pcabench.engine.ops.blas.scatter import unbuffered
 from pcabench.errors import NotFiniteError
 
 
 @dataclass(frozen=True)
 class RowProducts:
-    """All in float64."""
+    """All in float64, at the frame's `place.wide`."""
 
     lower: Array
     """Rows x rows, of which the lower triangle counts."""
@@ -28,11 +28,9 @@ class RowProducts:
 @own_threads()
 def row_products(X: Array, frame: Frame) -> RowProducts:
     """Raises NotFiniteError, so no separate scan is needed."""
-    place, xp, (rows, width) = frame.place, frame.place.xp, X.shape
-    mean, spread = place.zeros(width), place.zeros(width)
-    step = 512
-    if place.is_host:
-        step = block_size_for_cores(width, max(8192, 4 * rows), cores_for_a_square(width, rows))
+    wide, (rows, width) = frame.place.wide, X.shape
+    xp, mean, spread = wide.xp, wide.zeros(width), wide.zeros(width)
+    step = block_size_for_cores(width, max(8192, 4 * rows), cores_for_a_square(width, rows))
     # Each block of the transpose holds whole columns, so it can be centred by itself.
     lower, with_mean = ArraySource(X.T).sum(partial(_part, frame, mean, spread), step)
     if not bool(xp.isfinite(xp.linalg.trace(lower) + xp.sum(spread))):
@@ -43,10 +41,10 @@ def row_products(X: Array, frame: Frame) -> RowProducts:
 @unbuffered()
 def _part(frame: Frame, mean: Array, spread: Array, block: Block) -> tuple[Array, Array]:
     """Also fills in these columns' `mean` and `spread`."""
-    place, xp, (count, rows) = frame.place, frame.place.xp, block.X.shape
-    gram, cross = place.zeros((rows, rows), frame.dtype), place.zeros(rows)
+    place, ops, (count, rows) = frame.place, frame.ops, block.X.shape
+    gram, cross = place.zeros((rows, rows), frame.dtype), place.wide.zeros(rows)
     share = place.zeros(rows, frame.dtype) + 1 / rows
-    step = max(448, CACHED_VALUES // rows) if place.is_host else count
+    step = max(448, ops.tuning.cached_values // rows)
     for start in range(0, count, step):
         end = min(start + step, count)
         columns = frame.enter(block.X[start:end, :])
@@ -55,16 +53,9 @@ def _part(frame: Frame, mean: Array, spread: Array, block: Block) -> tuple[Array
         rest = moved @ share  # what rounding left of a large mean
         moved -= rest[:, None]
         own = slice(block.start + start, block.start + end)
-        mean[own] = xp.astype(rough, xp.float64) + rest
-        cross += xp.astype(mean[own], frame.dtype) @ moved
-        _add_product(gram, moved, place)
+        mean[own] = place.widen(rough) + place.widen(rest)
+        cross += place.widen((rough + rest) @ moved)
+        ops.add_lower_product(gram, moved)
         moved *= moved
-        spread[own] = xp.astype(moved @ share, xp.float64)
+        spread[own] = place.widen(moved @ share)
     return gram, cross
-
-
-def _add_product(gram: Array, moved: Array, place: Place) -> None:
-    if place.is_host:
-        add_lower_product(gram, moved)
-    else:
-        gram += moved.T @ moved

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array
 from pcabench.backends.protocol import Problem, Task
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.engine.decompose import DEFAULT_SHORTFALL, check_components
+from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, check_components
 from pcabench.engine.project import affine, are_few, project_few, projected
 from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError

@@ -10,7 +10,7 @@ from pcabench.backends.protocol import Backend, Options
 from pcabench.data.arrays import Array, HostArray, Place, to_host
 from pcabench.data.lazy_rows import source_of
 from pcabench.data.source import ArraySource, Block, Source, View, source_bytes
-from pcabench.engine.logistic.features import MOST_HELD
+from pcabench.engine.heuristics import MOST_HELD
 from pcabench.engine.project import Mapped, projected
 from pcabench.engine.records import Decomposition, LinearModel
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from pcabench.data.arrays import HOST, to_host
-from pcabench.engine.eigen import leading_eigenpairs
-from pcabench.engine.lanczos import Operator, lanczos
+from pcabench.engine.pca.eigen import leading_eigenpairs
+from pcabench.engine.pca.lanczos import Operator, lanczos
 
 SIZE = 600
 ORDER = np.arange(1.0, SIZE + 1)
@@ -32,8 +32,8 @@ def diagonal(place, values):
 @pytest.mark.parametrize(("k", "block"), [(1, 4), (6, 2), (30, 8)])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_the_shortfall_is_reached_on_any_spectrum(place, name, k, block, dtype):
-    exact = SPECTRA[name]
-    found = lanczos(diagonal(place, exact), k, 1e-6, getattr(place.xp, dtype), block, 10_000)
+    exact, place = SPECTRA[name], place.wide
+    found = lanczos(diagonal(place, exact), k, 1e-6, dtype == "float32", block, 10_000)
     V = to_host(found.vectors).astype(float)
     np.testing.assert_allclose(V.T @ V, np.eye(k), atol=2e-5)
     assert 1 - exact @ (np.linalg.qr(V)[0] ** 2).sum(axis=1) / exact[:k].sum() < 1e-6
@@ -45,15 +45,15 @@ def test_a_pair_of_vectors_misses_no_member_of_a_close_cluster(seed):
     rng = np.random.default_rng(seed)
     exact, first = 1 / ORDER**0.7, int(rng.integers(5))
     exact[first : first + 3] = exact[first] * (1 - 10 ** rng.uniform(-7, -1.5) * rng.random(3))
-    found = lanczos(diagonal(HOST, rng.permutation(exact)), 8, 1e-6, np.float32, 2, 10_000)
+    found = lanczos(diagonal(HOST, rng.permutation(exact)), 8, 1e-6, True, 2, 10_000)
     np.testing.assert_allclose(found.values, np.sort(exact)[:-9:-1], rtol=1e-5)
 
 
 def test_it_gives_up_rather_than_answer_roughly():
-    assert lanczos(diagonal(HOST, SPECTRA["flat"]), 5, 1e-6, np.float32, 8, 100) is None
+    assert lanczos(diagonal(HOST, SPECTRA["flat"]), 5, 1e-6, True, 8, 100) is None
 
 
 @pytest.mark.parametrize("name", SPECTRA)
 def test_a_matrix_always_gets_an_answer(name):
-    found = leading_eigenpairs(np.diag(SPECTRA[name]), 30, 1e-6, HOST, np.float32)
+    found = leading_eigenpairs(np.diag(SPECTRA[name]), 30, 1e-6, HOST, True)
     np.testing.assert_allclose(found.values.sum(), SPECTRA[name][:30].sum(), rtol=1e-6)

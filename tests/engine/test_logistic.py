@@ -5,8 +5,8 @@ from sklearn.linear_model import LogisticRegression
 
 from pcabench.data.arrays import HOST, to_host
 from pcabench.data.source import ArraySource
-from pcabench.engine.decompose import decompose
 from pcabench.engine.logistic.fit import fit_logistic
+from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import predict, project, projected
 from pcabench.errors import InputError, NotFiniteError
 from tests.engine.blocks import Blocks

@@ -1,14 +1,15 @@
 """What a fit asks of rows that are costly to read, or that may not leave their workers."""
 
+import math
 import pickle
 
 import numpy as np
 import pytest
 
 from pcabench.data.source import ArraySource, Source
-from pcabench.engine.decompose import decompose
-from pcabench.engine.logistic import features
+from pcabench.engine import heuristics
 from pcabench.engine.logistic.fit import fit_logistic
+from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import project, projected
 from tests.problems import gap, labels_for, vectors
 
@@ -30,7 +31,7 @@ class Costly(Source):
         self.maps += 1
         results = list(self._rows.map(function))
         self.most_returned = max(
-            self.most_returned, sum(block.X.shape[0] * block.X.shape[1] for block in results)
+            self.most_returned, sum(math.prod(block.X.shape) for block in results)
         )
         return iter(results)
 
@@ -47,7 +48,7 @@ class Costly(Source):
 
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
-    monkeypatch.setattr(features, "MOST_HELD", HELD)
+    monkeypatch.setattr(heuristics, "MOST_HELD", HELD)
 
 
 def clustered(rows, dims, classes):
@@ -87,7 +88,7 @@ def test_streamed_scores_are_computed_for_the_sample_only(warm):
 
 
 def test_wide_rows_get_their_covariance_from_more_than_can_be_held(monkeypatch):
-    monkeypatch.setattr(features, "MOST_HELD", 2**15)
+    monkeypatch.setattr(heuristics, "MOST_HELD", 2**15)
     X = vectors(8000, 300, mean=0.3)
     y, source = labels_for(X, 2), Costly(X)
     model = fit_logistic(source.labelled(y), 2, 100.0)

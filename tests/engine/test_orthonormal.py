@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 
 from pcabench.data.arrays import to_host
-from pcabench.engine.orthonormal import orthonormal
+from pcabench.engine.pca.orthonormal import orthonormal
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("tail", ["zero", "copies", "noise"])
 @pytest.mark.parametrize("seed", range(8))
 def test_sound_columns_keep_their_directions_whatever_follows(place, seed, tail, dtype):
+    place = place.wide
     rng = np.random.default_rng(seed)
     size, count, sound = (12, 200)[seed % 2], 12, (0, 1, 9, 12)[seed // 2]
     exact = np.eye(size, count) if seed % 3 else np.linalg.qr(rng.random((size, count)))[0]

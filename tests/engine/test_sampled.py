@@ -5,15 +5,15 @@ import pytest
 
 from bench.scripts.awkward_rows import DIMS, KINDS, rows_of
 from pcabench.data.source import ArraySource
-from pcabench.engine.decompose import decompose
-from pcabench.engine.routes import sampled
+from pcabench.engine import heuristics
+from pcabench.engine.pca.decompose import decompose
 from pcabench.errors import NotFiniteError
 from pcabench.measure.referee.decomposition import DecompositionReferee
 
 
 @pytest.fixture(autouse=True)
 def even_where_it_saves_nothing(monkeypatch):
-    monkeypatch.setattr(sampled, "_SURVEY_COLUMNS", 0)
+    monkeypatch.setattr(heuristics, "SURVEY_COLUMNS", 0)
 
 
 @pytest.mark.parametrize("kind", KINDS)

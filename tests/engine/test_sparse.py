@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 
 import pcabench
 from pcabench.data.source import ArraySource
-from pcabench.engine.decompose import decompose
+from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import project
 from pcabench.errors import NotFiniteError
 from tests.problems import dense, exact_variances, shortfall

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pcabench.engine import thin
+from pcabench.engine.ops.blas import thin
 
 
 @pytest.mark.parametrize("in_place", [False, True])

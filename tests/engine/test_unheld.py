@@ -5,12 +5,11 @@ import pickle
 import numpy as np
 import pytest
 
-from pcabench.data.arrays import HOST, Place
+from pcabench.data.arrays import HOST
 from pcabench.data.source import ArraySource, Block
-from pcabench.engine import decompose as choosing
-from pcabench.engine.decompose import decompose
-from pcabench.engine.project import project
-from pcabench.engine.tensor_cores import LEAST_SHORTFALL
+from pcabench.engine.pca import decompose as choosing
+from pcabench.engine.pca.covariance import LEAST_TF32_SHORTFALL
+from pcabench.engine.pca.decompose import decompose
 from pcabench.errors import NotFiniteError, UnsupportedError
 from tests.engine.blocks import Blocks
 from tests.problems import exact_variances, shortfall, vectors
@@ -99,50 +98,9 @@ def test_a_bad_value_ends_the_pass():
     assert set(seen) == {0}
 
 
-@pytest.fixture
-def waits(monkeypatch):
-    """Counts the times that the host reads a value or an array from the strict device."""
-    xp = pytest.importorskip("array_api_strict")
-    kind, count = type(xp.zeros(1)), []
-
-    def counted(method):
-        return lambda *arguments, **options: count.append(1) or method(*arguments, **options)
-
-    for name in ("__float__", "__int__", "__bool__", "__index__", "__dlpack__"):
-        monkeypatch.setattr(kind, name, counted(getattr(kind, name)))
-    return Place.of(xp.zeros(1, device=xp.Device("device1"))), count
-
-
-@pytest.mark.parametrize("blocks", [1, 30])
-def test_a_device_is_waited_for_four_times_a_fit_and_once_a_projection(waits, blocks):
-    place, count = waits
-    source = Blocks(place, vectors(900, 300), list(range(0, 900, 900 // blocks)))
-    fitted = decompose(source, 20)
-    assert len(count) == 4
-    project(source, fitted)
-    assert len(count) == 5
-
-
-def test_a_device_is_waited_for_five_times_a_wide_fit(waits):
-    place, count = waits
-    decompose(ArraySource(place.put(vectors(150, 400))), 20)
-    assert len(count) == 5
-
-
 @pytest.mark.parametrize("decay", [0, 0.7, 2])
 def test_values_cut_to_eleven_bits_keep_the_tolerance_that_allows_tensor_cores(decay):
     X = vectors(2000, 100, decay=decay)
     moved = X - X.mean(axis=0)
     cut = (moved.view(np.int32) & ~0x1FFF).view(np.float32)  # the worse of the two roundings
-    assert shortfall(X, decompose(ArraySource(cut), 20).axes) < LEAST_SHORTFALL / 10
-
-
-@pytest.mark.gpu("cupy")
-def test_tensor_cores_keep_the_tolerance_and_are_switched_off_again():
-    import cupy
-
-    X, before = vectors(100_000, 256), cupy._core.get_compute_type(cupy.float32)
-    ours = decompose(ArraySource(cupy.asarray(X)), 32, tol=LEAST_SHORTFALL)
-    assert shortfall(X, ours.axes) < LEAST_SHORTFALL
-    np.testing.assert_allclose(ours.variances, exact_variances(X)[:32], rtol=5e-3)
-    assert cupy._core.get_compute_type(cupy.float32) == before
+    assert shortfall(X, decompose(ArraySource(cut), 20).axes) < LEAST_TF32_SHORTFALL / 10

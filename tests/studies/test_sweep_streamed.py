@@ -44,7 +44,7 @@ def test_the_budget_changes_no_finding(
 
 def test_more_component_counts_take_hardly_more_passes(made, tmp_path, streaming, monkeypatch):
     spare(monkeypatch, 0)
-    monkeypatch.setattr("pcabench.engine.logistic.features.MOST_HELD", 2**19)
+    monkeypatch.setattr("pcabench.engine.heuristics.MOST_HELD", 2**19)
     folder, scan, rows_read = write_shards(tmp_path, made.X, "npy", made.y), DiskSource.scan, []
 
     def counted(self, *arguments):

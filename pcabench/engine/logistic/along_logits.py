@@ -9,27 +9,30 @@ follows from the logits alone.
 import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, Place
+from pcabench.engine import heuristics as tuned
 
 # The true curvature is believed down to this share of the model's, and up to its inverse.
 _LEAST_RATIO = 0.03
-# With fewer rows, the model's error is spread over all directions.
-_LEAST_ROWS = 2000
 
 
 def worthwhile(rows: int, width: int, classes: int) -> bool:
     """Whether it costs less than a pass, and leaves most directions to the model."""
-    return rows >= _LEAST_ROWS and 2 * classes <= width and classes**3 <= 8 * width
+    return (
+        rows >= tuned.LEAST_ROWS_ALONG_LOGITS and 2 * classes <= width and classes**3 <= 8 * width
+    )
 
 
 def hessian_part(p: Array, logits: Array, weights: Array | None, place: Place) -> Array:
     """The sum over rows of (diag(p) - p p') x z z', where z is 1 and the free logits."""
-    xp, (size, rows) = place.xp, p.shape
-    z = xp.ones((size, rows), dtype=xp.float64, device=place.device)
-    z[1:, :] = logits  # in float64, since the result is a small difference of large sums
+    wide, (size, rows) = place.wide, p.shape
+    xp, z = wide.xp, wide.zeros((size, rows)) + 1
+    z[1:, :] = place.widen(
+        logits
+    )  # in float64, since the result is a small difference of large sums
     if weights is not None:
-        z *= xp.sqrt(weights)
-    spread = xp.reshape(xp.astype(p, xp.float64)[:, None, :] * z[None, :, :], (size**2, rows))
-    own = xp.reshape(spread @ z.T, (size, size, 1, size)) * place.eye(size)[:, None, :, None]
+        z *= xp.sqrt(place.widen(weights))
+    spread = xp.reshape(place.widen(p)[:, None, :] * z[None, :, :], (size**2, rows))
+    own = xp.reshape(spread @ z.T, (size, size, 1, size)) * wide.eye(size)[:, None, :, None]
     return xp.reshape(own, (size**2, size**2)) - spread @ spread.T
 
 

@@ -11,13 +11,14 @@ import numpy as np
 from pcabench.data.arrays import HostArray
 from pcabench.data.source import Block
 from pcabench.data.threads import each, ordered_map, shares, spans
-from pcabench.engine.fortran import factor_in_place, invert_lower_in_place
-from pcabench.engine.kernels import unbuffered
+from pcabench.engine import heuristics as tuned
 from pcabench.engine.logistic.geometry import Spectral
-from pcabench.engine.logistic.kernels import exp_in_place
 from pcabench.engine.logistic.objective import Curvature
+from pcabench.engine.ops.blas.fortran import factor_in_place, invert_lower_in_place
+from pcabench.engine.ops.blas.scatter import unbuffered
+from pcabench.engine.ops.blas.softmax import exp_in_place
 
-LEAST_CLASSES, _LEAST_WIDTH, _MOST_VALUES = 8, 12, 2**25
+_LEAST_WIDTH = 12
 # Rows a class. Beyond the second number of columns, the block is inverted through its rows.
 _ROWS, _ROWS_IF_WIDE = 320, 96
 # The other rows are always given this share of the curvature, which float32 can resolve.
@@ -34,7 +35,7 @@ def would_help(rows: int, width: int, curvature: Curvature) -> bool:
     """Whether the blocks fit in memory, and so few rows hold most of the curvature."""
     classes, count = len(curvature.overlap), _rows_a_class(rows, width)
     size = max(rows * classes, classes * count * width)
-    if classes < LEAST_CLASSES or width < _LEAST_WIDTH or size > _MOST_VALUES:
+    if classes < tuned.MANY_CLASSES or width < _LEAST_WIDTH or size > tuned.MOST_HELD:
         return False
     return bool(rows * (1 - np.trace(curvature.overlap)) / classes < count / 5)
 
@@ -98,7 +99,7 @@ def _bends_into(bends: HostArray, held: Block, parameters: HostArray, span: slic
     p = parameters[:, :-1] @ held.X[span].T
     p += parameters[:, -1:]
     p -= p.max(axis=0)
-    exp_in_place(p, np)
+    exp_in_place(p)
     p *= 1 / p.sum(axis=0)
     p += 1e-12
     np.multiply(p, np.abs(1.0 - p), out=p)

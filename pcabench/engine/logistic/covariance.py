@@ -4,65 +4,71 @@ import math
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, to_host
+from pcabench.data.arrays import HOST, Array, HostArray, Place, to_host
 from pcabench.data.source import Source
-from pcabench.engine.direct import eigh_float32
-from pcabench.engine.logistic.class_blocks import LEAST_CLASSES
-from pcabench.engine.logistic.costs import correlation_cost, covariance_rows
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.features import Features, thinned
-from pcabench.engine.logistic.geometry import Cholesky, Geometry, LowRank, Spectral, shifted_factor
-from pcabench.engine.moments import Frame, moments
+from pcabench.engine.logistic.geometry import Cholesky, Geometry, LowRank, Spectral
+from pcabench.engine.moments import moments
+from pcabench.engine.ops import ops_for
 
-# The evaluations that correlated columns add if nothing is done, and beside a low-rank model.
-_WORTH, _WORTH_BESIDE_LOW_RANK = 80, 30
-_PROBE_ROWS, _LEAST_ROWS_A_COLUMN = 512, 10
+_LEAST_ROWS_A_COLUMN = 10
 _FLOAT32_RANGE = 3e-6
 
 
 def first_geometry(features: Features, classes: int, penalty: float) -> tuple[Geometry, float]:
     """A model to start with, and the iteration by which `whole_geometry` would have paid."""
-    source, rows = features.source, features.sample.shape[0]
-    cost, few = correlation_cost(source, classes), classes < LEAST_CLASSES
+    plan, (rows, width) = features.plan, features.sample.shape
+    cost = plan.correlation_evaluations
     # A sample's covariance is noisy, and so worse than its diagonal if the true one is diagonal.
-    unasked = source.remote or source.streamed or (cost < 1 and features.complete)
-    if unasked or _looks_correlated(_centred(features.sample, _PROBE_ROWS), features.variances):
-        low_rank = few and rows >= 32 and source.shape[1] >= 64 and not source.remote
-        if cost < (_WORTH_BESIDE_LOW_RANK if low_rank else _WORTH):
+    unasked = plan.costly or (cost < 1 and features.complete)
+    if unasked or _looks_correlated(
+        _centred(features.sample, tuned.PROBE_ROWS), features.variances
+    ):
+        low_rank = classes < tuned.MANY_CLASSES and rows >= 32 and width >= 64 and plan.local
+        if cost < (tuned.WORTH_BESIDE_LOW_RANK if low_rank else tuned.WORTH):
             return whole_geometry(features, classes, penalty), math.inf
         if low_rank:
-            rank = min(rows // 4, source.shape[1] // 8, 256)
+            rank = min(rows // 4, width // 8, 256)
             return LowRank(_centred(features.sample, 8 * rank), rank), cost
     return Spectral(features.variances), max(cost, 8)
 
 
 def whole_geometry(features: Features, classes: int, penalty: float) -> Geometry:
-    source, sample, mean = features.source, features.sample, features.mean
-    place, wanted = source.place, covariance_rows(source, classes)
-    if sample.shape[0] < min(wanted, _LEAST_ROWS_A_COLUMN * source.shape[1]):
-        sample, mean = source.sample(wanted), mean + features.origin  # too many rows to hold
-    elif not sample.remote:
-        sample = thinned(sample, sample.shape[0] if source.streamed else wanted)
+    source, sample, mean, plan = features.source, features.sample, features.mean, features.plan
+    place, width, few = source.place, source.shape[1], classes < tuned.MANY_CLASSES
+    if sample.shape[0] < min(plan.covariance_rows, _LEAST_ROWS_A_COLUMN * width):
+        sample, mean = (
+            source.sample(plan.covariance_rows),
+            mean + features.origin,
+        )  # too many to hold
+    elif not plan.costly:
+        sample = thinned(sample, plan.covariance_rows)
+    least = tuned.LEAST_FACTORED_ON_DEVICE if few else tuned.LEAST_DIAGONALISED_ON_DEVICE
+    solver = place.wide if width >= least else HOST
 
-    def measured(dtype: object) -> HostArray:
-        return to_host(moments(sample, Frame(place, dtype, place.put(mean, dtype))).covariance)
+    def measured(single: bool) -> Array:
+        return solver.put(moments(sample, Frame.of(place, single, mean)).covariance)
 
-    covariance = measured(features.frame.dtype)
-    if features.frame.dtype == place.xp.float32:
-        covariance = covariance.astype(np.float32)
+    covariance = measured(features.frame.single)
+    if features.frame.single:
+        covariance = solver.cast(covariance, solver.xp.float32)
         # What float32 cannot resolve is harmless where the penalty outweighs it.
-        margin = penalty - _FLOAT32_RANGE * covariance.diagonal()
-        if margin.min() < 0 and shifted_factor(covariance, margin) is None:
-            covariance = measured(place.xp.float64)
-    return Cholesky(covariance) if classes < LEAST_CLASSES else _diagonalised(covariance, penalty)
+        margin = penalty - _FLOAT32_RANGE * to_host(solver.xp.linalg.diagonal(covariance))
+        if margin.min() < 0 and ops_for(solver).shifted_factor(covariance, margin) is None:
+            covariance = measured(single=False)
+    return Cholesky(covariance) if few else _diagonalised(covariance, penalty, solver)
 
 
-def _diagonalised(covariance: HostArray, penalty: float) -> Spectral:
-    if covariance.dtype == np.float32 and len(covariance) >= 128:
-        variances, basis = eigh_float32(covariance, np)
+def _diagonalised(covariance: Array, penalty: float, place: Place) -> Spectral:
+    xp, ops = place.xp, ops_for(place)
+    if covariance.dtype == xp.float32 and covariance.shape[0] >= ops.tuning.least_in_float32:
+        variances, basis = ops.eigh_float32(covariance)
         if variances[0] + penalty > _FLOAT32_RANGE * variances[-1]:
-            return Spectral(np.abs(variances), basis)
-    variances, basis = np.linalg.eigh(covariance.astype(np.float64))
-    return Spectral(np.abs(variances), basis.astype(covariance.dtype))
+            return Spectral(np.abs(to_host(variances)), basis)
+    variances, basis = xp.linalg.eigh(place.widen(covariance))
+    return Spectral(np.abs(to_host(variances)), place.cast(basis, covariance.dtype))
 
 
 def _centred(sample: Source, count: int) -> HostArray:

@@ -8,17 +8,18 @@ import numpy as np
 from pcabench.data.arrays import HOST, HostArray
 from pcabench.data.source import ArraySource, Block, Source, itself
 from pcabench.data.threads import own_threads
-from pcabench.engine.logistic import costs
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.features import Features
 from pcabench.engine.logistic.lbfgs import Descent
 from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
 from pcabench.engine.logistic.objective import Objective, class_weights
+from pcabench.engine.logistic.plan import Plan, plan_for
 from pcabench.engine.logistic.rare_columns import folding
 from pcabench.engine.logistic.row_span import is_wide, row_span
 from pcabench.engine.logistic.search import Outcome
-from pcabench.engine.logistic.start import first_parameters, parameters_of, sample_rows
-from pcabench.engine.moments import Frame
+from pcabench.engine.logistic.start import first_parameters, parameters_of
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError, NotFiniteError
 
@@ -27,8 +28,6 @@ MOST_ITERATIONS = 2000
 _EASY_ITERATIONS = 24
 # C times the total variance.
 _WEAK_PENALTY = 1000
-# Below this many operations a step, Newton's method is done before L-BFGS has set itself up.
-_TINY = 1.5e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,40 +54,46 @@ def fit_logistic(
     `start` is a model on the same or fewer leading columns. `variances` vouches that the
     columns are PCA scores with these variances, which saves measuring them.
     """
-    totals = class_weights(source, classes)
-    if np.count_nonzero(totals) < 2:
-        raise InputError("Logistic regression needs weight on 2 classes, but has only 1 class.")
-    # Two rows of -w/2 and w/2 carry half the penalty of the one row w that is reported.
-    penalty = (2 if classes == 2 else 1) / (C * float(totals.sum()))
-    task = _Task(totals, penalty, tol, most_iterations, start)
-    here = source.place.is_host and not (source.remote or source.sparse or source.streamed)
-    with own_threads(), np.errstate(all="ignore"):
-        if here and is_wide(source.shape) and variances is None and start is None:
+    with source.place.active(), own_threads(), np.errstate(all="ignore"):
+        totals = class_weights(source, classes)
+        if np.count_nonzero(totals) < 2:
+            raise InputError("Logistic regression needs weight on 2 classes, but has only 1 class.")
+        # Two rows of -w/2 and w/2 carry half the penalty of the one row w that is reported.
+        penalty = (2 if classes == 2 else 1) / (C * float(totals.sum()))
+        task, plan = _Task(totals, penalty, tol, most_iterations, start), plan_for(source, totals)
+        plain = plan.host_tools and plan.dense and not plan.costly
+        if plain and is_wide(source.shape) and variances is None and start is None:
             held = source.whole()
             heaviest = 1.0 if held.weights is None else float(held.weights.max())
             if span := row_span(held.X, C * heaviest, tol):
                 narrow = ArraySource(span.factor, held.labels, held.weights)
-                return span.expanded(_by_size(narrow, task, None))
-        return _by_size(source, task, variances)
+                return span.expanded(_by_size(narrow, plan_for(narrow, totals), task, None))
+        return _by_size(source, plan, task, variances)
 
 
-def _by_size(source: Source, task: _Task, variances: HostArray | None) -> LinearModel:
-    here = source.place.is_host and not source.remote
-    if here and costs.newton_cost(source, len(task.totals)) < _TINY:
-        return _fit_tiny(source, task)
-    return _fit_sparse(source, task) if source.sparse else _fit(source, task, variances)
+def _by_size(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -> LinearModel:
+    tiny = plan.host_tools and plan.newton_operations < tuned.TINY_NEWTON
+    if plan.dense:
+        return _fit_tiny(source.whole(), task) if tiny else _fit(source, plan, task, variances)
+    # Not every view of sparse rows has `whole`.
+    held = (
+        source.whole()
+        if isinstance(source, ArraySource)
+        else next(source.map(itself, source.shape[0]))
+    )
+    if tiny:
+        return _fit_tiny(replace(held, X=held.X.toarray()), task)
+    if not plan.host_tools or (basis := folding(held.X)) is None:
+        return _fit(ArraySource(held.X, held.labels, held.weights), plan, task, None)
+    X = held.X @ basis.astype(HOST.work_dtype(held.X.dtype))
+    if (start := task.start) is not None:
+        task = replace(task, start=replace(start, coef=start.coef @ basis[: start.coef.shape[1]]))
+    model = _fit(ArraySource(X, held.labels, held.weights), plan, task, None)
+    return replace(model, coef=np.ascontiguousarray(model.coef @ basis.T))
 
 
-def _all_rows(source: Source) -> Block:
-    """`whole`, which not every view of sparse rows has."""
-    if source.sparse and not isinstance(source, ArraySource):
-        return next(source.map(itself, source.shape[0]))
-    return source.whole()
-
-
-def _fit_tiny(source: Source, task: _Task) -> LinearModel:
-    held = _all_rows(source)
-    X = np.array(held.X.toarray() if source.sparse else held.X, np.float64, order="F")
+def _fit_tiny(held: Block, task: _Task) -> LinearModel:
+    X = np.array(held.X, np.float64, order="F")
     origin = X.mean(axis=0)
     X -= origin
     if not math.isfinite(np.vdot(X.T, X.T)):
@@ -100,39 +105,32 @@ def _fit_tiny(source: Source, task: _Task) -> LinearModel:
     return _record(outcome, origin, "newton")
 
 
-def _fit_sparse(source: Source, task: _Task) -> LinearModel:
-    held = _all_rows(source)
-    if not source.place.is_host or (basis := folding(held.X)) is None:
-        return _fit(ArraySource(held.X, held.labels, held.weights), task, None)
-    X = held.X @ basis.astype(HOST.work_dtype(held.X.dtype))
-    if (start := task.start) is not None:
-        task = replace(task, start=replace(start, coef=start.coef @ basis[: start.coef.shape[1]]))
-    model = _fit(ArraySource(X, held.labels, held.weights), task, None)
-    return replace(model, coef=np.ascontiguousarray(model.coef @ basis.T))
-
-
-def _fit(source: Source, task: _Task, variances: HostArray | None) -> LinearModel:
+def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -> LinearModel:
     """Start cheaply, and buy each costlier tool once about as much has been spent without it."""
     totals, penalty, tol, most = task.totals, task.penalty, task.tol, task.most_iterations
     classes = len(totals)
-    features = Features(source, sample_rows(source, totals), penalty, tol, variances)
+    features = Features(source, plan, penalty, tol, variances)
     model = HessianModel(features, classes, penalty)
-    read = (features.sample, features.plain) if features.complete else (source, features.frame)
+    read = (
+        (features.sample, features.plain)
+        if features.complete
+        else (features.source, features.frame)
+    )
     objective = Objective(*read, totals, penalty)
 
     def in_float64() -> Objective:
-        frame = replace(features.frame, dtype=source.place.xp.float64)
-        return Objective(source, frame, totals, penalty)
+        origin = None if features.frame.shift is None else features.origin
+        frame = Frame.of(source.place, False, origin)
+        return Objective(frame.rows(source), frame, totals, penalty)
 
     if most:
         start = first_parameters(objective, features, model, task.start)
     else:
         start = parameters_of(task.start, totals, features.origin)
-    if source.streamed and not features.complete and model.improve_at == math.inf:
+    if plan.costly and not features.complete and model.improve_at == math.inf:
         features.drop_sample()
 
-    newton = costs.newton_cost(source, classes) / costs.evaluation_cost(source, classes) + 2
-    newton = math.inf if source.sparse else newton
+    newton = plan.newton_operations / plan.evaluation_operations + 2 if plan.dense else math.inf
     descent, last = Descent(objective, start), min(most, max(8 * newton, 60))
     while True:
         outcome = descent.run(model, tol, min(last, model.improve_at))

@@ -8,15 +8,15 @@ from typing import Protocol, TypeAlias
 import numpy as np
 import scipy.linalg
 
-from pcabench.data.arrays import HostArray
-from pcabench.engine.fortran import factor_in_place
-from pcabench.engine.thin import combine_rows
+from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.engine.ops import ops_for
 
 Solve: TypeAlias = Callable[[HostArray], HostArray]
 
 # A factor serves every shift within this ratio of its own, and is made for a larger one than is
 # asked for, since strengths fall as a fit goes on.
 _NEAR, _AHEAD = 8.0, 1.7
+_MOST_JITTERS = 12
 
 
 class Geometry(Protocol):
@@ -32,7 +32,7 @@ class Spectral:
     """Variances along the columns of `basis`, or along the features' own."""
 
     variances: HostArray
-    basis: HostArray | None = None
+    basis: Array | None = None
 
     def into(self, rows: HostArray) -> HostArray:
         return rows if self.basis is None else _product(rows, self.basis)
@@ -50,10 +50,11 @@ class Spectral:
         return lambda rows: self.back(self.into(rows) * factors)
 
 
-def _product(rows: HostArray, matrix: HostArray) -> HostArray:
-    return combine_rows(rows.astype(matrix.dtype, copy=False), matrix).astype(
-        rows.dtype, copy=False
-    )
+def _product(rows: HostArray, matrix: Array) -> HostArray:
+    """Computed where `matrix` is."""
+    place = Place.of(matrix)
+    found = ops_for(place).combine_rows(place.put(rows, matrix.dtype), matrix)
+    return to_host(found).astype(rows.dtype, copy=False)
 
 
 class _Factored(ABC):
@@ -84,7 +85,7 @@ class _Factored(ABC):
 class Cholesky(_Factored):
     """The whole covariance. For few classes, a few factors cost a tenth of its eigenvectors."""
 
-    def __init__(self, covariance: HostArray) -> None:
+    def __init__(self, covariance: Array) -> None:
         super().__init__()
         self._covariance = covariance
 
@@ -92,19 +93,18 @@ class Cholesky(_Factored):
         return _product(rows, self._covariance)
 
     def _factor(self, shift: float) -> Solve:
-        variances, jitter = self._covariance.diagonal(), 4 * np.finfo(self._covariance.dtype).eps
+        ops = ops_for(Place.of(self._covariance))
+        variances = to_host(ops.xp.linalg.diagonal(self._covariance))
         floor = np.where(variances > 0, shift, shift or 1.0)
-        while (upper := shifted_factor(self._covariance, floor + jitter * variances)) is None:
-            jitter *= 30
+        for jitter in 4 * np.finfo(variances.dtype).eps * 30.0 ** np.arange(_MOST_JITTERS):
+            upper = ops.shifted_factor(self._covariance, floor + jitter * variances)
+            if upper is not None:
+                break
+        else:
+            return lambda vector: vector / (variances + floor)
         (solve,) = scipy.linalg.get_blas_funcs(["trsv"], [upper])
+        upper = np.asfortranarray(upper)
         return lambda vector: solve(upper, solve(upper, vector, trans=1))
-
-
-def shifted_factor(matrix: HostArray, shifts: HostArray) -> HostArray | None:
-    """The upper Cholesky factor of `matrix` + diag(`shifts`), if that is positive definite."""
-    moved = matrix.copy()
-    moved.flat[:: len(moved) + 1] += shifts
-    return moved.T if factor_in_place(moved) else None
 
 
 class LowRank(_Factored):

@@ -25,7 +25,7 @@ class HessianModel:
         """The iteration at which to call `improve`."""
         self.sample: Objective | None = None
         """If set, the model only serves to invert this objective's true Hessian."""
-        if features.source.sparse:
+        if not features.plan.dense:
             self.geometry = Spectral(_felt_variances(features))
         elif features.uncorrelated:
             self.geometry = Spectral(features.variances)
@@ -43,7 +43,7 @@ class HessianModel:
 
     def __call__(self, here: Point, iteration: int) -> Solve:
         assert here.curvature is not None
-        if self._features.source.sparse:
+        if not self._features.plan.dense:
             self._blocks = self._diagonal(here.curvature)
         elif self._wants_blocks(here.value, here.curvature, iteration):
             assert isinstance(self.geometry, Spectral)
@@ -61,7 +61,7 @@ class HessianModel:
         source = self._features.source
         # The longer the blocks have been in use, the less of a fall calls for new ones.
         fall = _REBUILD if iteration < self._built_in + 8 else _REBUILD / 10
-        held = self._features.complete and source.place.is_host
+        held = self._features.complete and self._features.plan.host_tools
         return held and value < (1 - fall) * self._built_at and would_help(*source.shape, curvature)
 
     def _diagonal(self, curvature: Curvature) -> Solve:

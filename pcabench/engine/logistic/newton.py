@@ -12,10 +12,9 @@ from scipy.linalg.lapack import dposv
 
 from pcabench.data.arrays import Array, HostArray
 from pcabench.data.source import Block
-from pcabench.engine.logistic.kernels import residuals_in_place
-from pcabench.engine.logistic.objective import Objective, Point, add_up
+from pcabench.engine.frame import Frame
+from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.search import Outcome, line_search
-from pcabench.engine.moments import Frame
 
 # Along a separating direction the loss decays exponentially, and a step sees only part of it.
 _DISTRUST = 30
@@ -38,7 +37,7 @@ class _Exact:
     def __call__(self, relative: HostArray, _: bool = True) -> _Local:
         objective, (free, width) = self._objective, relative.shape
         part = partial(_newton_sums, objective.frame, objective.frame.place.put(relative))
-        loss, gradient, hessian = add_up(objective.source, part, self._rows)
+        loss, gradient, hessian = objective.source.totals(part, self._rows)
         pull = self._coupling @ relative
         pull[:, -1] = 0.0
         value = float(loss) / objective.weight + float(np.vdot(pull, relative)) / 2
@@ -90,7 +89,7 @@ def _newton_sums(frame: Frame, relative: Array, block: Block) -> tuple[Array, ..
     columns[:-1, :] = frame.enter(block.X).T
     table = xp.empty((free + 1, rows), dtype=xp.float64, device=place.device)
     table[1:, :] = relative[:, :-1] @ columns[:-1, :]
-    losses = residuals_in_place(table, relative[:, -1:], block.labels, place)
+    losses = frame.ops.residuals_in_place(table, relative[:, -1:], block.labels)
     residuals = table[1:, :]
     p = residuals + xp.astype(residuals < 0, xp.float64) + 1e-100
     if block.weights is not None:

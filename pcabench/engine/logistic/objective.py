@@ -13,17 +13,15 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, fetch, to_host
-from pcabench.data.source import ArraySource, Block, Source, Summand
+from pcabench.data.arrays import Array, HostArray, Place, to_host
+from pcabench.data.source import Block, Source
 from pcabench.data.threads import block_size_for_cores
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import Frame
 from pcabench.engine.logistic import along_logits
-from pcabench.engine.logistic.kernels import class_totals
 from pcabench.engine.logistic.sums import block_sums
-from pcabench.engine.moments import Frame
+from pcabench.engine.ops import ops_for
 from pcabench.engine.project import Mapped
-
-# Fewer values are read before another thread has woken.
-_VALUES_A_CORE = 1.1e6
 
 
 @dataclass(frozen=True)
@@ -57,14 +55,22 @@ class Objective:
         """`totals` holds the weight of each class."""
         self.source, self.frame, self.totals, self.penalty = source, frame, totals, penalty
         self.weight, self.classes = float(totals.sum()), len(totals)
-        self.dtype = np.dtype(np.float32 if frame.dtype == frame.place.xp.float32 else np.float64)
+        self.dtype = np.dtype(np.float32 if frame.single else np.float64)
         balance = self.classes * float(totals[totals > 0].min()) / self.weight
         rows, width = source.shape
         # Curvature only guides the steps, so where rows abound every few of them will do.
         # An odd stride keeps those rows from competing for the same cache lines.
         plenty = rows * balance / (24 * width + 2048)
-        self.stride = 1 if source.sparse else min(int(plenty), 31) | 1
-        self._exactly = along_logits.worthwhile(rows, width, self.classes) and not source.sparse
+        self.stride = min(int(plenty), 31) | 1
+        self._exactly = along_logits.worthwhile(rows, width, self.classes)
+        # A block and its logits should still be cached when the gradient reads them again, yet
+        # outweigh the handing of it to a thread.
+        a_row = source.unfolded()[0].shape[1] + 8 * self.classes
+        cores = rows * a_row / tuned.VALUES_A_CORE
+        self._block_rows = block_size_for_cores(rows, max(256, 2**22 // a_row), cores)
+        if source.sparse:  # slices are copies, and each block returns a dense gradient
+            self.stride, self._exactly = 1, False
+            self._block_rows = max(16384, 2**22 // self.classes)
         self._map = None
         if isinstance(source, Mapped) and frame.shift is None:
             self._map = [to_host(x).astype(np.float64) for x in (source.transposed, source.offset)]
@@ -110,11 +116,11 @@ class Objective:
 
     def _sums(self, coef: HostArray, intercept: HostArray, stride: int) -> list[HostArray]:
         source, frame = self._rows
-        if not frame.place.is_host:
-            both = frame.place.put(np.hstack([coef, intercept]))
-            coef, intercept = both[:, :-1], both[:, -1:]
+        both = frame.place.put(np.append(coef, intercept))  # one upload
+        coef, intercept = both[: coef.size], both[coef.size :, None]
+        coef = frame.place.xp.reshape(coef, (intercept.shape[0], -1))
         part = partial(block_sums, frame, coef, intercept, stride, self._exactly)
-        return add_up(source, part, _block_rows(source, self.classes))
+        return source.totals(part, self._block_rows)
 
     def _sums_through(self, coef: HostArray, intercept: HostArray, stride: int) -> list[HostArray]:
         """Map the few coefficients to the rows, which is far cheaper than the rows to them."""
@@ -127,28 +133,11 @@ class Objective:
         return sums
 
 
-def _block_rows(source: Source, classes: int) -> int:
-    if source.sparse:  # each block returns a dense gradient, so have few
-        return max(16384, 2**22 // classes)
-    # A block and its logits should still be cached when the gradient reads them again, yet
-    # outweigh the handing of it to a thread.
-    rows, a_row = source.shape[0], source.shape[1] + 8 * classes
-    return block_size_for_cores(rows, max(256, 2**22 // a_row), rows * a_row / _VALUES_A_CORE)
-
-
-def add_up(source: Source, part: Summand, rows: int) -> list[HostArray]:
-    """`source.sum` on the host. A single block keeps its precision, which saves two copies."""
-    whole = isinstance(source, ArraySource) and source.shape[0] <= rows
-    if whole and source.place.is_host and not source.streamed:
-        return list(part(source.whole()))
-    return fetch(source.sum(part, rows))
-
-
 def class_weights(source: Source, classes: int) -> HostArray:
     """The total weight of each class."""
     part = partial(_class_part, classes, source.place)
-    return add_up(source.labels_only(), part, 2**19)[0].astype(np.float64)
+    return source.labels_only().totals(part, max(2**12, 2**22 // classes))[0].astype(np.float64)
 
 
 def _class_part(classes: int, place: Place, block: Block) -> tuple[Array]:
-    return (class_totals(block.labels, block.weights, classes, place),)
+    return (ops_for(place).class_totals(block.labels, block.weights, classes),)

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pcabench.data.arrays import Array
-
-_WORTHWHILE = 0.8
+from pcabench.engine import heuristics as tuned
 
 
 def folding(X: Array) -> Array | None:
@@ -23,7 +22,7 @@ def folding(X: Array) -> Array | None:
     values = X.data[alone].astype(np.float64)
     lengths = np.sqrt(np.bincount(groups, values * values))
     kept = len(shared) + len(lengths)
-    if not 0 < kept < _WORTHWHILE * width or not np.all((lengths > 0) & (lengths < np.inf)):
+    if not 0 < kept < tuned.FOLDED_SHARE * width or not np.all((lengths > 0) & (lengths < np.inf)):
         return None
     old = np.concatenate([shared, X.indices[alone]]).astype(X.indices.dtype)
     new = np.concatenate([np.arange(len(shared)), len(shared) + groups]).astype(X.indices.dtype)

@@ -11,15 +11,14 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from pcabench.data.arrays import HOST, HostArray, epsilon
-from pcabench.engine.fortran import factor_in_place
-from pcabench.engine.moments import FLOAT32_SAFE, Frame
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import FLOAT32_SAFE, Frame
+from pcabench.engine.ops.blas.fortran import factor_in_place
+from pcabench.engine.ops.blas.thin import combine_rows
 from pcabench.engine.records import LinearModel
 from pcabench.engine.row_products import row_products
-from pcabench.engine.thin import combine_rows
 from pcabench.errors import NotFiniteError
 
-# Beyond these, the products and their factor cost more than the narrower passes save.
-_LEAST_COLUMNS_A_ROW, _MOST_ROWS = 2.5, 2000
 # In units of rounding: what makes the products positive definite, whatever rows are alike.
 _JITTER = 100
 
@@ -41,7 +40,7 @@ class RowSpan:
 
 
 def is_wide(shape: tuple[int, int]) -> bool:
-    return shape[0] <= min(shape[1] / _LEAST_COLUMNS_A_ROW, _MOST_ROWS)
+    return shape[0] <= min(shape[1] / tuned.LEAST_COLUMNS_A_ROW, tuned.MOST_SPANNED_ROWS)
 
 
 def row_span(X: HostArray, C: float, tol: float) -> RowSpan | None:

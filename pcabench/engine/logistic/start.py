@@ -4,70 +4,43 @@ import numpy as np
 
 from pcabench.data.arrays import HOST, HostArray, to_host
 from pcabench.data.source import ArraySource, Source
-from pcabench.engine.logistic.class_blocks import LEAST_CLASSES
-from pcabench.engine.logistic.costs import covariance_rows, unknowns
-from pcabench.engine.logistic.features import MOST_HELD, Features, thinned
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import Frame
+from pcabench.engine.logistic.features import Features, thinned
 from pcabench.engine.logistic.geometry import Geometry
 from pcabench.engine.logistic.lbfgs import Descent
 from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
 from pcabench.engine.logistic.objective import Curvature, Objective, class_weights
+from pcabench.engine.logistic.plan import rows_an_unknown, unknowns
 from pcabench.engine.logistic.preconditioner import Preconditioner
-from pcabench.engine.moments import Frame
+from pcabench.engine.ops import ops_for
 from pcabench.engine.records import LinearModel
-from pcabench.engine.thin import scores_into
 
-_MOST_CLASSES = 10
 # The sample should hold this many rows of the rarest class, and must hold the second number.
 _ROWS_A_CLASS, _LEAST_A_CLASS = 400, 40
-_LEAST_VALUES = 2**21
-# Solving a sample's problem first pays if it is this small a share of rows in memory, yet has
-# this many for each unknown. Streamed rows are so dear that a poorer sample still pays.
-_SAMPLE_SHARE, _ROWS_AN_UNKNOWN, _ROWS_IF_STREAMED = 1 / 24, 100, 3
-# With this many, its Hessian is better than a model of the true one.
-_ROWS_FOR_A_HESSIAN = 12
 _SAMPLE_ITERATIONS = 40
-
-
-def sample_rows(source: Source, totals: HostArray) -> int:
-    """How many rows in memory are worth copying."""
-    (rows, width), classes = source.shape, len(totals)
-    if classes >= LEAST_CLASSES and rows * (width + classes) <= MOST_HELD:
-        return rows  # for the class blocks
-    return max(
-        covariance_rows(source, classes), int(rows * _SAMPLE_SHARE) * _abound(source, totals)
-    )
-
-
-def _plenty(rows: float, source: Source, totals: HostArray) -> float:
-    """Rows for each unknown, if every class were as rare as the rarest."""
-    return float(rows * len(totals) * totals.min() / totals.sum() / unknowns(source, len(totals)))
-
-
-def _abound(source: Source, totals: HostArray) -> bool:
-    """A GPU takes hardly longer over all rows than over a sample."""
-    rows = source.shape[0] * _SAMPLE_SHARE * source.place.is_host
-    return rows > 8192 and _plenty(rows, source, totals) >= _ROWS_AN_UNKNOWN
 
 
 def first_parameters(
     objective: Objective, features: Features, model: HessianModel, given: LinearModel | None
 ) -> HostArray:
-    source, totals = features.source, objective.totals
+    plan, totals, width = features.plan, objective.totals, len(features.origin)
     start = None if given is None else parameters_of(given, totals, features.origin)
-    plenty = 0.0
-    if not (features.complete or source.remote) and (source.streamed or _abound(source, totals)):
-        plenty = _plenty(features.sample.shape[0], source, totals)
-    if plenty < _ROWS_IF_STREAMED or not (few := class_weights(features.sample, len(totals))).all():
+    plenty = rows_an_unknown(features.sample.shape[0], width, totals) if plan.solves_sample else 0
+    if (
+        plenty < tuned.ROWS_IF_STREAMED
+        or not (few := class_weights(features.sample, len(totals))).all()
+    ):
         return _along_first_step(objective, features, model.geometry) if start is None else start
 
     # Solve the sample's problem, about as exactly as that resembles the real one.
     sample = Objective(features.sample, features.plain, few, objective.penalty)
-    noise = unknowns(source, len(totals)) / features.sample.shape[0]
+    noise = unknowns(width, len(totals)) / features.sample.shape[0]
     first = _along_first_step(sample, features, model.geometry) if start is None else start
     descent = Descent(sample, first)
     found = descent.run(model, noise, _SAMPLE_ITERATIONS).parameters
-    if source.streamed and plenty >= _ROWS_FOR_A_HESSIAN:
+    if plan.costly and plenty >= tuned.ROWS_FOR_A_HESSIAN:
         model.sample = sample
     # A start from all rows is better than the sample can tell, unless it gains more than noise.
     return found if start is None or descent.values[0] - descent.values[-1] > noise else start
@@ -100,9 +73,11 @@ def _along_first_step(objective: Objective, features: Features, geometry: Geomet
     source, classes = objective.source, objective.classes
     (rows, width), shares = source.shape, objective.totals / objective.weight
     start = _intercepts_only(objective.totals, width)
-    if source.sparse or source.remote or classes > min(_MOST_CLASSES, width // 4):
+    if not (features.plan.dense and features.plan.local) or classes > min(
+        tuned.FIRST_STEP_CLASSES, width // 4
+    ):
         return start
-    if rows * (width + 8 * classes) < _LEAST_VALUES:
+    if rows * (width + 8 * classes) < tuned.FIRST_STEP_VALUES:
         return start
     if features.sample.shape[0] * shares.min() < _LEAST_A_CLASS:
         return start
@@ -128,6 +103,6 @@ def _onto(span: HostArray, sample: Source) -> Source:
     """The sample's coordinates in the span, on the host."""
     held, place = sample.whole(), sample.place
     scores = place.zeros((len(span), sample.shape[0]), sample.dtype)
-    scores_into(scores, place.put(np.ascontiguousarray(span), sample.dtype), held.X)
+    ops_for(place).scores_into(scores, place.put(np.ascontiguousarray(span), sample.dtype), held.X)
     weights = None if held.weights is None else to_host(held.weights)
     return ArraySource(to_host(scores).T, to_host(held.labels), weights)

@@ -2,11 +2,9 @@
 
 from pcabench.data.arrays import Array
 from pcabench.data.source import Block
-from pcabench.engine.kernels import unbuffered
+from pcabench.engine.frame import Frame
 from pcabench.engine.logistic import along_logits
-from pcabench.engine.logistic.kernels import residuals_in_place, row_totals
-from pcabench.engine.moments import Frame
-from pcabench.engine.thin import combine_rows, scores_into
+from pcabench.engine.ops.blas.scatter import unbuffered
 
 
 @unbuffered()
@@ -17,14 +15,14 @@ def block_sums(
 
     With a `stride`, the curvature of every so many rows follows.
     """
-    xp = frame.place.xp
+    xp, ops = frame.place.xp, frame.ops
     X = frame.enter(block.X)
     weights = None if block.weights is None else xp.astype(block.weights, frame.dtype)
     table = xp.empty((coef.shape[0] + 1, X.shape[0]), dtype=frame.dtype, device=frame.place.device)
-    scores_into(table[1:, :], coef, X)
+    ops.scores_into(table[1:, :], coef, X)
     some = slice(None, None, stride or 1)
     logits = table[1:, some] + intercept if stride and exactly else None
-    losses = residuals_in_place(table, intercept, block.labels, frame.place)
+    losses = ops.residuals_in_place(table, intercept, block.labels)
 
     bend: tuple[Array, ...] = ()
     if stride:
@@ -35,21 +33,20 @@ def block_sums(
     if weights is not None:
         losses *= weights
         residuals *= weights
-    loss = xp.sum(losses, dtype=xp.float64)
-    return loss, combine_rows(residuals, X), row_totals(residuals, xp), *bend
+    return ops.total(losses), ops.combine_rows(residuals, X), ops.row_totals(residuals), *bend
 
 
 def _curvature(
     frame: Frame, residuals: Array, weights: Array | None, X: Array, logits: Array | None
 ) -> tuple[Array, ...]:
-    xp = frame.place.xp
+    xp, ops = frame.place.xp, frame.ops
     p = xp.astype(residuals < 0, frame.dtype)  # only a row's own class has a negative residual
     p += residuals
     p += 1e-15  # products of two probabilities must not be subnormal
     weighted = p if weights is None else p * weights
     bend = 1.0 - p
     bend *= weighted
-    parts = (weighted @ p.T, row_totals(bend, xp), combine_rows(bend, X))
+    parts = (weighted @ p.T, ops.row_totals(bend), ops.combine_rows(bend, X))
     if logits is None:
         return parts
     return *parts, along_logits.hessian_part(p, logits, weights, frame.place)

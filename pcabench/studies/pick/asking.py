@@ -7,7 +7,7 @@ from typing import Any
 
 from pcabench.data.checks import checked_dtype
 from pcabench.data.limits import MOST_CLASSES, check_width
-from pcabench.engine.decompose import check_components
+from pcabench.engine.pca.decompose import check_components
 from pcabench.errors import InputError
 from pcabench.studies.pick.sample import Opened
 from pcabench.studies.pick.shape import Shape

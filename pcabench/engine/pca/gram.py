@@ -6,31 +6,32 @@ from functools import partial
 from pcabench.data.arrays import Array
 from pcabench.data.source import ArraySource, Block
 from pcabench.data.threads import own_threads
-from pcabench.engine.eigen import leading_eigenpairs
-from pcabench.engine.kernels import CACHED_VALUES, product, symmetric, unbuffered
-from pcabench.engine.moments import SMALL_MEAN, Frame
-from pcabench.engine.orthonormal import orthonormal
-from pcabench.engine.routes.request import Request, Solved
+from pcabench.engine.frame import SMALL_MEAN, Frame
+from pcabench.engine.ops import ops_for
+from pcabench.engine.ops.blas.scatter import unbuffered
+from pcabench.engine.pca.eigen import leading_eigenpairs
+from pcabench.engine.pca.orthonormal import orthonormal
+from pcabench.engine.pca.request import Request, Solved
 from pcabench.engine.row_products import row_products
 
 
 def by_gram(request: Request, X: Array) -> Solved:
-    place, xp, rows = request.source.place, request.source.place.xp, X.shape[0]
-    frame, update = request.frame(), None
+    place, xp, rows = request.wide, request.wide.xp, X.shape[0]
+    frame, update = request.frame, None
     found = row_products(X, frame)
     mean, spread = found.mean, found.spread
     with own_threads():
         if not request.centre:  # the mean goes back in float64, where it costs no digits
             cross, ones = found.with_mean + (mean @ mean) / 2, xp.ones_like(found.with_mean)
             update = xp.stack([cross, ones]), xp.stack([ones, cross])
-        gram = symmetric(found.lower, 1 / rows, update)
-    pairs = leading_eigenpairs(gram, request.k, request.tol, place, request.dtype)
+        gram = ops_for(place).symmetric(found.lower, 1 / rows, update)
+    pairs = leading_eigenpairs(gram, request.k, request.tol, place, frame.single)
 
     # So scaled, no mapped vector is longer than 1.
     length = xp.sqrt(xp.abs(xp.linalg.trace(gram)) * rows + 1e-300)
-    far = not place.is_host or xp.sum(mean * mean) > SMALL_MEAN * xp.sum(spread)
+    far = bool(xp.sum(mean * mean) > SMALL_MEAN * xp.sum(spread))
     mapped = partial(_mapped_part, frame, mean, far, request.centre, pairs.vectors, length)
-    step = max(448, 4 * CACHED_VALUES // rows)
+    step = max(448, 2**19 // rows)
     with own_threads():
         axes, squares = orthonormal(xp.concat(list(ArraySource(X.T).map(mapped, step))), place)
     # The length of a mapped vector is its singular value, to twice the digits of the Gram matrix.
@@ -43,10 +44,10 @@ def _mapped_part(
     frame: Frame, mean: Array, far: bool, centre: bool, left: Array, length: Array, block: Block
 ) -> Array:
     """Only columns that are `far` from zero are moved before the product."""
-    xp, own = frame.place.xp, mean[block.start : block.start + block.X.shape[0]]
-    shift, left = xp.astype(own * float(far), frame.dtype), xp.astype(left, frame.dtype)
+    place, own = frame.place, mean[block.start : block.start + block.X.shape[0]]
+    shift, left = place.put(own * float(far), frame.dtype), place.put(left, frame.dtype)
     columns = frame.enter(block.X) - shift[:, None] if far else frame.enter(block.X)
-    axes = xp.astype(product(columns, left), xp.float64)
-    axes += (shift - own if centre else shift)[:, None] * xp.sum(left, axis=0, dtype=xp.float64)
+    axes, back = place.widen(frame.ops.product(columns, left)), place.widen(shift)
+    axes += (back - own if centre else back)[:, None] * place.wide.xp.sum(place.widen(left), axis=0)
     axes /= length
     return axes

@@ -8,19 +8,15 @@ import scipy.linalg
 
 from pcabench.data.arrays import Array
 from pcabench.data.threads import ordered_map
-from pcabench.engine.fortran import Tridiagonal
-from pcabench.engine.kernels import product
+from pcabench.engine.heuristics import ONE_THREAD_SIZE
+from pcabench.engine.ops.blas.fortran import Tridiagonal
 
-ONE_THREAD_SIZE = 1024
-"""Up to this size BLAS's threads save less than their spinning afterwards costs the next step."""
 _LEAST_SHARED = 320
 
 
-def eigh_float32(matrix: Array, xp: Any, least: int | None = None) -> tuple[Array, Array]:
+def eigh_float32(matrix: Array, least: int | None = None) -> tuple[Array, Array]:
     """All eigenpairs, or at `least` so many of the largest, ascending. Twice as fast as float64."""
-    rounded, size = xp.astype(matrix, xp.float32, copy=False), matrix.shape[0]
-    if not isinstance(rounded, np.ndarray):
-        return xp.linalg.eigh(rounded)
+    rounded, size = matrix.astype(np.float32, copy=False), len(matrix)
     if least and least <= size // 8:
         found = scipy.linalg.lapack.ssyevr(
             rounded.T, range="I", il=size - least + 1, iu=size, lower=1, lwork=64 * size
@@ -32,7 +28,7 @@ def eigh_float32(matrix: Array, xp: Any, least: int | None = None) -> tuple[Arra
         reduced = Tridiagonal(np.divide(rounded, scale, order="C"))
         halves: list[Any] = list(ordered_map(call, [reduced.rotation, reduced.eigenpairs]))
         rotation, (values, vectors) = halves
-        return values * scale, product(vectors, rotation).T
+        return values * scale, (vectors @ rotation).T
     values, vectors, failed = scipy.linalg.lapack.ssyevd(rounded.T, lower=1)
     if failed:
         raise np.linalg.LinAlgError("The eigenvalues did not converge.")

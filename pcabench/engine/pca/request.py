@@ -1,12 +1,11 @@
 """What every route is given, and what it returns."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from pcabench.data.arrays import Array
+from pcabench.data.arrays import Array, Place
 from pcabench.data.source import Source
-from pcabench.engine.lanczos import Eigenpairs
-from pcabench.engine.moments import Frame
+from pcabench.engine.frame import Frame
+from pcabench.engine.pca.lanczos import Eigenpairs
 
 
 @dataclass(frozen=True)
@@ -15,12 +14,13 @@ class Request:
     k: int
     centre: bool
     tol: float
-    dtype: Any
-    """The precision in which rows are multiplied."""
+    frame: Frame
+    """Without a shift, so that no rows are read to find one."""
 
-    def frame(self) -> Frame:
-        """Without a shift, so that no rows are read to find one."""
-        return Frame(self.source.place, self.dtype, None)
+    @property
+    def wide(self) -> Place:
+        """Where the small matrices are."""
+        return self.frame.place.wide
 
 
 @dataclass(frozen=True)

@@ -14,28 +14,25 @@ import numpy as np
 from pcabench.data.arrays import HOST, Array, HostArray
 from pcabench.data.source import Block, Source
 from pcabench.data.threads import own_threads
-from pcabench.engine.eigen import leading_eigenpairs
-from pcabench.engine.kernels import (
-    CACHED_VALUES,
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import Frame
+from pcabench.engine.ops import HOST_OPS
+from pcabench.engine.ops.blas.scatter import (
     buffer_like,
     move_into,
-    product,
     row_sum,
     scatter,
     symmetric,
 )
-from pcabench.engine.lanczos import Eigenpairs
-from pcabench.engine.moments import Frame
-from pcabench.engine.routes.request import Request, Solved
+from pcabench.engine.pca.eigen import leading_eigenpairs
+from pcabench.engine.pca.lanczos import Eigenpairs
+from pcabench.engine.pca.request import Request, Solved
 from pcabench.errors import NotFiniteError
 
-_LEAST_SHORTFALL = 1e-5
 # A row is heavy if its squared distance from the mean is this many times the average.
 _HEAVY = 4
 # The reported variances may be off by this share of their sum, or by ten times the tolerance.
 _VARIANCE_ERROR = 1e-2
-# The first pass and each check cost about as much as the covariance of so many columns or rows.
-_SURVEY_COLUMNS, _CHECK_ROWS_A_COLUMN = 100, 10
 _PROBED_SHARE = 4
 _BLOCK_ROWS, _PILOT_ROWS = 8192, 256
 
@@ -44,13 +41,13 @@ def by_sample(request: Request) -> Solved | None:
     """For rows in host memory. None if the tolerance needs too many of them for it to pay."""
     source, k, tol = request.source, request.k, request.tol
     rows, width = source.shape
-    if tol < _LEAST_SHORTFALL:
+    if tol < tuned.LEAST_SAMPLED_SHORTFALL:
         return None
     allowed = max(_VARIANCE_ERROR, 10 * tol)
     # What normal rows with a decaying spectrum need, were there no end of them.
     need = max((3.5 + 16 / k**0.7) / allowed**2, min(0.45 * k, 0.075 * width) / tol, 4 * width)
-    skipped = rows - _drawn(need, rows) - _CHECK_ROWS_A_COLUMN * width
-    if skipped * width < 2 * _SURVEY_COLUMNS * rows:
+    skipped = rows - _drawn(need, rows) - tuned.CHECK_ROWS_A_COLUMN * width
+    if skipped * width < 2 * tuned.SURVEY_COLUMNS * rows:
         return None
     with own_threads():
         return _from_sample(request, need, allowed)
@@ -62,7 +59,7 @@ def _from_sample(request: Request, need: float, allowed: float) -> Solved:
     mean, lengths, total = _survey(request)
     is_heavy = lengths > _HEAVY * lengths.mean()
     light = np.random.default_rng(0).permutation(np.flatnonzero(~is_heavy))
-    frame = Frame(HOST, request.dtype, mean.astype(request.dtype))
+    frame = Frame.of(HOST, request.frame.single, mean)
     fixed = _scatter(source, np.flatnonzero(is_heavy), frame, mean) / rows
     drawn, count = np.zeros((width, width)), 0
     while True:
@@ -76,10 +73,10 @@ def _from_sample(request: Request, need: float, allowed: float) -> Solved:
         if not request.centre:
             matrix += np.outer(mean, mean)
         if count == len(light):
-            pairs = leading_eigenpairs(matrix, k, tol, HOST, request.dtype)
+            pairs = leading_eigenpairs(matrix, k, tol, HOST, frame.single)
             return Solved(pairs, mean, spread, "covariance")
         pairs = leading_eigenpairs(
-            matrix, min(k + max(8, min(k // 3, width // 16)), width), tol, HOST, frame.dtype
+            matrix, min(k + max(8, min(k // 3, width // 16)), width), tol, HOST, frame.single
         )
         probed = source.select(np.sort(light[: max(count // _PROBED_SHARE, min(count, 2048))]))
         # The variance of a mean of `count` light rows, for each unit of their own variance.
@@ -102,11 +99,11 @@ def _survey(request: Request) -> tuple[HostArray, HostArray, float]:
     source, (rows, width) = request.source, request.source.shape
     pilot = HOST.cast(source.sample(_PILOT_ROWS).whole().X, np.float64)
     with np.errstate(all="ignore"):
-        near = pilot.mean(axis=0).astype(request.dtype)
+        near = pilot.mean(axis=0).astype(request.frame.dtype)
         # The median, since one long row would make any mean look small.
         far = not np.square(near, dtype=float).sum() < 4 * np.median(np.sum((pilot - near) ** 2, 1))
     lengths = np.empty(rows)
-    part = partial(_survey_part, near, far or source.dtype != request.dtype, lengths)
+    part = partial(_survey_part, near, far or source.dtype != request.frame.dtype, lengths)
     offset = source.sum(part, max(64, 2**23 // width))[0] / rows
     if not np.isfinite(lengths.sum()):
         raise NotFiniteError
@@ -116,7 +113,7 @@ def _survey(request: Request) -> tuple[HostArray, HostArray, float]:
 def _survey_part(near: HostArray, move: bool, lengths: HostArray, block: Block) -> tuple[HostArray]:
     """The sum of the rows less `near`. Unless they must `move`, they are used where they lie."""
     rows, width = block.X.shape
-    step = max(512, CACHED_VALUES // width)  # NumPy holds the GIL for fewer results
+    step = max(512, tuned.HOST.cached_values // width)  # NumPy holds the GIL for fewer results
     space, ones = np.empty(step * width, near.dtype), np.ones(step, near.dtype)
     origin = np.zeros_like(near) if move else near
     total, own = -rows * origin.astype(np.float64), lengths[block.start : block.start + rows]
@@ -147,7 +144,7 @@ def _scatter(source: Source, rows: HostArray, frame: Frame, mean: HostArray) -> 
 
 def _scatter_part(shift: Array, rows: HostArray, block: Block) -> tuple[HostArray, HostArray]:
     first, last = np.searchsorted(rows, [block.start, block.start + len(block.X)])
-    return scatter(block.X, shift, None, np, only=rows[first:last] - block.start)
+    return scatter(block.X, shift, None, only=rows[first:last] - block.start)
 
 
 def _errors(
@@ -175,7 +172,7 @@ def _errors(
     bias = np.abs(np.sum(e**2 * gaps / (gaps**2 + e**2), axis=1))
 
     # A direction that few rows hold may have escaped the probe, which then misjudges its variance.
-    missed = np.sum(axes * product(drawn, axes.astype(np.float64)), axis=0) / kept - second
+    missed = np.sum(axes * HOST_OPS.product(drawn, axes.astype(np.float64)), axis=0) / kept - second
     deviations = np.sqrt(noise * np.maximum(fourth - second**2, missed**2 * probed.shape[0] / 4))
     # Directions near the k-th may also have changed places with it.
     distances = (values - values[k - 1 : k + 1].mean()) / (deviations + 1e-150)
@@ -188,7 +185,7 @@ def _fourth_moments(
     frame: Frame, axes: HostArray, k: int, scale: float, block: Block
 ) -> tuple[HostArray, ...]:
     X = frame.enter(block.X)
-    squares = np.square(product(X, axes) * scale)
+    squares = np.square(HOST_OPS.product(X, axes) * scale)
     beyond = np.maximum(np.vecdot(X, X) * scale**2 - squares.sum(axis=1), 0)
     across = squares[:, :k].T @ np.column_stack([squares, beyond])
     return squares.sum(axis=0), np.square(squares).sum(axis=0), across

@@ -2,28 +2,24 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, epsilon, to_host
+from pcabench.data.arrays import HostArray, epsilon, fetch, host_dtype, to_host
 from pcabench.data.budget import readable_size, spare_bytes
 from pcabench.data.source import Source
-from pcabench.engine.moments import FLOAT32_SAFE
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import FLOAT32_SAFE, Frame
+from pcabench.engine.pca.covariance import by_covariance
+from pcabench.engine.pca.gram import by_gram
+from pcabench.engine.pca.passes import by_costly_passes, by_few_passes
+from pcabench.engine.pca.request import Request, Solved
+from pcabench.engine.pca.sampled import by_sample
+from pcabench.engine.pca.sparse import by_sparse_products
 from pcabench.engine.records import Decomposition, with_standard_signs
-from pcabench.engine.routes.covariance import by_covariance
-from pcabench.engine.routes.gram import by_gram
-from pcabench.engine.routes.passes import by_costly_passes, by_few_passes
-from pcabench.engine.routes.request import Request, Solved
-from pcabench.engine.routes.sampled import by_sample
-from pcabench.engine.routes.sparse import by_sparse_products
-from pcabench.engine.routes.tiny import by_one_product, is_tiny
 from pcabench.errors import InputError, NotFiniteError, UnsupportedError
 
 DEFAULT_SHORTFALL = 1e-6
-# Up to these widths a covariance serves any number of rows: in memory, and where passes are dear.
-_ALWAYS_COVARIANCE, _STREAMED_COVARIANCE = 128, 8192
-_MOST_EXTRA_COLUMNS = 512
 # The float64 total, the parts that wait to be added to it, and the eigensolver's copies.
 _BYTES_A_COVARIANCE_ENTRY = 32
 
@@ -36,16 +32,21 @@ def decompose(
     A streamed source is read once, unless its covariance would not fit in memory.
     """
     check_components(source.shape, k, centre=centre)
-    xp = source.place.xp
-    request = Request(source, k, centre, tol, source.place.work_dtype(source.dtype))
-    if source.dtype == xp.float32 and not source.sparse:
-        # Squares that leave float32's range show in the result, so no scan looks for them first.
-        with suppress(NotFiniteError):
-            fitted = _record(_solve(request), request)
-            if fitted.total_variance > FLOAT32_SAFE[0] ** 2 * source.shape[1]:
-                return fitted
-        request = replace(request, dtype=xp.float64)
-    return _record(_solve(request), request)
+
+    def fit(single: bool) -> Decomposition:
+        frame = Frame.of(source.place, single)
+        request = Request(frame.rows(source), k, centre, tol, frame)
+        with frame.place.active():
+            return _record(_solve(request), request)
+
+    if source.sparse or host_dtype(source.dtype) != np.float32:
+        return fit(source.fits_float32)
+    # Squares that leave float32's range show in the result, so no scan looks for them first.
+    with suppress(NotFiniteError):
+        fitted = fit(single=True)
+        if fitted.total_variance > FLOAT32_SAFE[0] ** 2 * source.shape[1]:
+            return fitted
+    return fit(single=False)
 
 
 def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
@@ -60,18 +61,17 @@ def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
 
 
 def _solve(request: Request) -> Solved:
+    """The one place where a decomposition asks what and where its rows are."""
     source, (rows, width) = request.source, request.source.shape
     if source.sparse:
         return by_sparse_products(request)
     if source.streamed or source.remote:
         return _solve_streamed(request)
-    if is_tiny(source):
-        return by_one_product(request)
     may_save = source.place.is_host and request.tol > 0
     if may_save and (solved := by_few_passes(request) or by_sample(request)):
         return solved
     # Mapping many axes back from the Gram matrix costs more than a slightly larger eigenproblem.
-    if width > max(rows + min(request.k // 3, _MOST_EXTRA_COLUMNS), _ALWAYS_COVARIANCE):
+    if width > max(rows + min(request.k // 3, tuned.MOST_EXTRA_COLUMNS), tuned.ALWAYS_COVARIANCE):
         return by_gram(request, source.whole().X)
     return by_covariance(request)
 
@@ -80,7 +80,7 @@ def _solve_streamed(request: Request) -> Solved:
     rows, width = request.source.shape
     needed = _BYTES_A_COVARIANCE_ENTRY * width**2
     fits = width <= 1024 or needed <= spare_bytes()
-    too_wide = not fits or width > max(rows, _STREAMED_COVARIANCE)
+    too_wide = not fits or width > max(rows, tuned.STREAMED_COVARIANCE)
     if too_wide and (solved := by_costly_passes(request, spare_bytes())):
         return solved
     if not fits:
@@ -93,15 +93,14 @@ def _solve_streamed(request: Request) -> Solved:
 
 def _record(solved: Solved, request: Request) -> Decomposition:
     source, centre = request.source, request.centre
-    xp, (rows, width) = source.place.xp, source.shape
+    xp, rows = source.place.xp, source.shape[0]
     axes = with_standard_signs(to_host(solved.pairs.vectors).T)
-    vectors = to_host(xp.concat([solved.mean, solved.spread, solved.pairs.values]))  # one transfer
-    mean, spread = vectors[:width], vectors[width : 2 * width]
-    values = np.minimum.accumulate(np.maximum(vectors[2 * width :], 0))
+    mean, spread, values = fetch([solved.mean, solved.spread, solved.pairs.values])
+    values = np.minimum.accumulate(np.maximum(values, 0))
     unbias = rows / (rows - 1) if centre else 1.0
     # einsum leaves BLAS's threads asleep.
     variances = values if centre else np.maximum(values - np.einsum("kd,d", axes, mean) ** 2, 0)
-    precisions = epsilon(xp, request.dtype), epsilon(xp, source.dtype)
+    precisions = epsilon(xp, request.frame.dtype), epsilon(xp, source.dtype)
     noise = _rounding_noise(axes, values, mean, spread, *precisions)
     return Decomposition(
         mean=mean if centre else None,

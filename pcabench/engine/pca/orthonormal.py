@@ -3,8 +3,7 @@
 import numpy as np
 
 from pcabench.data.arrays import Array, Place
-from pcabench.engine.fortran import factor_in_place, invert_lower_in_place
-from pcabench.engine.kernels import product
+from pcabench.engine.ops import ops_for
 
 # Within this squared distance of the identity, Cholesky's method loses no digits.
 _NEAR_IDENTITY = 0.25
@@ -13,7 +12,7 @@ _NUDGE = 1e-4
 
 def orthonormal(V: Array, place: Place) -> tuple[Array, Array]:
     """The new columns, and the squared lengths of the old ones in float64."""
-    xp, count = place.xp, V.shape[1]
+    xp, ops, count = place.xp, ops_for(place), V.shape[1]
     gram = xp.astype(V.T @ V, xp.float64, copy=False)
     squares = xp.linalg.diagonal(gram)
     scaling = 1 / (xp.sqrt(squares) + 1e-300)
@@ -23,21 +22,12 @@ def orthonormal(V: Array, place: Place) -> tuple[Array, Array]:
     sound = int(xp.count_nonzero(distances < _NEAR_IDENTITY))
     if not sound:
         return xp.linalg.qr(xp.astype(V, xp.float64) * scaling)[0], squares
-    inverse = _inverse_factor(cosines[:sound, :sound], place).T * scaling[:sound, None]
-    basis = product(V[:, :sound], xp.astype(inverse, V.dtype))
+    inverse = ops.inverse_factor(cosines[:sound, :sound]).T * scaling[:sound, None]
+    basis = ops.product(V[:, :sound], xp.astype(inverse, V.dtype))
     if sound < count:
         rest = xp.astype(V[:, sound:], xp.float64) * scaling[sound:]
         basis = xp.concat([basis, _beyond(basis, xp.astype(rest, V.dtype), place)], axis=1)
     return basis, squares
-
-
-def _inverse_factor(cosines: Array, place: Place) -> Array:
-    if not place.is_host:
-        return place.xp.linalg.inv(place.xp.linalg.cholesky(cosines))
-    lower = np.tril(cosines)
-    factor_in_place(lower)
-    invert_lower_in_place(lower)
-    return lower
 
 
 def _beyond(basis: Array, rest: Array, place: Place) -> Array:

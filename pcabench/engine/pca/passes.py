@@ -9,41 +9,39 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from pcabench.data.arrays import Array
 from pcabench.data.source import ArraySource, Block
 from pcabench.data.threads import own_threads
-from pcabench.engine.lanczos import THIN_BLOCK, Operator, expected_vectors, lanczos, most_held
-from pcabench.engine.moments import SMALL_MEAN, Frame, moments
-from pcabench.engine.routes.request import Request, Solved
-from pcabench.engine.thin import combine_rows, scores_into
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.frame import SMALL_MEAN, Frame
+from pcabench.engine.moments import moments
+from pcabench.engine.pca.lanczos import Operator, expected_vectors, lanczos, most_held
+from pcabench.engine.pca.request import Request, Solved
 
-# Measured nanoseconds. For each value of X: a pass if X is in the cache and if it is not, a cast,
-# what the first pass takes beyond a covariance's centring, and what a Gram matrix does.
-_IN_CACHE, _FROM_MEMORY, _CASTING, _FIRST_PASS, _MAPPING = 0.11, 0.21, 0.2, 0.15, 0.6
-# For each multiplication and each entry of the square matrix, and to set up a pass.
-_MULTIPLYING, _EACH_ENTRY, _EACH_PASS = 0.003, 5, 15_000
-_CACHED_BYTES = 2**24
-_REHEARSE_FROM, _REHEARSAL_SHARE, _LEAST_REHEARSED = 8192, 32, 512
 _MOST_PASSES = 200
 
 
 def by_few_passes(request: Request) -> Solved | None:
     """For rows in host memory. None if the covariance or the Gram matrix would be quicker."""
-    source, k, block = request.source, request.k, THIN_BLOCK
-    (rows, width), short, size = source.shape, min(source.shape), np.dtype(request.dtype).itemsize
+    source, k, block = request.source, request.k, tuned.THIN_BLOCK
+    (rows, width), short, size = source.shape, min(source.shape), 4 if request.frame.single else 8
     values = rows * width * size / 4
-    a_value = _IN_CACHE if 4 * values <= _CACHED_BYTES else _FROM_MEMORY
-    a_pass = values * (a_value + _CASTING * (source.dtype != request.dtype)) + _EACH_PASS
-    at_once = values * (short * _MULTIPLYING + _MAPPING * (rows < width) - _FIRST_PASS)
-    at_once += _EACH_ENTRY * short**2
+    a_value = tuned.PASS_IN_CACHE if 4 * values <= tuned.CACHED_BYTES else tuned.PASS_FROM_MEMORY
+    a_pass = (
+        values * (a_value + tuned.CASTING * (source.dtype != request.frame.dtype)) + tuned.EACH_PASS
+    )
+    at_once = values * (
+        short * tuned.MULTIPLYING + tuned.MAPPING * (rows < width) - tuned.FIRST_PASS
+    )
+    at_once += tuned.EACH_ENTRY * short**2
     affordable = int(at_once / a_pass) * block
     if expected_vectors(k, block) > 0.8 * affordable:
         return None
     # A flat spectrum would use up the passes for nothing, and a sample shows that cheaply.
-    if rows >= _REHEARSE_FROM:
-        some = ArraySource(source.sample(max(_LEAST_REHEARSED, rows // _REHEARSAL_SHARE)).whole().X)
+    if rows >= tuned.REHEARSE_FROM:
+        some = ArraySource(
+            source.sample(max(tuned.LEAST_REHEARSED, rows // tuned.REHEARSAL_SHARE)).whole().X
+        )
         if not _by_passes(replace(request, source=some), block, affordable):
             return None
     return _by_passes(request, block, 2 * affordable)
@@ -60,9 +58,9 @@ def by_costly_passes(request: Request, spare_bytes: int) -> Solved | None:
 
 @own_threads()
 def _by_passes(request: Request, block: int, most_vectors: int) -> Solved | None:
-    source, place, xp = request.source, request.source.place, request.source.place.xp
+    source, place, xp = request.source, request.wide, request.wide.xp
     rows, width = source.shape
-    found = moments(source, request.frame(), diagonal=True)
+    found = moments(source, request.frame, diagonal=True)
     offset, spread = float(found.mean @ found.mean), float(xp.sum(found.covariance))
     trace = (spread if request.centre else spread + offset) or 1.0
     # Handing rows that are in the cache to threads takes longer than a thin product with them.
@@ -70,27 +68,28 @@ def _by_passes(request: Request, block: int, most_vectors: int) -> Solved | None
     far = request.centre and offset > SMALL_MEAN * spread
 
     def multiplier(dtype: Any) -> Callable[[Array], Array]:
-        shift = xp.astype(found.mean, dtype) if far else None
-        rest = found.mean * float(request.centre) - (0.0 if shift is None else shift)
-        frame, rest = Frame(place, dtype, shift), xp.astype(rest, dtype)
+        frame = Frame.of(source.place, dtype == xp.float32, found.mean if far else None)
+        rest = found.mean * float(request.centre)
+        rest = xp.astype(rest - frame.place.widen(frame.shift) if far else rest, dtype)
 
         def times(V: Array) -> Array:
             scaled = xp.empty(V.T.shape, dtype=dtype, device=place.device)
             scaled[...] = V.T / trace**0.5
-            combined, sums = source.sum(partial(_part, frame, scaled, scaled @ rest), step)
+            part = partial(_part, frame, frame.place.put(scaled), frame.place.put(scaled @ rest))
+            combined, sums = frame.rows(source).sum(part, step)
             return xp.astype((combined - sums[:, None] * rest) / (rows * trace**0.5), dtype).T
 
         return times
 
     cancelled = offset if request.centre and not far else 0.0
     operator = Operator(place, width, trace, multiplier, cancelled)
-    pairs = lanczos(operator, request.k, request.tol, request.dtype, block, most_vectors)
+    pairs = lanczos(operator, request.k, request.tol, request.frame.single, block, most_vectors)
     return Solved(pairs, found.mean, found.covariance, "passes") if pairs else None
 
 
 def _part(frame: Frame, V: Array, offset: Array, block: Block) -> tuple[Array, Array]:
     xp, X = frame.place.xp, frame.enter(block.X)
     scores = xp.empty((V.shape[0], X.shape[0]), dtype=frame.dtype, device=frame.place.device)
-    scores_into(scores, V, X)
+    frame.ops.scores_into(scores, V, X)
     scores -= offset[:, None]
-    return combine_rows(scores, X), xp.sum(scores, axis=1)
+    return frame.ops.combine_rows(scores, X), frame.ops.row_totals(scores)

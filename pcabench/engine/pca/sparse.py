@@ -15,39 +15,34 @@ import numpy as np
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import ArraySource
 from pcabench.data.threads import ordered_map, own_threads, shares
-from pcabench.engine.eigen import block_size, leading_eigenpairs
-from pcabench.engine.lanczos import Eigenpairs, Operator, lanczos
-from pcabench.engine.moments import Frame, Moments, moments
-from pcabench.engine.orthonormal import orthonormal
-from pcabench.engine.routes.request import Request, Solved
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.moments import Moments, moments
+from pcabench.engine.pca.eigen import block_size, leading_eigenpairs
+from pcabench.engine.pca.lanczos import Eigenpairs, Operator, lanczos
+from pcabench.engine.pca.orthonormal import orthonormal
+from pcabench.engine.pca.request import Request, Solved
 
-# Up to this size it is quicker to form the matrix than to iterate.
-_FORMED_SIZE = 128
-_FORMED_COLUMNS = 64
-_LONG_ROW = 64
-# SciPy multiplies two vectors, one by one, in half the time that it takes for any wider block.
-_PAIR, _MOST_BY_PAIRS = 2, 32
+_FORMED_COLUMNS, _PAIR = 64, 2
 
 
 @own_threads()
 def by_sparse_products(request: Request) -> Solved:
     source, place, xp = request.source, request.source.place, request.source.place.xp
     rows, width = source.shape
-    wide = rows < width
-    tall, places = _by_length(source.resident().T.tocsr() if wide else source.resident(), place)
-    found = moments(
-        ArraySource(tall.T if wide else tall), Frame(place, xp.float64, None), diagonal=True
-    )
+    wide, threaded, work = rows < width, request.frame.ops.tuning.threaded, request.frame.dtype
+    tall, places = source.resident().T.tocsr() if wide else source.resident(), slice(None)
+    if threaded and tall.nnz <= tuned.LONG_ROW * tall.shape[0]:
+        tall, places = _by_length(tall)
+    found = moments(ArraySource(tall.T if wide else tall), request.frame, diagonal=True)
     if wide:
         found = Moments(found.mean[places], found.covariance[places])
     offset = float(found.mean @ found.mean)
     trace = float(xp.sum(found.covariance)) + (0 if request.centre else offset)
     trace = max(trace, 1e-30 * offset) or 1.0
-    block = block_size(request.k, place)
-    block = _PAIR if request.k <= _MOST_BY_PAIRS and place.is_host else block
+    block = _PAIR if threaded and request.k <= tuned.MOST_BY_PAIRS else block_size(request.k, place)
     # The vectors of a pair have a thread each already.
     least = max(30_000, 6 * tall.shape[1]) * (4 if block == _PAIR else 1)
-    count = shares(tall.nnz, least) if place.is_host else 1
+    count = shares(tall.nnz, least) if threaded else 1
     parts = cache(partial(_parts, tall, (rows * trace) ** -0.5, place, count))
 
     def multiplier(dtype: Any) -> Callable[[Array], Array]:
@@ -61,10 +56,10 @@ def by_sparse_products(request: Request) -> Solved:
 
     operator = Operator(place, min(rows, width), trace, multiplier, offset * request.centre)
     pairs = _eigenpairs(operator, request, block)
-    vectors = xp.astype(pairs.vectors, request.dtype, copy=False)
+    vectors = xp.astype(pairs.vectors, work, copy=False)
     if wide:
         # A large mean would cancel too many of float32's digits.
-        dtype = xp.float64 if operator.cancelled > trace else request.dtype
+        dtype = xp.float64 if operator.cancelled > trace else work
         left = xp.astype(vectors, dtype, copy=False)
         left = _centred(left, place) if request.centre else left
         mapped = ordered_map(lambda part: part @ left, parts(dtype))
@@ -77,24 +72,22 @@ def by_sparse_products(request: Request) -> Solved:
 
 def _eigenpairs(operator: Operator, request: Request, block: int) -> Eigenpairs:
     place, xp, size, k = operator.place, operator.place.xp, operator.size, request.k
-    if size > _FORMED_SIZE:
+    if size > tuned.FORMED_SIZE:
         # Past this many products, the complete solver would have been the quicker way.
         most = max(4 * size, 2000)
-        if pairs := lanczos(operator, k, request.tol, xp.float32, block, most):
+        if pairs := lanczos(operator, k, request.tol, True, block, most):
             return pairs
     times, eye = operator.multiplier(xp.float64), place.eye(size)
     panels = [times(eye[:, at : at + _FORMED_COLUMNS]) for at in range(0, size, _FORMED_COLUMNS)]
     matrix = xp.concat(panels, axis=1) * operator.trace
-    return leading_eigenpairs(matrix, k, 0, place, xp.float64)
+    return leading_eigenpairs(matrix, k, 0, place, single=False)
 
 
-def _by_length(tall: Array, place: Place) -> tuple[Array, Array]:
+def _by_length(tall: Array) -> tuple[Array, Array]:
     """The rows by their number of values, and where each has gone.
 
     A processor foresees the end of each loop then, which halves the time for short rows.
     """
-    if not place.is_host or tall.nnz > _LONG_ROW * tall.shape[0]:
-        return tall, slice(None)
     order = np.argsort(np.diff(tall.indptr).clip(max=255).astype(np.uint8), kind="stable")
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
@@ -118,9 +111,9 @@ def _parts(tall: Array, scale: float, place: Place, count: int, dtype: Any) -> l
 
 
 def _times(parts: list[tuple[Array, Array]], V: Array) -> Array:
-    if not (isinstance(V, np.ndarray) and V.shape[1] <= _PAIR):
+    if V.shape[1] != _PAIR:
         return reduce(iadd, ordered_map(lambda part: part[1] @ (part[0] @ V), parts))
-    W, jobs = np.zeros_like(V, order="F"), list(product(parts, range(V.shape[1])))
+    W, jobs = Place.of(V).xp.zeros_like(V, order="F"), list(product(parts, range(V.shape[1])))
     found = ordered_map(lambda job: job[0][1] @ (job[0][0] @ V[:, job[1]]), jobs)
     for (_, column), vector in zip(jobs, found, strict=True):
         W[:, column] += vector
@@ -128,6 +121,6 @@ def _times(parts: list[tuple[Array, Array]], V: Array) -> Array:
 
 
 def _centred(V: Array, place: Place) -> Array:
-    if isinstance(V, np.ndarray) and V.flags.f_contiguous:
+    if V.flags.f_contiguous:
         return V - V.mean(axis=0)
     return V - (place.zeros(V.shape[0], V.dtype) + 1 / V.shape[0]) @ V

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from pcabench.data.arrays import HostArray
+from pcabench.engine.heuristics import SMALL_PRODUCT
 
-SMALL_PRODUCT = 1_000_000
-"""The most multiplications in a small product."""
 _LINE = 64
 # The kernel holds six rows of four cache lines in registers.
 _TILE_ROWS, _PANEL_BYTES = 12, 4 * _LINE

@@ -1,11 +1,10 @@
 """Products of many rows with a few vectors, at the speed at which the rows can be read."""
 
 import numpy as np
-import scipy.sparse
 
-from pcabench.data.arrays import Array, is_sparse
+from pcabench.data.arrays import Array
 from pcabench.data.threads import each, reads_in_place, spans
-from pcabench.engine.tiles import SMALL_PRODUCT
+from pcabench.engine.heuristics import SMALL_PRODUCT
 
 
 def _tiling(outputs: int, X: Array) -> tuple[int, int]:
@@ -15,7 +14,7 @@ def _tiling(outputs: int, X: Array) -> tuple[int, int]:
     avoid that on some processors. On the others, so does taking one output at a time from rows
     that stay in the cache.
     """
-    if not isinstance(X, np.ndarray) or not 1 < outputs <= 16 or X.strides[1] != X.itemsize:
+    if not 1 < outputs <= 16 or X.strides[1] != X.itemsize:
         return 0, outputs
     if X.shape[1] < 32 and outputs == 2:  # too narrow for any kernel of matrix products
         return min(2**18 // X[0].nbytes, len(X)), 1
@@ -63,24 +62,21 @@ def _by_columns_into(out: Array, W: Array, X: Array) -> int:
 
 def scores_into(out: Array, W: Array, X: Array) -> None:
     """`out[...] = W @ X.T`, for a `W` of few rows."""
+    if not isinstance(X, np.ndarray):
+        _sparse_into(out, W, X)
+        return
     rows, outputs = _tiling(W.shape[0], X)
     if rows:
         stacked, tiles, cut = _tiles(out, X, rows, outputs)
         np.matmul(W.reshape(-1, outputs, W.shape[1]), tiles.mT, out=stacked)
-        np.matmul(W, X[cut:].T, out=out[:, cut:])
-    elif isinstance(X, np.ndarray):
-        cut = _by_columns_into(out, W, X)
-        np.matmul(W, X[cut:].T, out=out[:, cut:])
-    elif scipy.sparse.issparse(X):
-        _sparse_into(out, W, X)
     else:
-        out[...] = (X @ W.T).T if is_sparse(X) else W @ X.T
+        cut = _by_columns_into(out, W, X)
+    np.matmul(W, X[cut:].T, out=out[:, cut:])
 
 
 def combine_rows(R: Array, X: Array) -> Array:
     """`R @ X`, for an `R` of few rows."""
-    by_columns = isinstance(X, np.ndarray) and X.strides[0] == X.itemsize < X.strides[1]
-    if by_columns or scipy.sparse.issparse(X):
+    if not isinstance(X, np.ndarray) or X.strides[0] == X.itemsize < X.strides[1]:
         out = np.empty((len(R), X.shape[1]), np.result_type(R.dtype, X.dtype))
         scores_into(out, R, X.T)
         return out
@@ -88,4 +84,4 @@ def combine_rows(R: Array, X: Array) -> Array:
     if rows:
         stacked, tiles, cut = _tiles(R, X, rows, outputs)
         return (stacked @ tiles).sum(axis=0).reshape(len(R), -1) + R[:, cut:] @ X[cut:]
-    return R @ X if isinstance(X, np.ndarray) or not is_sparse(X) else (X.T @ R.T).T
+    return R @ X

@@ -10,25 +10,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dsyev
 
 from pcabench.data.arrays import Array, HostArray, Place, epsilon, to_host
-from pcabench.engine.direct import eigh_float32
-from pcabench.engine.kernels import CACHED_VALUES, product
-from pcabench.engine.thin import combine_rows
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.ops import ops_for
 
 FLOAT32_RANGE = 1e-4
 """float32 resolves eigenvectors down to this share of the largest eigenvalue."""
 FLOAT32_SHORTFALL = 1e-7
 """The least shortfall that float32 can be asked for."""
-MARGIN = 100
+_MARGIN = 100
 """The residual bound takes its gaps from Ritz values, which flatter it, so stop well inside."""
 # A spectrum is taken for flat while so many digits are missing.
 _FLAT_DIGITS = 5
 # A pair of columns misses a third eigenvalue too often among values as near as this share.
 _NEAR_FOR_A_PAIR = 3e-3
-THIN_BLOCK = 4
-"""Up to so many vectors are best multiplied as rows, each of them contiguous."""
 
 
 @dataclass(frozen=True)
@@ -64,19 +60,19 @@ def most_held(k: int, block: int) -> int:
 
 
 def lanczos(
-    operator: Operator, k: int, tol: float, dtype: Any, block: int, most_vectors: int
+    operator: Operator, k: int, tol: float, single: bool, block: int, most_vectors: int
 ) -> Eigenpairs | None:
-    """In `dtype` if that resolves the k-th eigenvalue, and otherwise in float64.
+    """In float32 if `single` allows it and that resolves the k-th eigenvalue, else in float64.
 
     Returns None if another method would be quicker, which costs `most_vectors` products, or if
     the matrix is too small for this one.
     """
     xp = operator.place.xp
-    dtype = dtype if tol >= FLOAT32_SHORTFALL else xp.float64
+    dtype = xp.float32 if single and tol >= FLOAT32_SHORTFALL else xp.float64
     while expected_vectors(k, block) + 2 * block <= min(operator.size, most_vectors + 2 * block):
         space = _Krylov(operator, k, block, dtype)
         # Too early a look wastes an eigensolver, and too late a one wastes products.
-        digits = min(-math.log10(max(tol / MARGIN, 1e-15)), 10)
+        digits = min(-math.log10(max(tol / _MARGIN, 1e-15)), 10)
         look_at = int((1 + 0.135 * max(digits, 1)) * k) + 5 * block
         while True:
             ritz = space.grown(look_at)
@@ -84,8 +80,8 @@ def lanczos(
             if dtype != xp.float64 and ritz.values[k - 1] < floor:
                 dtype = xp.float64
                 break
-            bound = shortfall_bound(ritz.values, ritz.residuals, k, block)
-            excess = bound / max(tol / MARGIN, 1e-15)
+            bound = _shortfall_bound(ritz.values, ritz.residuals, k, block)
+            excess = bound / max(tol / _MARGIN, 1e-15)
             if excess <= 1:
                 if not _may_hide_copies(ritz, k, block, tol, epsilon(xp, dtype)):
                     return space.pairs(ritz)
@@ -119,7 +115,8 @@ class _Krylov:
         self._operator, self._k, self._block, self._dtype = operator, k, block, dtype
         self._times, self._random = operator.multiplier(dtype), np.random.default_rng(0)
         room = min(most_held(k, block), operator.size - block)
-        self._product = _as_rows if place.is_host and block <= THIN_BLOCK else product
+        self._ops = ops = ops_for(place)
+        self._product = ops.thin_product if block <= tuned.THIN_BLOCK else ops.product
         self._basis = xp.empty((room, operator.size), dtype=dtype, device=place.device)
         self._upper = place.zeros((room, room))
         self._count = self._coupled_from = self.spent = 0
@@ -138,7 +135,7 @@ class _Krylov:
     def pairs(self, ritz: _Ritz) -> Eigenpairs:
         xp = self._xp
         mixing = ritz.mixing[:, : self._k]
-        vectors = product(self._basis[: self._count, :].T, xp.astype(mixing, self._dtype))
+        vectors = self._ops.product(self._basis[: self._count, :].T, xp.astype(mixing, self._dtype))
         values = np.minimum.accumulate(ritz.values[: self._k]) * self._operator.trace
         return Eigenpairs(self._place.put(values), vectors, "lanczos")
 
@@ -163,7 +160,7 @@ class _Krylov:
         """Columns that are lost in rounding become new random directions."""
         eps = epsilon(self._xp, self._dtype)
         for attempt in range(8):
-            squares, rotation = _small_eigh(to_host(self._squares(W)))
+            squares, rotation = np.linalg.eigh(to_host(self._squares(W)))
             trusted = squares[0] > (1e-2 if attempt else 100 * eps) ** 2
             if not trusted and not attempt:
                 W = W + self._noise() * (eps / self._operator.size)
@@ -176,9 +173,7 @@ class _Krylov:
         return W
 
     def _squares(self, W: Array) -> Array:
-        if self._product is _as_rows:  # the symmetric product would repack them
-            return np.vecdot(W.T[:, None], W.T).astype(np.float64)
-        return self._xp.astype(W.T @ W, self._xp.float64)
+        return self._place.widen(self._ops.gram(W))
 
     def _noise(self) -> Array:
         size = self._operator.size
@@ -190,7 +185,7 @@ class _Krylov:
         xp, kept = self._xp, (self._k + self._count) // 2 - self._block // 2
         ritz = self._ritz(kept)
         mixing = xp.astype(ritz.mixing, self._dtype)
-        self._basis[:kept, :] = product(self._basis[: self._count, :].T, mixing).T
+        self._basis[:kept, :] = self._ops.product(self._basis[: self._count, :].T, mixing).T
         self._upper[...] = 0.0
         self._upper[:kept, :kept] = self._place.put(np.diag(ritz.values))
         self._count, self._coupled_from = kept, 0
@@ -201,31 +196,18 @@ class _Krylov:
         order = xp.arange(count, device=self._place.device)
         matrix = xp.where(order[:, None] <= order, upper, upper.T)
         single = self._dtype == xp.float32
-        vectors = (eigh_float32(matrix, xp) if single else xp.linalg.eigh(matrix))[1]
+        vectors = (self._ops.eigh_float32 if single else xp.linalg.eigh)(matrix)[1]
         mixing = xp.astype(xp.flip(vectors[:, count - most :], axis=1), xp.float64)
         mixing /= xp.linalg.vector_norm(mixing, axis=0)
         # Rayleigh quotients are right to twice the digits of their vectors.
-        values = xp.sum(mixing * product(matrix, mixing), axis=0)
+        values = xp.sum(mixing * self._ops.product(matrix, mixing), axis=0)
         last = mixing[count - self._block :, :]
         squares = xp.sum(last * (self._squares(self._rest) @ last), axis=0)
         values, squares = to_host(xp.stack([values, squares]))
         return _Ritz(values, np.sqrt(np.abs(squares)), mixing)
 
 
-def _small_eigh(matrix: HostArray) -> tuple[HostArray, HostArray]:
-    """For a few columns, NumPy's checks take longer than LAPACK does."""
-    if len(matrix) <= 16 and not (found := dsyev(matrix))[2]:
-        return found[:2]
-    return np.linalg.eigh(matrix)
-
-
-def _as_rows(X: HostArray, V: HostArray) -> HostArray:
-    """`X @ V` in Fortran order."""
-    rows = np.ascontiguousarray(V.T)
-    return (combine_rows(rows, X.T) if X.size > CACHED_VALUES else rows @ X.T).T
-
-
-def shortfall_bound(found: HostArray, residuals: HostArray, k: int, block: int) -> float:
+def _shortfall_bound(found: HostArray, residuals: HostArray, k: int, block: int) -> float:
     """A Ritz value with residual r is within r of the truth, and within r^2 over its gap.
 
     A block tells apart as many neighbours as it has columns, so the gap is to the last of those.

@@ -1,0 +1,123 @@
+"""The thresholds that choose between methods. They change the time, never the answer's quality.
+
+Each stands with the case that justifies it: a row of docs/speed.md, or a shape. "1.5x" is how
+much longer that case takes without the method, on two CPU cores unless a GPU is named.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What differs between a CPU and an accelerator."""
+
+    threaded: bool
+    """We share out the work ourselves, and passes over the rows cost more than small algebra."""
+    cached_values: int
+    """So many values are best worked on at a time."""
+    least_iterated: int
+    """Below this size a complete eigensolver beats Lanczos (pca-bert 1.5x, pca-wide 2.8x)."""
+    least_in_float32: float
+    """From this size on, the complete eigensolver runs in float32 (pca-wide-all 1.5x)."""
+    lanczos_blocks: tuple[tuple[int, int], ...]
+    """Pairs of a least k and a block width. Narrow blocks need fewest products in all."""
+    speed: int
+    """Of products with the rows, in CPUs."""
+    waiting: float
+    """What a pass costs however few the rows, in a CPU's operations."""
+
+
+HOST = Tuning(True, 2**17, 256, 80, ((0, 4), (5, 8), (25, 16)), 1, 4e7)
+DEVICE = Tuning(False, 2**27, 2049, float("inf"), ((0, 16), (17, 32), (33, 64)), 30, 1e8)
+
+# Products on the CPU
+
+SMALL_PRODUCT = 1_000_000
+"""OpenBLAS's AVX-512 kernels do this many multiplications without repacking (transform-k2 2.2x)."""
+NARROW = 88
+"""Up to this width, rows are joined and multiplied in stacks (pca-narrow 1.2x and 1.3x)."""
+LEAST_MULTIPLIED = 2**24
+"""Between calls of fewer multiplications, threads queue for the GIL (pca-narrow)."""
+PRODUCT_A_THREAD = 1.2e7
+"""The multiplications that repay waking a thread (pca-bert)."""
+SCATTER_A_CORE, ROWS_AN_ADDITION = 7.5e7, 100
+"""A core needs so much to do, and so many rows for each square that it leaves (pca-2000)."""
+MAPPED_A_CORE, MAPPED_ROWS_A_CORE = 1.5e7, 128
+"""The same for a projection (transform of 2,000 x 384)."""
+VALUES_A_CORE = 1.1e6
+"""Fewer values are read before another thread has woken (logistic-bert)."""
+FEW_ROWS = 32
+"""So few are multiplied before a source could be set up (transform-one-row)."""
+ONE_THREAD_SIZE = 1024
+"""Up to this size, BLAS's threads save an eigensolver less than their spinning costs (pca-all)."""
+
+# Products on a device
+
+RUN_ROWS = 4096
+"""Rows that are added up in float32 at a time."""
+LEAST_PANELLED = 2**34
+"""The multiplications from which skipping the upper triangle repays its further calls."""
+LEAST_ON_TENSOR_CORES = 2**33
+"""The multiplications from which tensor cores repay splitting the rows."""
+LEAST_FACTORED_ON_DEVICE, LEAST_DIAGONALISED_ON_DEVICE = 1024, 256
+"""The widths from which logistic regression's covariance is worth a trip to the device."""
+
+
+def panel_columns(width: int) -> int:
+    return max(256, width // 1024 * 256)
+
+
+# PCA
+
+ALWAYS_COVARIANCE, STREAMED_COVARIANCE = 128, 8192
+"""Up to these widths a covariance serves any number of rows: in memory, and streamed."""
+MOST_EXTRA_COLUMNS = 512
+"""Mapping axes back from the Gram matrix costs more than so many more columns (pca-wide-all)."""
+THIN_BLOCK = 4
+"""Up to so many vectors are multiplied as rows (svd-sparse-k8 1.3x)."""
+LANCZOS_SHARE = 0.62
+"""Lanczos gives up after products with this share of the columns (pca-flat)."""
+
+# Lanczos on the rows (pca-k2 1.4x; 10,000 x 3,072, k=4: 4x), from measured nanoseconds.
+PASS_IN_CACHE, PASS_FROM_MEMORY, CASTING, FIRST_PASS, MAPPING = 0.11, 0.21, 0.2, 0.15, 0.6
+"""For each value: a pass, a cast, and what the first pass and a Gram matrix take beyond that."""
+MULTIPLYING, EACH_ENTRY, EACH_PASS = 0.003, 5, 15_000
+"""For each multiplication and each entry of the square matrix, and to set up a pass."""
+CACHED_BYTES = 2**24
+REHEARSE_FROM, REHEARSAL_SHARE, LEAST_REHEARSED = 8192, 32, 512
+"""Rows. A sample shows cheaply whether the spectrum is too flat (pca-flat with k=2)."""
+
+LEAST_SAMPLED_SHORTFALL, SURVEY_COLUMNS, CHECK_ROWS_A_COLUMN = 1e-5, 100, 10
+"""Sampling (pca-200k-tol 2.6x) costs the covariance of so many columns, and rows for a check."""
+
+FORMED_SIZE = 128
+"""Up to this size, sparse rows' square matrix is formed rather than iterated on."""
+LONG_ROW = 64
+"""Sparse rows of fewer values are sorted by length (svd-sparse-k8 1.7x)."""
+MOST_BY_PAIRS = 32
+"""Up to this k, SciPy multiplies two vectors one by one (svd-sparse-k8 1.3x)."""
+
+# Logistic regression
+
+MOST_HELD = 2**25
+"""The most values that are copied into memory as a sample."""
+MOST_UNKNOWNS, TINY_NEWTON = 4096, 1.5e7
+"""Newton's method is possible, and at so few operations a step comes first (logistic-tiny 2.4x)."""
+LEAST_COLUMNS_A_ROW, MOST_SPANNED_ROWS = 2.5, 2000
+"""Such rows are solved in their own span (logistic-wide 1.7x)."""
+FOLDED_SHARE = 0.8
+"""Rare columns are folded if that leaves under this share (logistic-sparse 1.8x)."""
+MANY_CLASSES = 8
+"""With fewer, Cholesky factors serve instead of eigenvectors (logistic-bert 1.5x)."""
+WORTH, WORTH_BESIDE_LOW_RANK = 80, 30
+"""The evaluations that correlated columns add, or add to a low-rank model (5,000 x 4,096: 3x)."""
+PROBE_ROWS = 512
+"""So many rows show whether the columns are correlated at all (logistic-scores 1.4x)."""
+LEAST_ROWS_ALONG_LOGITS = 2000
+"""For the true Hessian along the logits (logistic-scores 1.5x, logistic-separable 2.4x)."""
+FIRST_STEP_CLASSES, FIRST_STEP_VALUES = 10, 2**21
+"""The most classes and fewest values for a start along the first step (logistic-scores 2x)."""
+SAMPLE_SHARE, ROWS_AN_UNKNOWN = 1 / 24, 100
+"""So small a sample with so many rows is solved first (logistic-narrow 1.6x)."""
+ROWS_IF_STREAMED, ROWS_FOR_A_HESSIAN = 3, 12
+"""Rows an unknown at which a sample of streamed rows gives the start, and also the Hessian."""

@@ -1,0 +1,1 @@
+"""The parts of the host's ops: NumPy and BLAS, arranged to suit a CPU's caches."""

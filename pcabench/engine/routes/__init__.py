@@ -1,1 +1,0 @@
-"""The ways to a decomposition, one a file. `decompose` chooses among them."""
