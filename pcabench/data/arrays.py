@@ -110,6 +110,11 @@ class Place:
         """Where sums and small matrices are kept in float64: here, or else on the host."""
         return self if self.xp is np or _has_float64(self) else HOST
 
+    @property
+    def widest(self) -> Any:
+        """float64, or float32 on a device that lacks it."""
+        return self.xp.float64 if self.wide == self else self.xp.float32
+
     def widen(self, x: Array, *, copy: bool = False) -> Array:
         """An array of this place in float64, at `wide`."""
         if (wide := self.wide).is_host:
