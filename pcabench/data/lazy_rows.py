@@ -6,7 +6,7 @@ import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, to_host
 from pcabench.data.budget import need_memory
-from pcabench.data.source import ArraySource, Source
+from pcabench.data.source import ArraySource, Block, Source
 
 
 class LazyRows:
@@ -26,7 +26,7 @@ class LazyRows:
         return f"{type(self).__name__}({self.shape[0]:,} x {self.shape[1]:,} {self.dtype})"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
-        return np.asarray(self[:], dtype)
+        return np.asarray(to_host(self[:]), dtype)
 
     def __getitem__(self, index: Any) -> HostArray:
         rows, *columns = index if isinstance(index, tuple) else (index,)
@@ -42,6 +42,17 @@ class LazyRows:
             distinct, places = np.unique(wanted, return_inverse=True)
             found = to_host(self.source.select(distinct).gather())[places]
         return found[(..., *columns)]
+
+
+class DeviceRows(LazyRows):
+    """A matrix in a device's memory. `dtype` is the type that its rows have on the host."""
+
+    def __init__(self, X: Array, dtype: Any) -> None:
+        super().__init__(ArraySource(X), dtype)
+
+    def __getitem__(self, rows: slice | HostArray) -> Array:
+        """These rows, still on the device."""
+        return Block(self.source.resident()).take(rows, 0).X
 
 
 def source_of(X: Array | Source) -> Source:

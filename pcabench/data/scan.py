@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, Array, HostArray, is_sparse, to_host
+from pcabench.data.arrays import (
+    HOST,
+    Array,
+    HostArray,
+    Place,
+    fetch,
+    host_dtype,
+    is_sparse,
+    to_host,
+)
 from pcabench.data.lazy_rows import source_of
 from pcabench.data.source import Block, Source
 
@@ -51,22 +60,28 @@ def scan_rows(X: Array) -> Scan:
 
 def _look(block: Block) -> tuple[slice, HostArray, HostArray, HostArray, HostArray]:
     """Where the rows belong; their projections and hashes; which are faulty, and which zero."""
-    values = to_host(block.X)
-    values, (rows, dims) = HOST.cast(values, HOST.work_dtype(values.dtype)), values.shape
+    place, (rows, dims) = Place.of(block.X), block.X.shape
+    values, xp = place.cast(block.X, place.work_dtype(block.X.dtype)), place.xp
     with np.errstate(all="ignore"):
-        seen = _projections(values)
-        keys = _hashes(values[:, :: -(-dims // _PROBES)])
+        seen, some = fetch([_projections(values), values[:, :: -(-dims // _PROBES)]])
+        keys = _hashes(some)
     # A random projection is finite and not zero unless the row is worth a closer look.
     odd = np.flatnonzero(~np.isfinite(seen[:, 0]) | (seen[:, 0] == 0))
     faulty, zero = np.zeros((2, rows), bool)
-    faulty[odd], zero[odd] = ~np.isfinite(values[odd]).all(axis=1), ~values[odd].any(axis=1)
+    if len(odd):
+        own = Block(values).take(odd, 0).X
+        faulty[odd], zero[odd] = fetch(
+            [~xp.all(xp.isfinite(own), axis=1), xp.all(own == 0, axis=1)]
+        )
     return slice(block.start, block.start + rows), seen, keys, faulty, zero
 
 
-def _projections(values: HostArray) -> HostArray:
-    """BLAS multiplies small tiles where they lie, and would repack a whole block."""
-    rows, dims = values.shape
-    probes, tile = _probes(dims, values.dtype), max(1, _VALUES_A_TILE // dims)
+def _projections(values: Array) -> Array:
+    """The host's BLAS multiplies small tiles where they lie, and would repack a whole block."""
+    place, (rows, dims) = Place.of(values), values.shape
+    probes, tile = _probes(dims, host_dtype(values.dtype)), max(1, _VALUES_A_TILE // dims)
+    if not place.is_host:
+        return values @ place.put(probes)
     cut = rows - rows % tile
     tiled = values[:cut].reshape(-1, tile, dims) @ probes
     return np.concatenate([tiled.reshape(cut, _PROBES), values[cut:] @ probes])

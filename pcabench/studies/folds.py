@@ -6,7 +6,6 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import softmax
 
 from pcabench.backends.protocol import Backend, Problem, Training
 from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
@@ -17,7 +16,7 @@ from pcabench.data.source import Block, Source
 from pcabench.engine.project import class_codes
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
-from pcabench.studies.scores import Scores
+from pcabench.studies.scores import Scores, column_sums
 
 Key: TypeAlias = tuple[int, float]
 """A component count and a C."""
@@ -54,6 +53,7 @@ class Fold:
     ) -> None:
         """`most` limits the number of components."""
         self._backend, self.training, self.held_out = backend, training, held_out
+        self.place = backend.place
         X = backend.admit(data.X, training)
         # Centring leaves n rows with n - 1 directions, and those few describe them completely.
         width = min(len(training) - 1, X.shape[1], most or X.shape[1])
@@ -68,8 +68,12 @@ class Fold:
         held_width = 0
         if data.codes is not None:
             self.present, self.labels = class_positions(data.codes[training])
-            self._placed_labels = backend.place.put(self.labels)
-            self._truth = data.codes[held_out]
+            self._placed_labels = self.place.put(self.labels)
+            # A class that the training rows lack has the position -1.
+            positions = np.full(int(data.codes.max()) + 1, -1, np.int64)
+            positions[self.present] = np.arange(len(self.present))
+            self._truth = positions[data.codes[held_out]]
+            self._placed_truth = self.place.put(self._truth)
             self.scores = Scores(backend, X, self.fitted, self._options)
             held_width = self.scores.width
         del X
@@ -133,8 +137,9 @@ class Fold:
 
         def chain(k: int, rows: Source) -> None:
             model = starts[k]
-            for C in (C for C in wanted[k] if (k, C) not in self._models):
-                model = self._models[k, C] = self._train(k, C, model, rows)
+            with self.place.active():  # each thread has a current device of its own
+                for C in (C for C in wanted[k] if (k, C) not in self._models):
+                    model = self._models[k, C] = self._train(k, C, model, rows)
 
         if (rows := self.scores.rows) is not None and starts and not rows.remote:
             sharing_passes(rows, [partial(chain, k) for k in starts])
@@ -162,23 +167,27 @@ class Fold:
 
     def verdicts(self, k: int, C: float) -> Verdicts:
         if keys := self._due(k, C, self._held_scores, self._verdicts):
-            judge = partial(verdicts_of, self.present, self._truth)
-            found = self._held_scores.judge([self._models[key] for key in keys], judge)
-            for key, parts in zip(keys, found, strict=True):
-                said = np.concatenate([part.predictions for part in parts])
-                self._verdicts[key] = Verdicts(said, sum(part.log_loss for part in parts))
+            models = [self._models[key] for key in keys]
+            parts = self._held_scores.judge(models, codes_and_losses, self._placed_truth)
+            self._verdicts.update(zip(keys, self._pooled(parts), strict=True))
         return self._verdicts[min(k, self.fitted.rank), C]
 
+    def _pooled(self, parts: list[tuple[HostArray, HostArray]]) -> list[Verdicts]:
+        """For each model, from the `codes_and_losses` of each block."""
+        codes, losses = zip(*parts, strict=True)
+        each = zip(np.concatenate(codes).T, np.sum(losses, axis=0, dtype=np.float64), strict=True)
+        return [Verdicts(self.present[own], float(loss)) for own, loss in each]
+
     def predict(self, scores: Scores, k: int, C: float) -> HostArray:
-        [parts] = scores.judge([self.model(k, C)], lambda logits, _: class_codes(logits))
-        return self.present[np.concatenate(parts)]
+        parts = scores.judge([self.model(k, C)], lambda logits, _: _fetched(_codes(logits), logits))
+        return self.present[np.concatenate(parts)[:, 0]]
 
     def training_accuracy(self, k: int, C: float) -> float:
         if keys := self._due(k, C, self.scores, self._accuracies):
             models = [self._models[key] for key in keys]
-            found = self.scores.judge(models, partial(_right, self.labels))
-            for key, counts in zip(keys, found, strict=True):
-                self._accuracies[key] = sum(counts) / len(self.labels)
+            counts = self.scores.judge(models, _right, self._placed_labels)
+            shares = np.sum(counts, axis=0, dtype=np.float64) / len(self.labels)
+            self._accuracies.update(zip(keys, shares.tolist(), strict=True))
         return self._accuracies[min(k, self.fitted.rank), C]
 
     def informative_axes(self) -> HostArray:
@@ -196,40 +205,59 @@ class Fold:
         It is the score test's statistic, less what chance gives, as a loss.
         """
         model, rows = self.model(k, C), len(self._truth)
-        own = np.searchsorted(self.present, self._truth).clip(max=len(self.present) - 1)
         scores = source_of(self._held_scores.first(model.coef.shape[1]))
-        scores = scores.labelled(scores.place.put(own))
         part = partial(_slopes, model.coef, model.intercept)
-        slopes, noise = map(to_host, scores.sum(part))
-        return np.sum(slopes**2 / (noise + 1e-300) - 1, axis=0) / (2 * rows)
+        slopes, noise = map(to_host, scores.labelled(self._placed_truth).sum(part))
+        return np.sum(slopes**2 / np.where(noise > 0, noise, np.inf) - 1, axis=0) / (2 * rows)
 
 
-def _slopes(coef: HostArray, intercept: HostArray, block: Block) -> tuple[Array, Array]:
+def _slopes(coef: Array, intercept: Array, block: Block) -> tuple[Array, Array]:
     """Classes x columns: the sums of the rows' gradients, and of their squares."""
-    X, put = to_host(block.X).astype(np.float64), Place.of(block.X).put
-    logits = coef @ X.T + intercept[:, None]
-    residuals = softmax(np.vstack([0 * logits, logits]) if len(coef) == 1 else logits, axis=0)
-    residuals[to_host(block.labels), np.arange(len(X))] -= 1
-    residuals = residuals[-len(coef) :]
-    return put(residuals @ X), put(residuals**2 @ X**2)
+    place = Place.of(block.X)
+    xp, X = place.xp, place.cast(block.X, place.widest)
+    logits = place.put(coef, X.dtype) @ X.T + place.put(intercept, X.dtype)[:, None]
+    if coef.shape[0] == 1:
+        logits = xp.concat([xp.zeros_like(logits), logits])
+    odds = xp.exp(logits - xp.max(logits, axis=0))
+    own = xp.astype(xp.arange(odds.shape[0], device=place.device)[:, None] == block.labels, X.dtype)
+    # The own class's residual is minus the sum of the others, which cancels no digits.
+    # A row of an unknown class has none.
+    others = odds * (xp.sum(own, axis=0) - own) / xp.sum(odds, axis=0)
+    residuals = (others - own * xp.sum(others, axis=0))[-coef.shape[0] :, :]
+    return residuals @ X, (residuals * residuals) @ (X * X)
 
 
 def _squared_distances(mean: Array, block: Block) -> tuple[Array]:
     place = Place.of(block.X)
-    xp = place.xp
-    return (xp.sum(xp.square(xp.astype(block.X, xp.float64) - place.put(mean, xp.float64))),)
+    moved = place.cast(block.X, place.widest) - place.put(mean, place.widest)
+    return (place.xp.sum(moved * moved),)
 
 
-def _right(labels: HostArray, logits: HostArray, start: int) -> int:
-    return int(np.count_nonzero(class_codes(logits) == labels[start : start + len(logits)]))
+def _codes(logits: Array) -> Array:
+    """Rows x models, from rows x models x outputs."""
+    xp, (rows, models, outputs) = Place.of(logits).xp, logits.shape
+    return xp.reshape(class_codes(xp.reshape(logits, (-1, outputs))), (rows, models))
 
 
-def verdicts_of(present: HostArray, truth: HostArray, logits: HostArray, start: int) -> Verdicts:
-    truth = truth[start : start + len(logits)]
-    if logits.shape[1] == 1:
-        logits = np.hstack([np.zeros_like(logits), logits])
-    best = logits.argmax(axis=1)
-    logits = logits - logits[np.arange(len(best)), best, None]
-    own = np.searchsorted(present, truth).clip(max=len(present) - 1)
-    losses = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(own)), own]
-    return Verdicts(present[best], float(losses[present[own] == truth].sum(dtype=np.float64)))
+def _fetched(codes: Array, logits: Array) -> HostArray:
+    """The class codes of these logits, in the smallest type that holds them."""
+    xp = Place.of(codes).xp
+    return to_host(xp.astype(codes, xp.uint8 if logits.shape[2] <= 256 else xp.int32))
+
+
+def _right(logits: Array, labels: Array) -> HostArray:
+    right = _codes(logits) == labels[:, None]
+    return to_host(column_sums(Place.of(logits).xp.astype(right, logits.dtype)))
+
+
+def codes_and_losses(logits: Array, labels: Array) -> tuple[HostArray, HostArray]:
+    """Each model's answers, and its log loss summed over the rows whose label is not -1."""
+    xp, codes, known = Place.of(logits).xp, _codes(logits), labels >= 0
+    if logits.shape[2] == 1:
+        logits = xp.concat([xp.zeros_like(logits), logits], axis=2)
+    logits = logits - xp.take_along_axis(logits, codes[:, :, None], axis=2)
+    own = xp.where(known, labels, xp.zeros_like(labels))[:, None, None]
+    losses = xp.log(xp.sum(xp.exp(logits), axis=2))
+    losses -= xp.take_along_axis(logits, own, axis=2)[:, :, 0]
+    losses *= xp.astype(known, losses.dtype)[:, None]
+    return _fetched(codes, logits), to_host(column_sums(losses))

@@ -3,9 +3,11 @@
 Centring changes cosines, whatever the width, so the rows are reduced by truncated SVD.
 """
 
+from functools import partial
+
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, is_sparse
+from pcabench.data.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
 from pcabench.data.cluster.rows import SpreadRows
 from pcabench.data.source import ArraySource, Block
 from pcabench.engine.project import project
@@ -26,14 +28,24 @@ def sampled(rows: HostArray, most: int, rng: np.random.Generator) -> HostArray:
 class NeighbourSearch:
     """Held-out rows look for their neighbours among each other and among `others`."""
 
-    def __init__(self, X: Array, queries: HostArray, others: HostArray, svd: Decomposition) -> None:
+    def __init__(
+        self,
+        X: Array,
+        queries: HostArray,
+        others: HostArray,
+        svd: Decomposition,
+        place: Place = HOST,
+    ) -> None:
+        """Dense rows are searched at `place`, or at its `wide` if they need float64."""
         self.queries, self.searched = queries, len(queries) + len(others)
         both = X[np.concatenate([queries, others])]
-        some = both[:: -(-self.searched // 256)]
-        square = np.mean(_products(some.astype(np.float64), some))
-        resolved = 1e-20 < square < min(_FAR_MEAN * svd.total_variance, 1e20)
-        dtype = np.float32 if resolved else np.float64
-        both = both.astype(dtype, copy=False)
+        place, both = (HOST, both) if is_sparse(both) else (place, place.put(both))
+        some = place.cast(both[:: -(-self.searched // 256), :], place.widest)
+        square = float(place.xp.mean(_products(some, some)))
+        if 1e-20 < square < min(_FAR_MEAN * svd.total_variance, 1e20):
+            both = place.cast(both, place.xp.float32)
+        else:
+            both = both.astype(np.float64) if is_sparse(both) else place.widen(both)
         self._scores = project(ArraySource(both), svd)
         self._recall = Recall(both, len(queries))
 
@@ -47,30 +59,49 @@ class Recall:
 
     def __init__(self, original: Array, queries: int) -> None:
         self._original, self._queries = _unit(original), queries
-        self._count = min(NEIGHBOURS, original.shape[0] - 1)
+        self._place, self._count = Place.of(original), min(NEIGHBOURS, original.shape[0] - 1)
+        xp, cosines = self._place.xp, self._cosines(self._search(self._original))
         # A row as near as the tenth counts too, so copies and ties cannot lower the recall.
-        self._nearest = self._cosines(self._search(self._original)).min(axis=1, keepdims=True)
-        self._nearest -= 8 * np.finfo(original.dtype).eps
+        rounding = 8 * float(xp.finfo(original.dtype).eps)
+        self._nearest = xp.min(cosines, axis=1, keepdims=True) - rounding
 
     def of(self, vectors: Array) -> HostArray:
         """For each query, the share of the rows found by these other vectors that are right."""
-        return np.mean(self._cosines(self._search(_unit(vectors))) >= self._nearest, axis=1)
+        xp, right = self._place.xp, self._cosines(self._search(_unit(vectors))) >= self._nearest
+        return to_host(xp.astype(xp.count_nonzero(right, axis=1), xp.uint8)) / self._count
 
-    def _search(self, vectors: Array) -> HostArray:
+    def _search(self, vectors: Array) -> Array:
         columns = vectors.T.tocsr() if is_sparse(vectors) else vectors.T
-
-        def nearest(block: Block) -> HostArray:
-            distances = -block.X @ columns
-            distances = distances.toarray() if is_sparse(distances) else distances
-            np.fill_diagonal(distances[:, block.start :], np.inf)  # no row is its own neighbour
-            return np.argpartition(distances, self._count - 1, axis=1)[:, : self._count].copy()
-
+        nearest = partial(_partitioned if self._place.is_host else _in_turn, self._count, columns)
         rows = min(256, max(16, _CELLS_A_BLOCK // vectors.shape[0]))
-        return np.concatenate(list(ArraySource(vectors[: self._queries]).map(nearest, rows)))
+        found = ArraySource(vectors[: self._queries, :]).map(nearest, rows)
+        return self._place.xp.concat(list(found))
 
-    def _cosines(self, found: HostArray) -> HostArray:
-        rows = self._original
-        return np.stack([_products(rows[: len(found)], rows[near]) for near in found.T], axis=1)
+    def _cosines(self, found: Array) -> Array:
+        xp, rows = self._place.xp, self._original
+        queries = rows[: self._queries, :]
+        take = rows.__getitem__ if self._place.is_host else partial(xp.take, rows, axis=0)
+        return xp.stack([_products(queries, take(found[:, i])) for i in range(self._count)], axis=1)
+
+
+def _partitioned(count: int, columns: Array, block: Block) -> HostArray:
+    """The `count` nearest of each of the block's rows, which are not their own neighbours."""
+    distances = -block.X @ columns
+    distances = distances.toarray() if is_sparse(distances) else distances
+    np.fill_diagonal(distances[:, block.start :], np.inf)
+    return np.argpartition(distances, count - 1, axis=1)[:, :count].copy()
+
+
+def _in_turn(count: int, columns: Array, block: Block) -> Array:
+    """The same on a device. The array API has no partition, and a sort takes far more passes."""
+    place, cosines = Place.of(columns), block.X @ columns
+    xp, every = place.xp, place.xp.arange(columns.shape[1], device=place.device)
+    lowest = xp.full((), -np.inf, dtype=cosines.dtype, device=place.device)
+    found = [every[block.start : block.start + block.X.shape[0]]]
+    for _ in range(count):
+        cosines = xp.where(every == found[-1][:, None], lowest, cosines)
+        found.append(xp.argmax(cosines, axis=1))
+    return xp.stack(found[1:], axis=1)
 
 
 class RemoteSearch:
@@ -88,12 +119,16 @@ class RemoteSearch:
         return self._apply(lambda search: search.recalls(k))
 
 
-def _products(left: Array, right: Array) -> HostArray:
+def _products(left: Array, right: Array) -> Array:
     """Of each row with the row beside it."""
-    return np.ravel(left.multiply(right).sum(axis=1)) if is_sparse(left) else np.vecdot(left, right)
+    if is_sparse(left):
+        return np.ravel(left.multiply(right).sum(axis=1))
+    place = Place.of(left)  # CuPy's `vecdot` is a matrix product for each row
+    return np.vecdot(left, right) if place.is_host else place.xp.sum(left * right, axis=1)
 
 
 def _unit(vectors: Array) -> Array:
-    lengths = np.sqrt(_products(vectors, vectors))[:, None]
-    unit = vectors / np.where(lengths > 0, lengths, 1)
+    xp = Place.of(vectors).xp
+    lengths = xp.sqrt(_products(vectors, vectors))[:, None]
+    unit = vectors / xp.where(lengths > 0, lengths, xp.ones_like(lengths))
     return unit.tocsr() if is_sparse(unit) else unit

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,14 @@ from pcabench.engine.project import Mapped, projected
 from pcabench.engine.records import Decomposition, LinearModel
 
 T = TypeVar("T")
+Judge: TypeAlias = Callable[[Array, Array], T]
+"""Takes rows x models x outputs logits and the rows' labels, where the rows are."""
 
 # Of the memory to spare. A narrow slice is copied, and the solver needs room too.
 _HELD_SHARE = 0.3
 _VALUES_A_BLOCK = 2**21
+# Even a device's larger blocks then have few enough rows for float32 to count them.
+_MOST_ROWS_A_BLOCK = 2**18
 
 
 class Scores:
@@ -51,7 +55,8 @@ class Scores:
             return projected(rows or self.rows, self.fitted.head(k))
         if isinstance(held, Source):
             return held.derive(partial(_first, k), k, held.dtype)
-        if 2 * k < self.width:  # a narrow slice of long rows is slow to read
+        # A narrow slice of long rows is slow to read, and CuPy copies any slice for each product.
+        if k < (self.width / 2 if isinstance(held, np.ndarray) else self.width):
             if (kept := self._slice) is None or kept.shape[1] != k:
                 kept = self._slice = None  # its memory serves the next
                 kept = self._slice = Place.of(held).xp.asarray(held[:, :k], copy=True)
@@ -72,10 +77,8 @@ class Scores:
         sums, sizes = map(to_host, moved.labelled(labels).sum(partial(_class_sums, classes), rows))
         return sums @ to_host(scores.transposed) + sizes[:, None] * to_host(scores.offset)
 
-    def judge(
-        self, models: list[LinearModel], function: Callable[[HostArray, int], T]
-    ) -> list[list[T]]:
-        """For each model, `function` of each block's logits and first row. It takes one pass."""
+    def judge(self, models: list[LinearModel], function: Judge[T], labels: Array = None) -> list[T]:
+        """`function` of each block, in one pass. `labels` are on the backend's device."""
         k = max(model.coef.shape[1] for model in models)
         stack = np.zeros((len(models), len(models[0].coef), k))
         for padded, model in zip(stack, models, strict=True):
@@ -88,11 +91,12 @@ class Scores:
             offset = intercept - (0 if self.fitted.mean is None else matrix @ self.fitted.mean)
             logits = Mapped(scores.rows, matrix, offset, origin)
         else:
-            held = self.first(k) if isinstance(self._held, Source) else self._held[:, :k]
+            held = self._held[:, :k] if isinstance(self._held, np.ndarray) else self.first(k)
             logits = Mapped(source_of(held), coef, intercept)
         rows = max(256, _VALUES_A_BLOCK // max(len(coef), logits.rows.shape[1]))
-        blocks = logits.map(partial(_judged, function, len(models)), rows)
-        return [list(own) for own in zip(*filter(None, blocks), strict=True)]
+        source = logits if labels is None else logits.labelled(labels)
+        blocks = source.map(partial(_judged, function, len(models)), min(rows, _MOST_ROWS_A_BLOCK))
+        return [found for found in blocks if found is not None]
 
 
 class _KeepsSample(View):
@@ -116,11 +120,18 @@ def _first(k: int, X: Array) -> Array:
     return X[:, :k]
 
 
+def column_sums(X: Array) -> Array:
+    """CuPy's own sum down tall columns leaves most of a card idle."""
+    if (place := Place.of(X)).is_host:
+        return X.sum(axis=0, dtype=np.float64)
+    return place.xp.ones(X.shape[0], dtype=X.dtype, device=place.device) @ X
+
+
 def _squares(block: Block) -> tuple[Array]:
-    xp = Place.of(block.X).xp
-    wide = xp.astype(block.X, xp.float64)
+    place = Place.of(block.X)
+    wide = place.xp.astype(block.X, place.widest)
     wide *= wide
-    return (xp.sum(wide, axis=0),)
+    return (column_sums(wide),)
 
 
 def _class_sums(classes: int, block: Block) -> tuple[Array, Array]:
@@ -130,7 +141,7 @@ def _class_sums(classes: int, block: Block) -> tuple[Array, Array]:
     return member @ block.X, place.xp.sum(member, axis=1)
 
 
-def _judged(function: Callable[[HostArray, int], T], models: int, block: Block) -> list[T]:
-    if not block.X.shape[0]:
-        return []
-    return [function(own, block.start) for own in np.split(to_host(block.X), models, axis=1)]
+def _judged(function: Judge[T], models: int, block: Block) -> T | None:
+    if not (rows := block.X.shape[0]):
+        return None
+    return function(Place.of(block.X).xp.reshape(block.X, (rows, models, -1)), block.labels)

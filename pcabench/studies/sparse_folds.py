@@ -15,7 +15,7 @@ from pcabench.data.dataset import Dataset
 from pcabench.engine.project import class_codes
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import InputError
-from pcabench.studies.folds import Fold, Verdicts, verdicts_of
+from pcabench.studies.folds import Fold, Verdicts, codes_and_losses
 from pcabench.studies.prepared import Prepared
 from pcabench.studies.validation import Metric, Validation
 
@@ -75,7 +75,7 @@ class SparseFold(Fold):
         if C not in self._whole:
             backend, classes, (rows, dims) = self._backend, len(self.present), self._rows.shape
             start = self._whole.get(max((other for other in self._whole if other < C), default=0))
-            training = Training(backend.place.put(self.labels), classes, C, start=start)
+            training = Training(self._placed_labels, classes, C, start=start)
             options = backend.accurate(Problem("logistic", rows, dims, classes, sparse=True))
             self._whole[C] = backend.fit_logistic(self._rows, training, options)
         return self._whole[C]
@@ -90,7 +90,8 @@ class SparseFold(Fold):
     def verdicts(self, k: int, C: float) -> Verdicts:
         if k < self._full:
             return super().verdicts(k, C)
-        return verdicts_of(self.present, self._truth, self._logits(self.held_out, C), 0)
+        logits = self._logits(self.held_out, C)[:, None, :]
+        return self._pooled([codes_and_losses(logits, self._truth)])[0]
 
     def training_accuracy(self, k: int, C: float) -> float:
         if k < self._full:

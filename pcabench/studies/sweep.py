@@ -7,17 +7,17 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
-from pcabench.backends.registry import usable_backend
-from pcabench.data.arrays import is_sparse
-from pcabench.data.cluster import is_dask
+from pcabench.backends.protocol import Backend
+from pcabench.data.arrays import Place, is_sparse
 from pcabench.data.cluster.rows import loading_onto
 from pcabench.errors import InputError
 from pcabench.estimators.stored import StoredModel
 from pcabench.studies import sweep_rule
 from pcabench.studies.penalty import fixed_C
-from pcabench.studies.prepared import Using, prepare
+from pcabench.studies.prepared import Prepared, Using, prepare
 from pcabench.studies.run_plan import component_counts, counts
 from pcabench.studies.sparse_folds import Folds
+from pcabench.studies.sweep_device import backend_and_place, left_in_place, uploaded
 from pcabench.studies.sweep_evidence import ByClassifier, ByNeighbours
 from pcabench.studies.sweep_model import estimator_of, stored_model
 from pcabench.studies.sweep_records import Sweep, Timings
@@ -95,27 +95,39 @@ def sweep(
     asked = None if components is None else counts(components, "components", 1)
     penalty, say = fixed_C(C), progress or (lambda _: None)
     _check_options(tolerance, metric, recall, seed)
-    on_gpu = hasattr(X, "__cuda_array_interface__")
-    there = "dask" if is_dask(X) else "cupy" if on_gpu else "numpy"
-    fitter = usable_backend(there if backend == "auto" else backend)
-    with loading_onto(fitter.upload if fitter.remote else None):
-        prepared = prepare(X, y, using, seed, say, split=split, groups=groups, texts=texts)
-    data, splits = prepared.data, prepared.splits
-    rows, dims = data.X.shape
-    if asked is not None:
-        component_counts(asked, rows, dims)
-    if data.codes is not None and "logistic" not in fitter.tasks:
-        raise fitter.lacks("logistic")
+    fitter, place = backend_and_place(backend, X)
+    with place.active():
+        X = left_in_place(X, fitter) if using is None else X
+        with loading_onto(fitter.upload if fitter.remote else None):
+            prepared = prepare(X, y, using, seed, say, split=split, groups=groups, texts=texts)
+        if asked is not None:
+            component_counts(asked, *prepared.data.X.shape)
+        if prepared.data.codes is not None and "logistic" not in fitter.tasks:
+            raise fitter.lacks("logistic")
+        allowed = 1 - recall if prepared.data.codes is None else tolerance
+        deciding = None if metric == "auto" else metric
+        return _sweep(uploaded(prepared, fitter), fitter, asked, penalty, deciding, allowed, say)
 
+
+def _sweep(
+    prepared: Prepared,
+    fitter: Backend,
+    asked: tuple[int, ...] | None,
+    penalty: float | None,
+    metric: Metric | None,
+    allowed: float,
+    say: Callable[[str], None],
+) -> SweepResult:
+    data, splits, seed = prepared.data, prepared.splits, prepared.seed
+    rows, dims = data.X.shape
     say("Decomposing")
     folds = Folds(prepared, fitter, asked)
-    validation = folds.validation(None if metric == "auto" else metric)
+    validation = folds.validation(metric)
     evidence: ByClassifier | ByNeighbours
     if data.codes is None:
         evidence = ByNeighbours(folds.rows, validation, splits.units, dims, seed)
-        allowed = 1 - recall
     else:
-        evidence, allowed = ByClassifier(data, validation, splits.units, penalty), tolerance
+        evidence = ByClassifier(data, validation, splits.units, penalty)
     grid, notes = grid_of(asked, validation, data, folds.most)
 
     def score(k: int) -> sweep_rule.Score:
@@ -177,9 +189,13 @@ def sweep(
         features=None if data.text_step is None else data.text_step.name,
     )
     stored = stored_model(data, final, fitted, model, record)
-    return SweepResult(
-        record, stored, partial(measure_timings, data, final.training, fitter, record)
-    )
+    time = partial(_timed, final.place, data, final.training, fitter, record)
+    return SweepResult(record, stored, time)
+
+
+def _timed(place: Place, *arguments: Any) -> Timings:
+    with place.active():
+        return measure_timings(*arguments)
 
 
 def _check_options(tolerance: float, metric: str, recall: float, seed: int) -> None:

@@ -179,8 +179,9 @@ class ByNeighbours:
         queries = sampled(held_out, count, self._rng)
         others = np.concatenate([fold.training, np.setdiff1d(held_out, queries, True)])
         others = sampled(others, MOST_SEARCHED - len(queries), self._rng)
-        search = RemoteSearch if isinstance(self._rows[fold], SpreadRows) else NeighbourSearch
-        return search(self._rows[fold], queries, others, svd)
+        if isinstance(rows := self._rows[fold], SpreadRows):
+            return RemoteSearch(rows, queries, others, svd)
+        return NeighbourSearch(rows, queries, others, svd, fold.place)
 
     def score(self, k: int) -> Score:
         if k == self._dims:  # nothing is reduced

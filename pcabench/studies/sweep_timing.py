@@ -10,6 +10,7 @@ from pcabench.backends.protocol import Backend, Problem, Task, Training
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.budget import spare_bytes
 from pcabench.data.dataset import Dataset
+from pcabench.data.lazy_rows import DeviceRows
 from pcabench.data.source import Source
 from pcabench.data.splits import nested_order
 from pcabench.measure.clock import Clock, settle
@@ -24,7 +25,7 @@ _BYTES_A_VALUE = 16
 
 
 def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Sweep) -> Timings:
-    dims, rows = found.dims, _held_rows(data, rows, found)
+    dims, rows = found.dims, _held_rows(data, rows, backend, found)
     X = (
         backend.keep(backend.admit(data.X, rows))
         if backend.remote
@@ -56,10 +57,12 @@ def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Swe
     return Timings(len(rows), backend.card() or describe_machine().cpu, seconds, reducing)
 
 
-def _held_rows(data: Dataset, rows: HostArray, found: Sweep) -> HostArray:
+def _held_rows(data: Dataset, rows: HostArray, backend: Backend, found: Sweep) -> HostArray:
     """All, or a stratified sample of a round number if there are too many to hold."""
     width = len(found.spectrum.variances) if found.sparse else found.dims
-    room = spare_bytes() // (_BYTES_A_VALUE * width)
+    spare = [] if isinstance(data.X, DeviceRows) else [spare_bytes()]
+    spare += [] if backend.place.is_host else [backend.spare_bytes()]
+    room = min(spare) // (_BYTES_A_VALUE * width)
     most = max(room - room % 10 ** (len(str(room)) - 1), 2 * width, 10 * (found.classes or 1))
     if len(rows) <= max(room, most):
         return rows
@@ -79,6 +82,8 @@ def _leading(backend: Backend, scores: Array, k: int, room: HostArray | None) ->
 
 def _seconds(backend: Backend, work: Callable[[], object]) -> float:
     clock, samples = Clock(backend.wait), [0.0]
+    if not backend.place.is_host:  # a first call compiles kernels and grows the memory pool
+        work()
     settle()
     while len(samples) <= _SAMPLES and sum(samples) < _SECONDS:
         with clock.stage("work"):

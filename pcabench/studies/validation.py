@@ -49,7 +49,8 @@ class Validation:
     ) -> None:
         # Folds that share a tight budget must see what the earlier ones took of it.
         roomy = fits(_FOLD_BYTES_A_VALUE * len(splits.folds) * math.prod(data.X.shape), 1)
-        self._threaded = backend.name == "numpy" and roomy
+        # Libraries that cannot stream start threads of their own, and a device has one queue.
+        self._threaded = roomy and backend.streams and backend.place.is_host and not backend.remote
         self.folds = self.each(lambda rows: make_fold(data, *rows, backend), splits.folds)
         self.rows = np.concatenate([fold.held_out for fold in self.folds])
         self.rank = min(fold.fitted.rank for fold in self.folds)

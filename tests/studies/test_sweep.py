@@ -11,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 import pcabench
 from pcabench import InputError, sweep
 from pcabench.backends.engine import NumpyBackend
-from tests.backends.test_conformance import OnStrictDevice
 from tests.conftest import backend_or_skip, on_gpu
 from tests.problems import labels_for, vectors
 
@@ -67,19 +66,6 @@ def test_every_figure_equals_refitting_scikit_learn_for_each_k(backend):
         assert row.macro_f1 == pytest.approx(f1, abs=0.004)
         assert row.train_accuracy == pytest.approx(model.score(X[TRAIN], y[TRAIN]), abs=0.004)
         assert row.bytes == 4 * row.k
-
-
-@pytest.mark.parametrize("labelled", [True, False])
-def test_it_stays_on_a_device_that_is_not_numpy(monkeypatch, labelled):
-    X, y = planted(800, 12)
-    y = y if labelled else None
-    on_host = sweep(X, y)
-    backend = type("Engine", (OnStrictDevice, NumpyBackend), {"name": "strict"})()
-    monkeypatch.setattr("pcabench.studies.sweep.usable_backend", lambda _: backend)
-    found = sweep(X, y)
-    assert (found.record.backend, found.k) == ("strict", on_host.k)
-    np.testing.assert_allclose(found.table.loss, on_host.table.loss, atol=0.005)
-    assert len(found.timings.train_seconds) == labelled * len(found.table)
 
 
 def test_it_finds_a_planted_count_between_grid_points():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pcabench
+from pcabench.studies.folds import Fold
 from tests.backends.cluster.traffic import rows_within
 from tests.cli.invoke import invoke
 from tests.problems import labels_for, vectors
@@ -40,6 +41,19 @@ def test_a_sweep_on_workers_with_a_device(backend, on_device, shards):
     for y in (Y, None):
         found = pcabench.sweep(shards(X), y, backend="dask", **how)
         np.testing.assert_allclose(found.table, pcabench.sweep(X, y, **how).table, atol=5e-3)
+
+
+def test_the_score_test_runs_on_workers_with_a_device(backend, on_device, shards, monkeypatch):
+    faint = X.copy()
+    faint[:, -1] = 1e-4 * (Y + 0.2 * faint[:, -1])  # it tells much, and the penalty mutes it
+    gains, along = [], Fold.gains_along
+    monkeypatch.setattr(Fold, "gains_along", lambda *a: gains.append(along(*a)) or gains[-1])
+    how = {"components": [16], "split": SPLIT}
+    pcabench.sweep(faint, Y, **how)
+    expected = gains[0]
+    gains.clear()
+    pcabench.sweep(shards(faint), Y, backend="dask", **how)
+    np.testing.assert_allclose(gains[0], expected, atol=2e-3)
 
 
 def test_the_commands_take_a_scheduler(address, capfd, tmp_path):
