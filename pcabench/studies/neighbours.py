@@ -72,7 +72,9 @@ class Recall:
 
     def _search(self, vectors: Array) -> Array:
         columns = vectors.T.tocsr() if is_sparse(vectors) else vectors.T
-        nearest = partial(_partitioned if self._place.is_host else _in_turn, self._count, columns)
+        nearest = partial(
+            _nearest_on_host if self._place.is_host else _nearest_on_device, self._count, columns
+        )
         rows = min(256, max(16, _CELLS_A_BLOCK // vectors.shape[0]))
         found = ArraySource(vectors[: self._queries, :]).map(nearest, rows)
         return self._place.xp.concat(list(found))
@@ -84,7 +86,7 @@ class Recall:
         return xp.stack([_products(queries, take(found[:, i])) for i in range(self._count)], axis=1)
 
 
-def _partitioned(count: int, columns: Array, block: Block) -> HostArray:
+def _nearest_on_host(count: int, columns: Array, block: Block) -> HostArray:
     """The `count` nearest of each of the block's rows, which are not their own neighbours."""
     distances = -block.X @ columns
     distances = distances.toarray() if is_sparse(distances) else distances
@@ -92,16 +94,20 @@ def _partitioned(count: int, columns: Array, block: Block) -> HostArray:
     return np.argpartition(distances, count - 1, axis=1)[:, :count].copy()
 
 
-def _in_turn(count: int, columns: Array, block: Block) -> Array:
-    """The same on a device. The array API has no partition, and a sort takes far more passes."""
-    place, cosines = Place.of(columns), block.X @ columns
+def _nearest_on_device(count: int, columns: Array, block: Block) -> Array:
+    """The array API has no partition, and a sort takes more passes than `count` maxima."""
+    place = Place.of(columns)
     xp, every = place.xp, place.xp.arange(columns.shape[1], device=place.device)
-    lowest = xp.full((), -np.inf, dtype=cosines.dtype, device=place.device)
-    found = [every[block.start : block.start + block.X.shape[0]]]
-    for _ in range(count):
+    lowest = xp.full((), -np.inf, dtype=columns.dtype, device=place.device)
+    own = every[block.start : block.start + block.X.shape[0]]
+    cosines = xp.where(every == own[:, None], lowest, block.X @ columns)
+    if hasattr(xp, "topk"):  # torch
+        return xp.topk(cosines, count, dim=1).indices
+    found = [xp.argmax(cosines, axis=1)]
+    while len(found) < count:
         cosines = xp.where(every == found[-1][:, None], lowest, cosines)
         found.append(xp.argmax(cosines, axis=1))
-    return xp.stack(found[1:], axis=1)
+    return xp.stack(found, axis=1)
 
 
 class RemoteSearch:

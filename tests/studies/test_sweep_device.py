@@ -68,9 +68,8 @@ def assert_agree(found, expected, within=0.006):
 def test_it_finds_what_numpy_finds(backend, given, y):
     expected = pcabench.sweep(X, y, components=[2, 8, 16])
     rows = X if given == "host" else backend.place.put(X)
-    labels = y if given == "host" or y is None else backend.place.put(y)
-    if backend.name == "strict":  # only the labels of real libraries are read from a device
-        labels = y
+    readable = given == "device" and y is not None and backend.name != "strict"
+    labels = backend.place.put(y) if readable else y
     found = pcabench.sweep(rows, labels, components=[2, 8, 16], backend=backend.name)
     assert_agree(found, expected)
     assert (found.record.backend, found.k) == (backend.name, expected.k)
