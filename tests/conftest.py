@@ -18,16 +18,21 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if name := config.getoption("--gpu"):
-        os.environ.update(get_backend(name).environment)
+        backend = get_backend(name)
+        os.environ.update(backend.environment)
+        if reason := backend.why_unavailable() or (backend.device != "gpu" and "it finds no GPU"):
+            raise pytest.UsageError(f"{name} cannot run its GPU tests here: {reason}.")
 
 
 def pytest_collection_modifyitems(config, items):
     """GPU tests run only when asked for, since each GPU backend needs a process to itself."""
-    chosen, others = [], []
+    asked, chosen, others = config.getoption("--gpu"), [], []
     for item in items:
         mark = item.get_closest_marker("gpu")
         needed = mark.args[0] if mark else None
-        (chosen if needed == config.getoption("--gpu") else others).append(item)
+        if needed and not asked:
+            item.add_marker(pytest.mark.skip(reason=f"needs a GPU and --gpu={needed}"))
+        (others if asked and needed != asked else chosen).append(item)
     config.hook.pytest_deselected(items=others)
     items[:] = chosen
 
@@ -35,6 +40,11 @@ def pytest_collection_modifyitems(config, items):
 def on_gpu(name):
     """A backend's name as a test parameter."""
     return pytest.param(name, marks=pytest.mark.gpu(name))
+
+
+def on_any_device(name):
+    """Two parameters for a backend that takes what it finds: one always, one with `--gpu`."""
+    return name, pytest.param(name, marks=pytest.mark.gpu(name), id=f"{name}-gpu")
 
 
 def backend_or_skip(name):

@@ -19,6 +19,7 @@ _BUILT_IN = {
     "cuml": "pcabench.backends.cuml:CumlBackend",
     "sklearn-cupy": "pcabench.backends.sklearn_cupy:SklearnCupyBackend",
     "torch": "pcabench.backends.torch:TorchBackend",
+    "torch-linalg": "pcabench.backends.torch_linalg:TorchLinalgBackend",
     "dask": "pcabench.backends.dask:DaskBackend",
 }
 

@@ -9,10 +9,16 @@ from pcabench.backends.registry import backend_names, get_backend
 from pcabench.backends.sklearn_cupy import DispatchingSklearn
 from pcabench.data.arrays import HOST, Place
 from tests.backends.conformance import Conformance
-from tests.conftest import backend_or_skip, on_gpu
+from tests.conftest import backend_or_skip, on_any_device, on_gpu
 
-NAMES = [on_gpu(name) if get_backend(name).device == "gpu" else name for name in backend_names()]
-NAMES.remove("dask")  # the tests in cluster/ put it through the suite, on two workers
+
+def parameters(name):
+    device = type(get_backend(name)).device
+    return {"cpu": [name], "gpu": [on_gpu(name)]}.get(device) or on_any_device(name)
+
+
+# The tests in cluster/ put dask through the suite, on two workers.
+NAMES = [each for name in backend_names() if name != "dask" for each in parameters(name)]
 
 
 class TestRegistered(Conformance):

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pcabench import PCA, InputError, LogisticRegression, TruncatedSVD
-from tests.conftest import backend_or_skip, on_gpu
+from tests.conftest import backend_or_skip, on_any_device, on_gpu
 from tests.problems import gap, labels_for, vectors
 
 
@@ -76,7 +76,10 @@ def test_data_frames_keep_their_names():
 
 @pytest.mark.parametrize(
     "name",
-    ["numpy", "sklearn", "sklearnex", on_gpu("cupy"), on_gpu("cuml"), on_gpu("sklearn-cupy")],
+    [
+        *("numpy", "sklearn", "sklearnex", *on_any_device("torch")),
+        *map(on_gpu, ("cupy", "cuml", "sklearn-cupy")),
+    ],
 )
 def test_the_named_backend_runs_and_whitens_any_batch_alike(name):
     backend_or_skip(name)
@@ -88,6 +91,15 @@ def test_the_named_backend_runs_and_whitens_any_batch_alike(name):
     np.testing.assert_allclose(scores, PCA(4, whiten=True).fit_transform(X), atol=2e-3)
     np.testing.assert_allclose(pca.transform(X[:1]), scores[:1], atol=1e-5)
     assert gap(scores, y, model.coef_, model.intercept_, 1.0) < 1e-3
+
+
+@pytest.mark.parametrize("kind", [PCA, TruncatedSVD])
+@pytest.mark.parametrize("name", on_any_device("torch-linalg"))
+def test_a_backend_without_a_classifier_reduces(name, kind):
+    backend_or_skip(name)
+    X, reducer = vectors(500, 12, mean=0.3), kind(4, backend=name)
+    np.testing.assert_allclose(reducer.fit_transform(X), kind(4).fit_transform(X), atol=2e-3)
+    assert reducer.backend_ == name
 
 
 @pytest.mark.gpu("cupy")
