@@ -160,6 +160,14 @@ class Backend(Protocol):
         return UnsupportedError(f"{self.name} has no {TASK_NAMES[task]}.")
 
 
+def device_of(backend: Backend, facts: Mapping[str, str]) -> Literal["cpu", "gpu"]:
+    """Where it ran, by what `load` returned in its worker.
+
+    A backend that finds its device at run time would have to import its library to say.
+    """
+    return "gpu" if "gpu" in facts or type(backend).device == "gpu" else "cpu"
+
+
 def tolerances(loosest: float, tightest: float) -> list[float]:
     """Rungs for a ladder, three to a factor of ten."""
     rungs = [float(f"{digit}e{power}") for power in range(8, -16, -1) for digit in (5, 2, 1)]

@@ -1,5 +1,7 @@
 """Measure one backend's cells in its worker, starting a new worker after a failure."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median
@@ -7,17 +9,18 @@ from typing import Self, cast
 
 import numpy as np
 
-from pcabench.backends.protocol import Problem, Task
+from pcabench.backends.protocol import Problem, Task, device_of
 from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.lazy_rows import LazyRows
 from pcabench.data.source import itself
 from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
 from pcabench.measure.installation import HERE, Installation
-from pcabench.measure.judge import CHUNK_BYTES, Exam, Judge, Verdict
+from pcabench.measure.judge import Exam, Judge, Verdict
 from pcabench.measure.records import Cell, RunSettings, Solve, Status, Trial
 from pcabench.measure.referee import TARGET
 from pcabench.measure.tuning import Tuner, best_together, thread_counts
+from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker, WorkerFailure
 from pcabench.measure.workload import Answer, Choice, Job
 
@@ -34,9 +37,11 @@ class CellRunner:
         self._name, self._settings, self._where = name, settings, where
         self.versions: dict[str, str] = {}
         self.facts: dict[str, str] = {}
-        on_cpu = self._backend.device == "cpu"
-        counts = thread_counts(settings.threads) if on_cpu else [settings.threads]
-        self._tuners = {task: Tuner(counts) for task in ("pca", "svd", "logistic")}
+        self.deadline = math.inf
+        """The reading of `time.monotonic` by which the worker is stopped, whatever it is doing."""
+        self.patience = math.inf
+        """Seconds after which tuning a stage ends, provided that a candidate has met the target."""
+        self._tuners: dict[Task, Tuner] = {}
         self._worker: Worker | None = None
         self._startup, self._rows_sent = 0.0, 0
 
@@ -44,9 +49,21 @@ class CellRunner:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        self.stop()
 
-    def _stop(self) -> None:
+    @property
+    def started(self) -> bool:
+        return self._worker is not None
+
+    @property
+    def _on_cpu(self) -> bool:
+        return device_of(self._backend, self.facts) == "cpu"
+
+    def _allow(self, worker: Worker, seconds: float) -> None:
+        worker.allow(min(seconds, round(max(self.deadline - time.monotonic(), 0), 1)))
+
+    def stop(self) -> None:
+        """End the worker, which frees all that it holds. The next cell starts another."""
         if self._worker is not None:
             self._worker.close()
         self._worker, self._rows_sent = None, 0
@@ -55,7 +72,10 @@ class CellRunner:
         """Go on to other data, in the same process."""
         self._exam, self._judge, self._rows_sent = exam, judge, 0
         if self._worker is not None:
-            self._send(self._worker, "test", exam.test)
+            try:
+                self._send(self._worker, "test", exam.test)
+            except WorkerFailure:  # the next cell meets it again, and gets its status
+                self.stop()
 
     def measure(self, cell: Cell) -> Cell:
         """Fill in a blank cell. Whatever the backend does, it comes back with a status."""
@@ -73,7 +93,7 @@ class CellRunner:
             if self._rows_sent != job.rows and (not held or is_sparse(self._exam.X)):
                 self._send(worker, "train", self._exam.training(job.rows))
                 self._rows_sent = job.rows
-            worker.allow(self._settings.timeout)
+            self._allow(worker, self._settings.timeout)
             worker.call("begin", job)
             return work(cell, job, worker)
         except UnsupportedError as error:
@@ -81,7 +101,7 @@ class CellRunner:
         except WorkerFailure as failure:
             # A failure may leave its memory or its device unusable, or its data unsent.
             if failure.status != "unsupported" or not self._rows_sent:
-                self._stop()
+                self.stop()
             return replace(cell, status=cast(Status, failure.status), detail=failure.detail)
 
     def _job(self, cell: Cell) -> Job:
@@ -96,21 +116,22 @@ class CellRunner:
     def _start(self, job: Job) -> Worker:
         exam, settings = self._exam, self._settings
         worker = self._worker = self._where.worker(self._name, settings.threads, settings.gpu)
+        self._allow(worker, worker.seconds_left)
         self.versions, self.facts, self._startup = worker.call("start")
         labels = None if job.labels is None else np.arange(400, dtype=np.int32) % 3
         toy = replace(job, rows=400, components=4, labels=labels, C=1.0)
-        worker.allow(max(settings.timeout, 60 * (self._backend.device == "gpu")))
+        self._allow(worker, max(settings.timeout, 0 if self._on_cpu else 60))
         self._startup += worker.timed("first_use", toy, exam.X.dtype.name)
         self._send(worker, "test", exam.test)
         return worker
 
     def _send(self, worker: Worker, name: str, rows: HostArray) -> None:
         X = self._exam.X
-        worker.allow(_SETUP_SECONDS)
+        self._allow(worker, _SETUP_SECONDS)
         if is_sparse(X) or len(rows) > self._exam.held_rows:
             worker.call("attach", name, X[rows] if is_sparse(X) else X.keep(rows))
             return
-        step = max(1, CHUNK_BYTES // (X.itemsize * X.shape[1]))
+        step = max(1, WINDOW_BYTES // (X.itemsize * X.shape[1]))
         worker.call("allocate", name, (len(rows), X.shape[1]), X.dtype.name)
         if not isinstance(X, LazyRows):
             for start in range(0, len(rows), step):
@@ -136,7 +157,7 @@ class CellRunner:
             train, train_trials = self._tune("logistic", job, worker, fitted)
 
         first = timed(reduce, train)
-        if reduce_trials and train_trials and self._backend.device == "cpu":
+        if reduce_trials and train_trials and self._on_cpu:
             reduce, train = best_together(
                 lambda *pair: sum(timed(*pair).values()), reduce, train, sum(first.values())
             )
@@ -209,6 +230,7 @@ class CellRunner:
                 return Verdict(score.shortfall, score.faults)
 
         def attempt(choice: Choice, limit: float, judge: bool) -> tuple[float, float] | None:
+            nonlocal reserve
             try:
                 answer = worker.timed("trial", task, choice, limit)
             except WorkerFailure as failure:
@@ -217,9 +239,15 @@ class CellRunner:
                 return None  # one solver's refusal does not rule out the others
             if answer is None:
                 return None
-            return sum(answer.seconds.values()), verdict(answer).over_target if judge else 0
+            error = verdict(answer).over_target if judge else 0
+            if error <= 1:
+                reserve = max(reserve, left - self.patience)
+            return sum(answer.seconds.values()), error
 
-        reserve = worker.seconds_left - _TUNING_SHARE * self._settings.timeout
+        left, threads = worker.seconds_left, self._settings.threads
+        reserve = left - _TUNING_SHARE * self._settings.timeout
+        if task not in self._tuners:
+            self._tuners[task] = Tuner(thread_counts(threads) if self._on_cpu else [threads])
         return self._tuners[task].tune(
             self._backend.ladders(problem),
             attempt,

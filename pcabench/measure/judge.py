@@ -28,12 +28,11 @@ from pcabench.measure.referee.sparse import (
     SparseDecompositionReferee,
     SparseLogisticReferee,
 )
+from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Answer, Job
 
 _CHECKED_ROWS, _CHECKED_VALUES = 256, 2**23
-# A connection allocates all that is left of a message for each piece that it reads.
-CHUNK_BYTES = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +79,7 @@ class Judge:
         self._unreduced: dict[int, LogisticReferee | SparseLogisticReferee] = {}
         self._picked: dict[bytes, HostArray] = {}
         self._latest: tuple[str, LogisticReferee] | None = None
+        self._fetched: tuple[HostArray, LogisticReferee] | None = None
 
     def _rows(self, count: int) -> Source:
         """The first `count` training rows, with their codes, in the order of the file."""
@@ -202,13 +202,20 @@ class Judge:
             elif job.rows not in self._unreduced:
                 self._unreduced[job.rows] = LogisticReferee(self._rows(job.rows), job.C)
             return self._unreduced[job.rows]
-        digest = worker.call("features_digest")
-        if self._latest is None or self._latest[0] != digest:
-            self._latest = None
-            step = max(1, CHUNK_BYTES // (8 * job.components))
-            parts = [worker.call("features", at, at + step) for at in range(0, job.rows, step)]
-            features = np.concatenate(parts)
-            if not usable(features, (job.rows, job.components)):
+        return self._referee_of_scores(job, worker)
+
+    def _referee_of_scores(self, job: Job, worker: Worker) -> LogisticReferee | None:
+        """The last one serves again if the scores are the same, since it knows their optimum."""
+        shape, step = (job.rows, job.components), max(1, WINDOW_BYTES // (8 * job.components))
+        (held, referee), self._fetched = self._fetched or (np.empty(0), None), None
+        for at in range(0, job.rows, step):
+            part = worker.call("features", at, at + step)
+            if not usable(part, (min(step, job.rows - at), job.components)):
                 return None
-            self._latest = digest, LogisticReferee(ArraySource(features, job.labels), job.C)
-        return self._latest[1]
+            if at == 0 and (held.shape, held.dtype) != (shape, part.dtype):
+                held, referee = np.empty(shape, part.dtype), None
+            if referee is None or not np.array_equal(held[at : at + step], part):
+                held[at : at + step], referee = part, None
+        referee = referee or LogisticReferee(ArraySource(held, job.labels), job.C)
+        self._fetched = held, referee
+        return referee

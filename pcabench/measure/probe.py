@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from pcabench.backends.protocol import Backend
+from pcabench.backends.protocol import Backend, device_of
 from pcabench.backends.registry import get_backend
 from pcabench.errors import UnavailableError
 from pcabench.measure.machine import anonymous
@@ -21,7 +21,7 @@ def _probe(name: str, gpu: int | None) -> BackendInfo:
         backend = get_backend(name)
     except UnavailableError as error:
         return BackendInfo(name, "", "cpu", (), "broken", anonymous(str(error)))
-    info = BackendInfo(name, backend.summary, backend.device, backend.tasks, "available")
+    info = BackendInfo(name, backend.summary, device_of(backend, {}), backend.tasks, "available")
     if reason := Backend.why_unavailable(backend):  # only looks for its modules
         return replace(info, state="missing", reason=reason)
     with Worker(name, worker_environment(backend.environment, None, gpu)) as worker:
@@ -31,4 +31,4 @@ def _probe(name: str, gpu: int | None) -> BackendInfo:
             missing = failure.status == "unavailable"
             return replace(info, state="missing" if missing else "broken", reason=failure.detail)
     facts = {str(name): anonymous(str(fact)) for name, fact in facts.items()}
-    return replace(info, versions=versions, facts=facts)
+    return replace(info, device=device_of(backend, facts), versions=versions, facts=facts)

@@ -104,10 +104,15 @@ class Cell:
         return median(self.totals) if self.totals else None
 
     @property
-    def on_device_seconds(self) -> float | None:
+    def on_device_totals(self) -> tuple[float, ...]:
+        """Each warm pass without its transfers."""
         stages = [times for stage, times in self.samples.items() if stage not in TRANSFERS]
         known = self.totals and "upload" in self.samples  # asv does not time transfers apart
-        return median(map(sum, zip(*stages, strict=True))) if known else None
+        return tuple(map(sum, zip(*stages, strict=True))) if known else ()
+
+    @property
+    def on_device_seconds(self) -> float | None:
+        return median(self.on_device_totals) if self.on_device_totals else None
 
     @property
     def cold_seconds(self) -> float | None:

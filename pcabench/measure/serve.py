@@ -1,6 +1,7 @@
-"""The worker's side: `python -m pcabench.measure.serve BACKEND FD` answers calls on a socket."""
+"""The worker's side: `python -m pcabench.measure.serve BACKEND SOCKET WINDOW` answers calls."""
 
 import os
+import re
 import sys
 import time
 from contextlib import suppress
@@ -13,7 +14,10 @@ import numpy as np
 from pcabench.backends.registry import get_backend
 from pcabench.errors import OverBudgetError, UnavailableError, UnsupportedError
 from pcabench.measure.machine import blas_kernels, versions
+from pcabench.measure.window import Window
 from pcabench.measure.workload import Choice, Job, Workload
+
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|_ALLOC_FAILED")
 
 
 class Service:
@@ -53,11 +57,13 @@ def _failure(error: Exception) -> tuple[str, str]:
         return "unavailable", str(error)
     if isinstance(error, OverBudgetError):
         return "out_of_memory", str(error)
-    status = "out_of_memory" if isinstance(error, MemoryError) else "crashed"
+    # torch raises a RuntimeError, which for the host and for MPS has no class of its own.
+    exhausted = isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))
+    status = "out_of_memory" if exhausted else "crashed"
     return status, f"{type(error).__name__}: {error}"
 
 
-def serve(name: str, connection: Connection) -> None:
+def serve(name: str, connection: Connection, window: Window | None) -> None:
     service = Service(name)
     while True:
         try:
@@ -67,7 +73,8 @@ def serve(name: str, connection: Connection) -> None:
         reply: tuple[str, Any]
         try:
             owner = service if hasattr(service, method) else service.workload
-            reply = "ok", getattr(owner, method)(*arguments)
+            value = getattr(owner, method)(*arguments)
+            reply = "ok", window.pack(value) if window else value
         except Exception as error:
             reply = _failure(error)
         connection.send(reply)
@@ -77,4 +84,6 @@ if __name__ == "__main__":
     with suppress(OSError):  # if memory runs out, the kernel should take this process first
         Path("/proc/self/oom_score_adj").write_text("1000")
     os.set_inheritable(int(sys.argv[2]), False)
-    serve(sys.argv[1], Connection(int(sys.argv[2])))
+    # An earlier pcabench that compares itself with this one passes no window.
+    window = Window(int(sys.argv[3])) if sys.argv[3:] else None
+    serve(sys.argv[1], Connection(int(sys.argv[2])), window)

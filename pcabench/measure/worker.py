@@ -11,11 +11,13 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any, Self
 
+import numpy as np
 import psutil
 
 from pcabench.data import budget
 from pcabench.measure.clock import settle
 from pcabench.measure.machine import anonymous
+from pcabench.measure.window import Window
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # About what a process can fill between two looks at it.
@@ -55,6 +57,7 @@ class Worker:
         self, backend: str, environment: Mapping[str, str], python: str = sys.executable
     ) -> None:
         self._connection, theirs = Pipe()
+        self._window = Window()
         self._least_free = min(_LEAST_FREE_BYTES, budget.available_bytes() // 8)
         if budget.given() is not None:  # this process's part of the budget is not the worker's
             share = max(budget.spare_bytes(), budget.LEAST_BYTES)
@@ -69,12 +72,13 @@ class Worker:
                     "pcabench.measure.serve",
                     backend,
                     str(theirs.fileno()),
+                    str(self._window.descriptor),
                 ],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), self._window.descriptor],
                 start_new_session=True,
             )
         self._guard = subprocess.Popen(
@@ -95,9 +99,11 @@ class Worker:
         return self.call(method, *arguments)
 
     def call(self, method: str, *arguments: Any) -> Any:
+        """An array that is the last argument is only lent: the method must copy it."""
         began = time.monotonic()
         try:
-            self._connection.send((method, arguments))
+            packed = (*arguments[:-1], *map(self._window.pack, arguments[-1:]))
+            self._connection.send((method, packed))
             while not self._connection.poll(0.1):
                 if self._process.poll() is not None:
                     raise EOFError
@@ -111,7 +117,7 @@ class Worker:
             self.seconds_left -= time.monotonic() - began
         if status != "ok":
             raise WorkerFailure(status, value)
-        return value
+        return value.copy() if isinstance(value, np.ndarray) else value
 
     def _watch_memory(self) -> None:
         """A library's needs cannot be known beforehand, so stop it before the machine swaps."""
@@ -149,6 +155,7 @@ class Worker:
         self._process.kill()
         self._process.wait()
         self._connection.close()
+        self._window.close()
         self._log.close()
 
     def __enter__(self) -> Self:

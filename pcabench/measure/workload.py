@@ -1,10 +1,10 @@
 """The work that is timed: one backend's pipeline from host array to host predictions."""
 
 import gc
-import hashlib
 import math
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -16,6 +16,7 @@ from pcabench.backends.protocol import Backend, Options, Task, Training
 from pcabench.data.arrays import Array, HostArray, to_host
 from pcabench.data.budget import need_memory
 from pcabench.data.source import Source
+from pcabench.data.threads import cpu_count
 from pcabench.engine.project import Mapped
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.clock import Clock, Overtaken, give_up_after, pace, settle
@@ -70,7 +71,10 @@ class Workload:
         self._kept = None
         self._arrays.pop(name, None)  # or the old and the new would be held together
         need_memory(math.prod(shape) * np.dtype(dtype).itemsize, f"Holding {shape[0]:,} rows")
-        self._arrays[name] = np.empty(shape, dtype)
+        rows = self._arrays[name] = np.empty(shape, dtype)
+        # The first touch of fresh memory costs more than copying into it, and threads share that.
+        with ThreadPoolExecutor(cpu_count()) as pool:
+            deque(pool.map(lambda part: part.fill(0), np.array_split(rows, cpu_count())), 0)
 
     def attach(self, name: str, rows: Array) -> None:
         """`LazyRows`, or a sparse matrix."""
@@ -184,13 +188,6 @@ class Workload:
         if isinstance(kept, Source):
             return to_host(kept.select(np.arange(start, stop)).gather())
         return self._backend.download(kept[start:stop, :])
-
-    def features_digest(self) -> str:
-        """Equal for equal features, so that the referee need not find their optimum twice."""
-        digest = hashlib.sha256()
-        for start in range(0, self._job.rows, 16384):
-            digest.update(np.ascontiguousarray(self.features(start, start + 16384)).data)
-        return digest.hexdigest()
 
 
 def _plain(returned: object, kind: type[Record]) -> Record:

@@ -12,7 +12,13 @@ from pcabench.measure.records import Cell, Run
 from pcabench.measure.referee.predictions import Z_95
 from pcabench.measure.table import hardware
 
-LIKE_FOR_LIKE = (("sklearn", "cuml"), ("numpy", "cupy"), ("sklearn", "sklearn-cupy"))
+LIKE_FOR_LIKE = (
+    ("sklearn", "cuml"),
+    ("numpy", "cupy"),
+    ("sklearn", "sklearn-cupy"),
+    ("numpy", "torch"),
+    ("sklearn", "torch-linalg"),
+)
 NEAR_BEST = 0.01
 """A cell this close to the best accuracy counts as equally good."""
 TIMED_PARTS = ("pipeline", "fit", "train")
@@ -30,6 +36,7 @@ class Point:
     hardware: str
     drift: float = 0.0
     """How far the machine's own speed may have moved this cell's times, as a log ratio."""
+    device: str = "cpu"
 
     @property
     def ours(self) -> bool:
@@ -40,10 +47,12 @@ class Point:
         return self.cell.rows, self.cell.components, self.cell.reducer
 
     def samples(self, part: str) -> tuple[float, ...]:
-        """The times of the whole pipeline or of one stage, if it met its quality target."""
+        """The times of the pipeline, of its part "on_device" or of a stage, if at the target."""
         cell = self.cell
         if part == "pipeline":
             return cell.totals if cell.status == "ok" else ()
+        if part == "on_device":
+            return cell.on_device_totals if cell.status == "ok" else ()
         solve = cell.decomposition if part == "fit" else cell.classifier
         return cell.samples.get(part, ()) if solve is not None and solve.met else ()
 
@@ -132,7 +141,11 @@ class Comparison:
         return found
 
     def gpu_speed_ups(self) -> list[SpeedUp]:
-        """Each GPU backend against its CPU twin, with the same settings."""
+        """Of each backend that ran on a GPU, from host to host."""
+        return [pair for pair in self.twin_speed_ups("pipeline") if pair.point.device == "gpu"]
+
+    def twin_speed_ups(self, part: str) -> list[SpeedUp]:
+        """Each backend for a device against its CPU twin, with the same settings."""
         found = []
         for cpu, gpu in LIKE_FOR_LIKE:
             for point in (p for p in self.points if p.cell.backend == gpu):
@@ -140,7 +153,7 @@ class Comparison:
                 twins = [p for p in self.points if (p.cell.backend, p.cell.settings) == wanted]
                 for machine in dict.fromkeys(twin.hardware for twin in twins):
                     on_it = [twin for twin in twins if twin.hardware == machine]
-                    found += _against_fastest(point, on_it, "pipeline")
+                    found += _against_fastest(point, on_it, part)
         return found
 
 
@@ -222,7 +235,7 @@ def _points(runs: list[Run]) -> list[Point]:
         for info in run.backends:
             device = hardware(run, info.name)
             found = [
-                Point(cell, "", device, drift)
+                Point(cell, "", device, drift, info.device)
                 for cell, drift in zip(run.cells, drifts(run), strict=True)
                 if cell.backend == info.name
             ]
