@@ -19,12 +19,15 @@ lint: $(VENV)/.has-test $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A Python that already has CuPy is used as it is, so nothing is downloaded.
+# A Python that already has CuPy, or torch with a GPU, is used as it is, so nothing is downloaded.
+# ARGS holds the script's options; ARGS=--help lists them.
 gpu:
-	@if $(PYTHON) -c "import cupy" 2>/dev/null; then \
-	    $(PYTHON) -m bench.scripts.gpu; \
+	@if $(PYTHON) -c "import cupy" 2>/dev/null || \
+	    $(PYTHON) -c "import torch; assert torch.accelerator.is_available()" 2>/dev/null; then \
+	    $(PYTHON) -m bench.scripts.gpu $(ARGS); \
 	else \
-	    $(MAKE) $(VENV)/.has-test $(VENV)/.has-$(GPU_EXTRA) && $(BIN)/python -m bench.scripts.gpu; \
+	    $(MAKE) $(VENV)/.has-test $(VENV)/.has-$(GPU_EXTRA) && \
+	    $(BIN)/python -m bench.scripts.gpu $(ARGS); \
 	fi
 
 # asv's suite and its site. Each backend in BACKENDS=a,b gets its extra installed, and must run.
