@@ -26,6 +26,7 @@ DEVICE_BACKENDS = {
     "cuml": "cuml",
     "torch": "torch",
     "torch-linalg": "torch",
+    "cuml-incremental": "cuml",
 }
 CPU_BACKENDS = ("numpy", "sklearn")
 _SHOWN_LINES = 40

@@ -10,20 +10,35 @@ from pcabench.backends.protocol import Ladder, Options, Problem, Training
 from pcabench.data.arrays import Array, is_sparse
 from pcabench.engine.records import Decomposition, LinearModel
 
+# RMM would start with half of the free memory, and leave little for a second process.
+_FIRST_POOL_BYTES = 2**27
+_pooled_cards: set[int] = set()
 
-class CumlBackend(CudaBackend):
-    name = "cuml"
-    summary = "cuML on the GPU"
+
+def pool_memory() -> str:
+    """Give cuML a memory pool, as CuPy has one, or we would be timing cudaMalloc. Returns its kind.
+
+    A resource other than RMM's default is the user's choice, and so is any that is set later.
+    Live arrays keep the resource that they came from, which `rmm.reinitialize` would destroy.
+    """
+    import cuml  # noqa: F401
+    import cupy
+    from rmm import mr
+
+    card, resource = cupy.cuda.Device().id, mr.get_current_device_resource()
+    if card not in _pooled_cards and type(resource) is mr.CudaMemoryResource:
+        resource = mr.PoolMemoryResource(resource, initial_pool_size=_FIRST_POOL_BYTES)
+        mr.set_current_device_resource(resource)
+    _pooled_cards.add(card)
+    return "RMM pool" if type(resource) is mr.PoolMemoryResource else type(resource).__name__
+
+
+class CumlDevice(CudaBackend):
     modules = ("cuml", "cupy")
     extra = "cuml-cu13"
 
     def load(self) -> dict[str, str]:
-        import cuml  # noqa: F401
-        import rmm
-
-        # CuPy pools its memory as shipped. Without a pool here we would be timing cudaMalloc.
-        rmm.reinitialize(pool_allocator=True)
-        return {**super().load(), "allocator": "RMM pool"}
+        return {"allocator": pool_memory(), **super().load()}
 
     def device_peak(self, work: Callable[[], object]) -> int | None:
         from rmm import statistics
@@ -31,6 +46,11 @@ class CumlBackend(CudaBackend):
         with statistics.statistics():
             work()
             return statistics.get_statistics().peak_bytes
+
+
+class CumlBackend(CumlDevice):
+    name = "cuml"
+    summary = "cuML on the GPU"
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         return cuml_rules.ladders(problem)
@@ -40,38 +60,39 @@ class CumlBackend(CudaBackend):
 
     def fit_pca(self, X: Array, k: int, options: Options) -> Decomposition:
         pca = _estimator(Problem("pca", X.shape[0], X.shape[1], k, is_sparse(X)), options)
-        _call(pca.fit, options, _private_copy(X))
+        call(pca.fit, options, _private_copy(X))
         return decomposition_of(pca, pca.svd_solver, centred=True)
 
     def fit_svd(self, X: Array, k: int, options: Options) -> Decomposition:
         svd = _estimator(Problem("svd", X.shape[0], X.shape[1], k, is_sparse(X)), options)
-        _call(svd.fit, options, X)
+        call(svd.fit, options, X)
         return decomposition_of(svd, svd.algorithm, centred=False)
 
     def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
-        return _call(
+        return call(
             fitted.native.transform, options, X if fitted.mean is None else _private_copy(X)
         )
 
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
         problem = Problem("logistic", X.shape[0], X.shape[1], training.classes, is_sparse(X))
         model = _estimator(problem, options, training.C, weighted=training.weights is not None)
-        _call(model.fit, options, X, training.labels)
+        call(model.fit, options, X, training.labels)
         return model_of(model, "qn")
 
     def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
-        return _call(model.native.predict, options, X)
+        return call(model.native.predict, options, X)
 
 
 def _estimator(problem: Problem, options: Options, C: float = 1.0, weighted: bool = False) -> Any:
     import cuml
 
     cuml_rules.check_limits(problem, weighted=weighted)
+    pool_memory()
     kind = getattr(cuml, cuml_rules.CLASS_NAMES[problem.task])
     return kind(**cuml_rules.arguments(problem, options, C))
 
 
-def _call(method: Callable[..., Any], options: Options, *arrays: Array) -> Any:
+def call(method: Callable[..., Any], options: Options, *arrays: Array) -> Any:
     import sklearn
 
     with sklearn.config_context(assume_finite=options.get("assume_finite", False)):

@@ -4,6 +4,7 @@ cuML's constructors accept any value and only fail inside `fit`, so the allowed 
 kept here.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from pcabench.backends.protocol import TASK_NAMES, Ladder, Options, Problem, Task, tolerances
@@ -41,6 +42,27 @@ def arguments(problem: Problem, options: Options, C: float = 1.0) -> dict[str, A
         {"svd_solver": solver, "whiten": False} if problem.task == "pca" else {"algorithm": solver}
     )
     return {**given, **own, "n_components": problem.outputs, "output_type": "cupy"}
+
+
+def incremental_arguments(problem: Problem, options: Options) -> dict[str, Any]:
+    """IncrementalPCA's. It drops all but its components after each batch, unless `keep_all`.
+
+    A batch has `rows_a_column` times as many rows as there are columns; cuML's own is 5.
+    """
+    if unknown := set(options) - {"keep_all", "rows_a_column", "assume_finite"}:
+        raise UnsupportedError(f"cuML's IncrementalPCA has no {min(unknown)!r}.")
+    rows = min(problem.rows, options.get("rows_a_column", 5) * problem.dims)
+    check_limits(replace(problem, rows=rows))
+    kept = min(rows, problem.dims) if options.get("keep_all") else problem.outputs
+    return {"n_components": kept, "batch_size": rows, "whiten": False}
+
+
+def incremental_ladders() -> list[Ladder]:
+    """Each batch costs a complete SVD in any case, so keeping all of it adds little."""
+    return [
+        [{"rows_a_column": n, "keep_all": keep, "assume_finite": True} for keep in (False, True)]
+        for n in (40, 5)
+    ]
 
 
 def check_limits(problem: Problem, *, weighted: bool = False) -> None:

@@ -17,6 +17,7 @@ _BUILT_IN = {
     "faiss": "pcabench.backends.faiss:FaissBackend",
     "cupy": "pcabench.backends.cupy:CupyBackend",
     "cuml": "pcabench.backends.cuml:CumlBackend",
+    "cuml-incremental": "pcabench.backends.cuml_incremental:CumlIncrementalBackend",
     "sklearn-cupy": "pcabench.backends.sklearn_cupy:SklearnCupyBackend",
     "torch": "pcabench.backends.torch:TorchBackend",
     "torch-linalg": "pcabench.backends.torch_linalg:TorchLinalgBackend",

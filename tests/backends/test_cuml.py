@@ -1,6 +1,7 @@
 """cuML's adapter: its rules on the CPU, its arguments against the wheel, its traps on a GPU."""
 
 import ast
+import inspect
 import os
 import re
 import textwrap
@@ -9,11 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.decomposition import IncrementalPCA
 
 import pcabench
 from pcabench.backends import Problem, cuml_rules
+from pcabench.backends.cuml import pool_memory
+from pcabench.backends.cuml_incremental import fit_in_batches
+from pcabench.data.source import ArraySource
 from pcabench.errors import UnsupportedError
-from tests.problems import labels_for, vectors
+from tests.problems import labels_for, shortfall, vectors
 
 SOURCES = {
     "pca": "decomposition/pca.pyx",
@@ -74,22 +79,78 @@ def test_weights_are_refused():
         cuml_rules.check_limits(problem("logistic"), weighted=True)
 
 
-def class_source(task):
+@pytest.mark.parametrize("block_rows", [7, 333, 5000])
+@pytest.mark.parametrize("rows", [8, 103, 2003])
+def test_our_loop_gives_the_batches_that_incremental_pca_would_take(rows, block_rows):
+    """On scikit-learn's class, of which cuML's is a port."""
+
+    class Cut(ArraySource):
+        def scan(self, function, rows=0):
+            return self.map(function, block_rows)
+
+    X = vectors(rows, 10, dtype=np.float64)
+    expected = IncrementalPCA(4)
+    for start in range(0, rows, 50):
+        expected.partial_fit(X[start : start + 50])
+    fitted = fit_in_batches(IncrementalPCA, Cut(X), 4, {})
+    np.testing.assert_allclose(fitted.axes, expected.components_, atol=1e-12)
+    for ladder in cuml_rules.incremental_ladders():
+        exact = fit_in_batches(IncrementalPCA, Cut(X), 4, ladder[-1])
+        assert exact.axes.shape == (4, 10)
+        assert shortfall(X, exact.axes) < 1e-10
+        assert exact.total_variance == pytest.approx(X.var(axis=0, ddof=1).sum())
+
+
+def test_incremental_pca_is_limited_by_its_batch_and_not_by_all_rows():
+    given = cuml_rules.incremental_arguments(problem("pca", 10**9, 1024, 64), {})
+    assert (given["n_components"], given["batch_size"]) == (64, 5 * 1024)
+    with pytest.raises(UnsupportedError, match="no 'tol'"):
+        cuml_rules.incremental_arguments(problem("pca"), {"tol": 1})
+
+
+def source_text(package, path):
     if folder := os.environ.get("PCABENCH_CUML_SOURCE"):
-        root = Path(folder, "cuml")
-    elif spec := find_spec("cuml"):
+        root = Path(folder, package)
+    elif spec := find_spec(package):
         root = Path(spec.origin).parent
     else:
         pytest.skip("neither cuML nor PCABENCH_CUML_SOURCE, a folder with its unpacked wheel")
-    text = (root / SOURCES[task]).read_text()
+    if not root.exists():
+        pytest.skip(f"PCABENCH_CUML_SOURCE holds no {package}")
+    return (root / path).read_text()
+
+
+def class_source(task):
+    text = source_text("cuml", SOURCES[task])
     return text[text.index(f"\nclass {cuml_rules.CLASS_NAMES[task]}(") :]
+
+
+def argument_names(source):
+    header = re.search(r"    def __init__\(.*?\):", source, re.DOTALL)[0]
+    signature = ast.parse(textwrap.dedent(header) + " ...").body[0].args
+    return {argument.arg for argument in signature.kwonlyargs}
+
+
+def test_the_real_incremental_pca_takes_our_arguments_and_sets_our_results():
+    source = source_text("cuml", "decomposition/incremental_pca.py")
+    assert set(cuml_rules.incremental_arguments(problem("pca"), {})) <= argument_names(source)
+    method = source[source.index("def partial_fit") : source.index("def transform")]
+    assert set(RESULTS["pca"].split()) <= set(re.findall(r"self\.(\w+_) = ", method))
+
+
+def test_the_real_rmm_has_the_pool_that_we_ask_for():
+    source = source_text("rmm", "pylibrmm/memory_resource/_memory_resource.pyx")
+    pool = source[source.index("class PoolMemoryResource") :]
+    assert "initial_pool_size" in pool[: pool.index("):", pool.index("__cinit__"))]
+    exported = source_text("rmm", "mr/__init__.py")
+    used = re.findall(r"\bmr\.(\w+)", inspect.getsource(pool_memory))
+    assert len(used) >= 4
+    assert all(f'"{name}"' in exported for name in used)
 
 
 @pytest.mark.parametrize("task", SOURCES)
 def test_every_argument_that_we_pass_is_in_the_real_signature(task):
-    header = re.search(r"    def __init__\(.*?\):", class_source(task), re.DOTALL)[0]
-    signature = ast.parse(textwrap.dedent(header) + " ...").body[0].args
-    names = {argument.arg for argument in signature.kwonlyargs}
+    names = argument_names(class_source(task))
     rungs = [rung for ladder in cuml_rules.ladders(problem(task)) for rung in ladder]
     for options in [{}, cuml_rules.accurate(problem(task)), *rungs]:
         assert set(cuml_rules.arguments(problem(task), options)) <= names
@@ -108,6 +169,25 @@ def test_our_solver_names_are_known_to_the_real_class(task):
 
 @pytest.mark.gpu("cuml")
 class TestTraps:
+    @pytest.mark.parametrize(
+        ("chosen", "kind"),
+        [("CudaMemoryResource", "Pool"), ("CudaAsyncMemoryResource", "CudaAsync")],
+    )
+    def test_a_fit_pools_memory_but_keeps_live_arrays_and_a_chosen_resource(
+        self, chosen, kind, monkeypatch
+    ):
+        import cuml  # noqa: F401
+        import cupy
+        from rmm import mr
+
+        monkeypatch.setattr("pcabench.backends.cuml._pooled_cards", set())
+        mr.set_current_device_resource(getattr(mr, chosen)())
+        live, free = cupy.arange(1000), cupy.cuda.Device().mem_info[0]
+        pcabench.PCA(5, backend="cuml").fit(vectors(2000, 30))
+        assert type(mr.get_current_device_resource()).__name__ == f"{kind}MemoryResource"
+        assert cupy.cuda.Device().mem_info[0] > 0.6 * free
+        np.testing.assert_array_equal(live.get(), np.arange(1000))
+
     def test_a_slice_is_whitened_like_the_whole(self):
         X = vectors(2000, 30)
         pca = pcabench.PCA(5, whiten=True, backend="cuml")
