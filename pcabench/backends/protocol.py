@@ -103,7 +103,7 @@ class Backend(Protocol):
         count = X.shape[0] if rows is None else len(rows)
         size = 0 if is_sparse(X) else count * X.shape[1] * HOST.work_dtype(X.dtype)().itemsize
         if not self.streams:
-            cure = "The backends numpy, cupy and dask stream them instead."
+            cure = "The backends numpy, cupy, torch and dask stream them instead."
             need_memory(_LIBRARY_COPIES * size, f"Fitting {count:,} rows with {self.name}", cure)
         elif isinstance(X, LazyRows):
             return self.upload(X.source if rows is None else X.source.select(rows))
@@ -166,6 +166,11 @@ def device_of(backend: Backend, facts: Mapping[str, str]) -> Literal["cpu", "gpu
     A backend that finds its device at run time would have to import its library to say.
     """
     return "gpu" if "gpu" in facts or type(backend).device == "gpu" else "cpu"
+
+
+def may_use_gpu(backend: Backend) -> bool:
+    """It needs a GPU, or takes one if it finds one. Asking imports nothing."""
+    return type(backend).device != "cpu"
 
 
 def tolerances(loosest: float, tightest: float) -> list[float]:

@@ -1,5 +1,9 @@
 """What torch itself offers: `pca_lowrank`, `svd_lowrank` and `torch.linalg`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import numpy as np
 
 from pcabench.backends.protocol import Ladder, Options, Problem
@@ -19,12 +23,13 @@ class TorchLinalgBackend(TorchDevice):
     def ladders(self, problem: Problem) -> list[Ladder]:
         """A solver is left out only where its operation count rules it out."""
         rows, dims = problem.rows, problem.dims
-        exact: list[Ladder] = [[{"solver": "eigh"}]] if dims <= 2 * rows else []
+        covariance: list[Ladder] = [[{"solver": "eigh"}]] if dims <= 2 * rows else []
         lowrank: list[Ladder] = [
             [{"solver": "lowrank", "niter": n, "oversamples": spare} for n in POWER_ITERATIONS]
             for spare in sorted({10, max(10, problem.outputs // 2)})
         ]
-        return [*exact, *lowrank, *([[{"solver": "svd"}]] if rows <= 2 * dims else [])]
+        complete: list[Ladder] = [[{"solver": "svd"}]] if rows <= 2 * dims else []
+        return [*covariance, *lowrank, *complete]
 
     def accurate(self, problem: Problem) -> Options:
         return {"solver": "svd"}
@@ -41,6 +46,17 @@ class TorchLinalgBackend(TorchDevice):
         return scores if fitted.mean is None else scores.sub_(axes @ mean)
 
 
+@contextmanager
+def _seeded(device: Any) -> Iterator[None]:
+    """So that the fit that is scored is the one that is timed. The caller's generator is kept."""
+    import torch
+
+    on_cpu = device.type == "cpu"
+    with torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
+        (torch.default_generator if on_cpu else torch.get_device_module(device)).manual_seed(0)
+        yield
+
+
 def _decompose(X: Array, k: int, options: Options, *, centre: bool) -> Decomposition:
     import torch
 
@@ -49,7 +65,8 @@ def _decompose(X: Array, k: int, options: Options, *, centre: bool) -> Decomposi
     if solver == "lowrank":
         lowrank = torch.pca_lowrank if centre else torch.svd_lowrank
         q = min(k + options.get("oversamples", 0), *X.shape)
-        _, values, vectors = lowrank(X, q=q, niter=options.get("niter", 2))
+        with _seeded(X.device):
+            _, values, vectors = lowrank(X, q=q, niter=options.get("niter", 2))
         axes = vectors.T
     elif solver == "eigh":
         moved = X - mean if centre else X

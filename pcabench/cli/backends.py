@@ -1,5 +1,7 @@
 """`pcabench backends`."""
 
+from typing import Any
+
 from pcabench.cli.options import AsJson, print_json
 
 
@@ -13,10 +15,7 @@ def backends(as_json: AsJson = False) -> None:
         print_json({"backends": found})
         return
     out = console()
-    rows = [
-        [b["name"], "yes" if b["available"] else "no", " ".join(b["tasks"]), b["summary"]]
-        for b in found
-    ]
+    rows = [[b["name"], _where(b), " ".join(b["tasks"]), b["summary"]] for b in found]
     table(out, ["backend", "runs here", "does", "what it is"], rows, left=range(4))
     for backend in found:
         if not backend["available"]:
@@ -25,3 +24,8 @@ def backends(as_json: AsJson = False) -> None:
             say(out, f"    {backend['install']}")
     if any("13]" in backend["install"] for backend in found):
         say(out, "With a CUDA 12 driver, use the extras cuda12 and cuml-cu12.")
+
+
+def _where(backend: dict[str, Any]) -> str:
+    device = backend["facts"].get("gpu", f"the {backend['device'].upper()}")
+    return f"yes, on {device}" if backend["available"] else "no"

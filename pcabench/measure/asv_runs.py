@@ -6,6 +6,7 @@ from statistics import median
 
 import numpy as np
 
+from pcabench.backends.protocol import device_of
 from pcabench.backends.registry import backend_names, get_backend
 from pcabench.data.dataset import DataIdentity, Dataset
 from pcabench.errors import InputError
@@ -66,7 +67,7 @@ def _run(result: AsvResult) -> Run:
         settings,
         _identity(problem, settings.rows[-1] + test_rows),
         machine,
-        tuple(_info(name, about) for name in settings.backends),
+        tuple(_info(name, about, cells) for name in settings.backends),
         (f"asv measured commit {result.commit[:8]}. It times the pipeline as a whole.",),
         cells,
         complete=True,
@@ -81,11 +82,14 @@ def _identity(problem: dict[str, str], rows: int) -> DataIdentity:
     return DataIdentity("synthetic", fingerprint, rows, dims, "float32", classes, True, recipe)
 
 
-def _info(name: str, about: dict[str, str]) -> BackendInfo:
+def _info(name: str, about: dict[str, str], cells: tuple[Cell, ...]) -> BackendInfo:
+    """Device memory is tracked only on a GPU, which tells where a backend with a choice ran."""
     backend = get_backend(name if name in backend_names() else "numpy")
-    facts = {"gpu": about.get("gpu", "a GPU")} if backend.device == "gpu" else {}
+    tracked = any(cell.backend == name and cell.device_peak_bytes for cell in cells)
+    device = "gpu" if tracked else device_of(backend, {})
+    facts = {"gpu": about.get("gpu", "a GPU")} if device == "gpu" else {}
     summary = backend.summary if backend.name == name else ""
-    return BackendInfo(name, summary, backend.device, backend.tasks, "available", facts=facts)
+    return BackendInfo(name, summary, device, backend.tasks, "available", facts=facts)
 
 
 def _cell(cell: AsvCell, test_rows: int) -> Cell:

@@ -229,6 +229,9 @@ class CellRunner:
                 score = self._judge.decomposition(job, answer.fitted)
                 return Verdict(score.shortfall, score.faults)
 
+        left, threads = worker.seconds_left, self._settings.threads
+        reserve = left - _TUNING_SHARE * self._settings.timeout
+
         def attempt(choice: Choice, limit: float, judge: bool) -> tuple[float, float] | None:
             nonlocal reserve
             try:
@@ -244,8 +247,6 @@ class CellRunner:
                 reserve = max(reserve, left - self.patience)
             return sum(answer.seconds.values()), error
 
-        left, threads = worker.seconds_left, self._settings.threads
-        reserve = left - _TUNING_SHARE * self._settings.timeout
         if task not in self._tuners:
             self._tuners[task] = Tuner(thread_counts(threads) if self._on_cpu else [threads])
         return self._tuners[task].tune(

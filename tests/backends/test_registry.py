@@ -26,7 +26,8 @@ def test_listing_backends_imports_none_of_their_libraries():
     code = (
         "import sys; from pcabench.backends.registry import *;"
         "[get_backend(name) for name in backend_names()];"
-        "print(*{'sklearn', 'sklearnex', 'faiss', 'cupy', 'cuml', 'dask'} & set(sys.modules))"
+        "print(*{'sklearn', 'sklearnex', "
+        "'faiss', 'cupy', 'cuml', 'dask', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pcabench
-from pcabench.backends.protocol import Backend
+from pcabench.backends.protocol import Backend, may_use_gpu
 from pcabench.backends.registry import get_backend
 from pcabench.errors import InputError, UnavailableError
 from pcabench.measure.machine import blas_kernels, describe_machine
@@ -75,7 +75,7 @@ def cache_key(names: Sequence[str], threads: int, gpu: int | None) -> str:
     for path in sorted(code | {Path(inspect.getfile(type(backend))) for backend in backends}):
         digest.update(path.read_bytes())
     modules = sorted({"numpy", "scipy", *(module for b in backends for module in b.modules)})
-    installed = [b for b in backends if b.device == "gpu" and not Backend.why_unavailable(b)]
+    installed = [b for b in backends if may_use_gpu(b) and not Backend.why_unavailable(b)]
     cards = probe([backend.name for backend in installed[:1]], gpu)
     libraries = [(module, _stamp(module)) for module in modules]
     digest.update(

@@ -152,7 +152,8 @@ class _Bench:
             return None
         if backend.name not in self._training:
             route = standard_routes(backend, shape.problem("logistic"))[0]
-            if route != Route() and backend.device == "cpu" and self._settings.threads > 1:
+            on_cpu = any(i.name == backend.name and i.device == "cpu" for i in self._infos)
+            if route != Route() and on_cpu and self._settings.threads > 1:
                 route = self._runners[backend.name].quickest_threads(shape, reduce, route)
             self._training[backend.name] = route
         return self._training[backend.name]

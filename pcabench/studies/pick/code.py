@@ -47,10 +47,10 @@ def python_for(
 
 
 def _ours(name: str, task: Task, question: Question, streamed: bool) -> _Lines:
-    once = [_REGISTRY, "X = usable_backend('cupy').admit(X)  # one upload serves every fit"]
+    once = [_REGISTRY, f"X = usable_backend({name!r}).admit(X)  # one upload serves every fit"]
     k, C = question.shape.components, question.C
     return _Lines(
-        ["import pcabench", *(once if name == "cupy" and not streamed else [])],
+        ["import pcabench", *(once if name in ("cupy", "torch") and not streamed else [])],
         [f"reducer = pcabench.{_CLASSES[task]}({k}, backend={name!r}).fit(X)", _TRANSFORM],
         [f"model = pcabench.LogisticRegression(C={C!r}, backend={name!r}).fit(Z, y)"],
     )
@@ -83,7 +83,12 @@ def _cuml(name: str, task: Task, question: Question, reduce: Options, train: Opt
     shape = question.shape
     first = cuml_rules.arguments(shape.problem(task), reduce)
     second = cuml_rules.arguments(shape.problem("logistic"), train, question.C)
-    start = ["import cuml", "import cupy", "import rmm", "rmm.reinitialize(pool_allocator=True)"]
+    start = [
+        "import cuml",
+        "import cupy",
+        _REGISTRY,
+        "usable_backend('cuml').load()  # a memory pool",
+    ]
     return _Lines(
         [*start, f"X = cupy.asarray(X[:]).astype('float{8 * shape.work_size}', copy=False)"],
         [f"reducer = cuml.{_CLASSES[task]}({_arguments(first)}).fit(X)", _TRANSFORM],

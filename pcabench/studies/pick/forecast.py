@@ -49,7 +49,7 @@ def forecast(model: Model, question: Question) -> Prediction:
     return Prediction(
         backend.name,
         evidence.hardware,
-        backend.device,
+        evidence.info.device,
         *ranked,
         stages={stage: seconds.value for stage, seconds in stages.items()},
         first_fit_seconds=model.startup.value + warm.value,

@@ -81,7 +81,7 @@ class Model:
             outside += beyond(some, "logistic", shape)
             rungs = [o.train.route.rung for o in some if o.train and o.train.route.rung is not None]
             train, stages = replace(train, rung=max(rungs, default=None)), stages | trained
-        elif self.evidence.backend.device == "gpu":
+        elif self.evidence.info.device == "gpu":
             stages["download"] = self._download(reduce, shape)
         host, device = self._peaks(reduce, shape)
         return Costs(stages, reduce, train, iterations, met, host, device, tuple(outside))
@@ -211,7 +211,7 @@ class Model:
     def _peaks(self, route: Route, shape: Shape) -> tuple[float, float | None]:
         work, seen = self._work(route), self._reducing[route]
         host = [(o.shape, max(o.host_peak, _LEAST_PEAK)) for o in seen if o.host_peak is not None]
-        if self.evidence.backend.device == "cpu":
+        if self.evidence.info.device == "cpu":
             held = self._at(("host", route), host, work.memory, shape, _JITTER_BYTES)
             return max(held.value, shape.score_bytes), None
         device = [(o.shape, o.device_peak) for o in seen]

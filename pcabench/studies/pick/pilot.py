@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from pcabench.backends.protocol import Backend
+from pcabench.backends.protocol import Backend, may_use_gpu
 from pcabench.backends.registry import get_backend
 from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError, UnsupportedError
@@ -16,7 +16,7 @@ from pcabench.studies.pick.records import Question
 from pcabench.studies.pick.runner import RouteRunner, exam_of
 
 # The same algorithms on the CPU, which take about as many iterations.
-_STAND_INS = {"cupy": "numpy", "dask": "numpy", "sklearn-cupy": "sklearn"}
+_STAND_INS = {"cupy": "numpy", "torch": "numpy", "dask": "numpy", "sklearn-cupy": "sklearn"}
 # By its predicted seconds on the sample, a pass is run again for the clock, or not run at all.
 _TIMED_SECONDS, _SPARED_SECONDS, _FAR_BEHIND = 1.0, 5.0, 5.0
 
@@ -92,7 +92,7 @@ class _Pilot:
             backend = get_backend(_STAND_INS.get(name, name))
         except InputError:  # a plug-in of the other machine
             return None
-        return None if backend.device == "gpu" or Backend.why_unavailable(backend) else backend
+        return None if may_use_gpu(backend) or Backend.why_unavailable(backend) else backend
 
     def _observed(self, backend: Backend, cell: Cell, costs: Costs) -> Observation:
         """Under the routes that were asked for, which name the measured machine's threads."""

@@ -58,7 +58,7 @@ def crossover(models: Sequence[Model], question: Question) -> Crossover | None:
             fewer, more = (middle, more) if ahead(middle) == ahead(fewer) else (fewer, middle)
         return round(float(f"{more:.2g}"))
 
-    if len({m.evidence.backend.device for m in models if m.evidence.observations}) < 2:
+    if len({m.evidence.info.device for m in models if m.evidence.observations}) < 2:
         return None
     fewest = max(_FEWEST_ROWS, question.shape.components, question.shape.classes)
     grid = np.geomspace(fewest, max(_MOST_ROWS, question.shape.rows), _STEPS).tolist()

@@ -10,8 +10,8 @@ from pcabench.measure.workload import Choice
 from pcabench.studies.pick.shape import Method, Work
 
 # The options that change along a ladder. The others name its solver.
-_POWER_KEYS = {"iterated_power", "n_iter"}
-_RUNG_KEYS = {"tol", "max_points_per_d", *_POWER_KEYS}
+_POWER_KEYS = {"iterated_power", "n_iter", "niter"}
+_RUNG_KEYS = {"tol", "max_points_per_d", "keep_all", *_POWER_KEYS}
 # scikit-learn's tol=2e-4, which leaves synthetic embeddings a gap of a fifth of the target.
 _TRAINING_RUNG = 7
 
@@ -95,9 +95,9 @@ def route_of(backend: Backend, problem: Problem, solve: Solve, threads: int) -> 
 def work_of(backend: Backend, route: Route) -> Work:
     named = {str(value) for value in json.loads(route.fixed).values()}
     method: Method = "short side"
-    if named & {"randomized", "arpack"}:
+    if named & {"randomized", "arpack", "lowrank"}:
         method = "iterative"
-    elif "covariance_eigh" in named or backend.name == "cuml":
+    elif named & {"covariance_eigh", "eigh"} or backend.name.startswith("cuml"):
         method = "covariance"
     elif is_engine(backend):
         method = "leading"

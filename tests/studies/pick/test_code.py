@@ -16,10 +16,11 @@ from pcabench.studies.pick.code import python_for
 from pcabench.studies.pick.records import Question
 from pcabench.studies.pick.routes import standard_routes
 from pcabench.studies.pick.shape import Shape
-from tests.conftest import backend_or_skip, on_gpu
+from tests.conftest import backend_or_skip, on_any_device, on_gpu
 
 SHAPE = Shape(600, 40, 6, 3)
 NAMES = ["numpy", "sklearn", "sklearnex", "faiss", *map(on_gpu, ("cupy", "cuml", "sklearn-cupy"))]
+NAMES += [on_gpu("cuml-incremental"), *on_any_device("torch"), *on_any_device("torch-linalg")]
 
 
 def choices(backend, shape):
