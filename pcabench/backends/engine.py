@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+import numpy as np
+
 from pcabench.backends.device import DeviceBackend
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
 from pcabench.data.arrays import Array
@@ -12,6 +14,10 @@ from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
 from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.project import predict, projected
 from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.errors import UnsupportedError
+
+# Rounding to float32 then moves a value by under a ten-thousandth of its column's deviation.
+_MOST_DEVIATIONS = 1000
 
 
 class NumpyBackend(Backend):
@@ -64,6 +70,21 @@ class DeviceEngine(NumpyBackend, DeviceBackend):
         rows = source_of(X)
         if not rows.place.is_host:
             return X
+        if self.place.wide.is_host and not (rows.fits_float32 or _survives_rounding(rows)):
+            raise UnsupportedError(
+                f"{self.name}'s device has no float64, and float32 would lose the digits of these "
+                "rows. Centre and scale the columns first, or use the backend numpy."
+            )
         if isinstance(X, Source):
             return self.staged(X).gather() if self.has_room(X) else self.staged(X)
         return self.send(X) if rows.sparse or self.has_room(rows) else self.staged(rows)
+
+
+def _survives_rounding(rows: Source) -> bool:
+    if rows.sparse:
+        return True
+    some = rows.sample(1024).gather()
+    with np.errstate(all="ignore"):  # the fit reports NaN
+        size, varies = np.abs(some).max(axis=0), np.ptp(some, axis=0) > 0
+        lost = (size > _MOST_DEVIATIONS * some.std(axis=0)) | (size < 1e-30) | (size > 1e38)
+    return not np.any(lost & varies & np.isfinite(size))

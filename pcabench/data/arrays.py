@@ -50,11 +50,6 @@ def fetch(arrays: Sequence[Array]) -> list[HostArray]:
     return [part.reshape(tuple(x.shape)) for part, x in zip(parts, arrays, strict=True)]
 
 
-def from_torch(x: Any) -> Any:
-    """A torch tensor as NumPy. Anything else is returned as it is."""
-    return to_host(x) if array_api_compat.is_torch_array(x) else x
-
-
 def _unknown_to_numpy(dtype: Any) -> bool:
     return str(dtype).startswith(("torch.bfloat16", "torch.float8"))
 
@@ -113,7 +108,7 @@ class Place:
     @property
     def widest(self) -> Any:
         """float64, or float32 on a device that lacks it."""
-        return self.xp.float64 if self.wide == self else self.xp.float32
+        return self.xp.float64 if self.wide is self else self.xp.float32
 
     def widen(self, x: Array, *, copy: bool = False) -> Array:
         """An array of this place in float64, at `wide`."""

@@ -134,7 +134,7 @@ def affine(source: Source, matrix: HostArray, offset: HostArray) -> Array:
 
 
 def _mapped(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), frame.place.active():
         out = frame.ops.product(frame.enter(X), matrix)
         out += offset
     return out
@@ -145,7 +145,7 @@ def _mapped_into(frame: Frame, matrix: Array, offset: Array, out: Array, block: 
     if not rows:
         return frame.place.put(True)
     own = out[block.start : block.start + rows, :]
-    with np.errstate(all="ignore"), unbuffered():
+    with np.errstate(all="ignore"), unbuffered(), frame.place.active():
         frame.ops.affine_into(own, frame.enter(block.X), matrix, offset)
     # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.
     return xp.all(xp.isfinite(own[:, 0]))

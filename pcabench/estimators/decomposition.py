@@ -6,10 +6,12 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from array_api_compat import is_torch_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
 
+from pcabench.backends.placement import own_place
 from pcabench.backends.protocol import Problem, Task
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.data.arrays import Array, HostArray, is_sparse
@@ -18,7 +20,7 @@ from pcabench.engine.project import affine, are_few, project_few, projected
 from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
-from pcabench.estimators.lazy import lazy_for_dask
+from pcabench.estimators.lazy import on_its_device, where_it_is
 
 
 class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -27,6 +29,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     tol: float
     backend: str
 
+    @on_its_device
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of `X`, which is never changed. A path is streamed from disk."""
         tol = inputs.positive("tol", self.tol, or_zero=True)
@@ -75,7 +78,7 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._fitted = replace(fitted, axes=self.components_, noise=fitted.floor, native=None)
         return self
 
-    @lazy_for_dask
+    @where_it_is
     def transform(self, X: Any) -> Array:
         """The scores of `X`, as an array in the same place as `X`."""
         inputs.need_fitted(self)
@@ -86,14 +89,17 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         source = inputs.source_for(self.backend, X)
         return inputs.delivered(X, projected(source, self._fitted, whiten=whiten))
 
-    @lazy_for_dask
+    @where_it_is
     def inverse_transform(self, X: Any) -> Array:
         """The nearest points to the original rows that these scores can describe."""
         inputs.need_fitted(self)
-        X = X if inputs.on_gpu(X) else check_array(inputs.host_vector(X), ensure_all_finite=False)
-        if X.shape[1] != self.n_components_:
+        if own_place(X) is None:
+            X = check_array(X, ensure_all_finite=False)
+        elif is_torch_array(X):
+            X = X.detach()
+        if X.ndim != 2 or X.shape[1] != self.n_components_:
             raise InputError(
-                f"X has {X.shape[1]} columns, but there are {self.n_components_} scores."
+                f"X has {X.shape[-1]} columns, but there are {self.n_components_} scores."
             )
         back: HostArray = self.components_.T
         if getattr(self, "whiten", False):

@@ -4,13 +4,14 @@ import os
 from numbers import Real
 from typing import Any
 
-import array_api_compat
 import numpy as np
+from array_api_compat import is_torch_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pcabench.backends.placement import backend_and_place, own_place
 from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import get_backend, usable_backend
-from pcabench.data.arrays import HOST, Array, Place, from_torch, is_sparse, to_host
+from pcabench.data.arrays import HOST, Array, Place, host_dtype, is_sparse, to_host
 from pcabench.data.budget import KEPT_SHARE, fits
 from pcabench.data.cluster import is_dask
 from pcabench.data.cluster.rows import SpreadRows
@@ -19,10 +20,6 @@ from pcabench.data.source import Source, source_bytes
 from pcabench.engine.project import Mapped
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.estimators.lazy import one_row_like
-
-
-def on_gpu(X: Any) -> bool:
-    return array_api_compat.is_cupy_array(getattr(X, "data", None) if is_sparse(X) else X)
 
 
 def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
@@ -45,17 +42,22 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
     if isinstance(X, LazyRows):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         return X
-    if not on_gpu(X):
+    if (place := own_place(X)) is None:
         return validate_data(
             estimator,
-            from_torch(X),
+            X,
             reset=fitting,
             accept_sparse="csr" if sparse else False,
             dtype="numeric",
             ensure_all_finite=False,
         )
-    if X.ndim != 2 or 0 in X.shape or X.dtype.kind not in "biuf":
-        raise InputError(f"X must be a real, non-empty matrix, not {X.dtype} of shape {X.shape}.")
+    if X.ndim != 2 or 0 in X.shape or "complex" in str(X.dtype):
+        shape = tuple(X.shape)
+        raise InputError(f"X must be a real, non-empty matrix, not {X.dtype} of shape {shape}.")
+    if is_torch_array(X):
+        X = X.detach().to_dense()
+        if X.dtype in (place.xp.uint16, place.xp.uint32, place.xp.uint64):  # it can hardly use them
+            X = place.cast(X, place.work_dtype(X.dtype))
     validate_data(estimator, X, reset=fitting, skip_check_array=True)
     return X.tocsr() if is_sparse(X) else X
 
@@ -72,12 +74,12 @@ def need_fitted(estimator: Any) -> None:
 
 def backend_for(name: str, X: Array) -> tuple[Backend, Array]:
     """The named backend, or for "auto" our engine where `X` is; and `X` on its device."""
-    if name == "auto":
-        if isinstance(X, LazyRows):
-            return get_backend("dask" if X.source.remote else "numpy"), X.source
-        return get_backend("cupy" if on_gpu(X) else "numpy"), X
-    backend = usable_backend(name)
-    placed = backend.admit(X.get() if backend.device == "cpu" and on_gpu(X) else X)
+    if name == "auto" and isinstance(X, LazyRows):
+        return get_backend("dask" if X.source.remote else "numpy"), X.source
+    if name == "auto" and isinstance(X, np.ndarray):
+        return get_backend("numpy"), X
+    backend = backend_and_place(name, X)[0]
+    placed = _admitted(backend, X)
     if not backend.streams:  # not every library notices
         xp = Place.of(placed).xp
         if not bool(xp.all(xp.isfinite(placed.data if is_sparse(placed) else placed))):
@@ -85,12 +87,24 @@ def backend_for(name: str, X: Array) -> tuple[Backend, Array]:
     return backend, placed
 
 
+def _admitted(backend: Backend, X: Array) -> Array:
+    """Another library's array goes by way of the host."""
+    own = own_place(X)
+    return backend.admit(X if own is None or own.xp is backend.place.xp else _on_host(X))
+
+
+def _on_host(X: Array) -> Array:
+    return X.get() if is_sparse(X) else to_host(X)
+
+
 def source_for(name: str, X: Array) -> Source:
-    """Rows to apply a fitted map to: where they are, unless a GPU backend was named.
+    """Rows to apply a fitted map to: where they are, unless a backend with a device was named.
 
     A cluster that was named reads files itself, but is not sent rows that are already here.
     """
-    if name != "auto":
+    if is_torch_array(X) and X.device.type == "cpu" and name != "torch":
+        X = to_host(X)
+    if name != "auto" and own_place(X) is None:
         backend = get_backend(name)
         if backend.device == "gpu" or (backend.remote and isinstance(X, LazyRows)):
             X = backend.admit(X)
@@ -102,22 +116,24 @@ def delivered(X: Array, rows: Mapped) -> Array:
     if isinstance(X, LazyRows) and not fits(source_bytes(rows), KEPT_SHARE):
         return LazyRows(rows, result_dtype(X))
     if rows.streamed and not rows.place.is_host:  # the device has no room for them
-        return np.concatenate(list(rows.map(lambda block: to_host(block.X))))
+        return beside(X, np.concatenate(list(rows.map(lambda block: to_host(block.X)))))
     return beside(X, rows.gather())
 
 
 def beside(X: Array, result: Array) -> Array:
     """`result` where the caller's `X` is."""
-    return result if on_gpu(X) else to_host(result)
+    if (own := own_place(X)) is None:
+        return to_host(result)
+    return result if Place.of(result) == own else own.put(to_host(result))
 
 
 def host_vector(values: Any) -> Any:
     values = values.compute() if is_dask(values) else values
-    return to_host(values) if on_gpu(values) else from_torch(values)
+    return values if own_place(values) is None else to_host(values)
 
 
 def result_dtype(X: Array) -> Any:
-    return HOST.work_dtype(X.dtype)
+    return HOST.work_dtype(host_dtype(X.dtype))
 
 
 def positive(name: str, value: Any, *, or_zero: bool = False) -> float:

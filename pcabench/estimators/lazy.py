@@ -1,22 +1,37 @@
-"""A fitted estimator answers a Dask array with a lazy Dask array."""
+"""A fitted estimator answers where its input is: lazily for Dask, or on a device."""
 
 from collections.abc import Callable
 from copy import copy
 from functools import partial, wraps
-from typing import Any
+from typing import Any, cast
 
-import array_api_compat
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray
+from pcabench.backends.placement import own_place
+from pcabench.data.arrays import HOST, Array, HostArray, to_host
 from pcabench.data.cluster import is_dask
 
 
-def lazy_for_dask(method: Callable[[Any, Any], Array]) -> Callable[..., Array]:
+def on_its_device[F: Callable[..., Any]](method: F) -> F:
+    """Make the device of the argument `X` the active one."""
+
+    @wraps(method)
+    def apply(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        with (own_place(X) or HOST).active():
+            return method(self, X, *arguments, **options)
+
+    return cast(F, apply)
+
+
+def where_it_is(method: Callable[[Any, Any], Array]) -> Callable[..., Array]:
+    placed = on_its_device(method)
+
     @wraps(method)
     def apply(self: Any, X: Any) -> Array:
-        if not is_dask(X):
+        if type(X) is np.ndarray:
             return method(self, X)
+        if not is_dask(X):
+            return placed(self, X)
         from pcabench.data.cluster.chunks import as_matrix, map_rows
 
         # A copy, so that fitting again does not change an answer that is yet to be computed.
@@ -41,4 +56,4 @@ def one_row_like(X: Any) -> Any:
 
 def _applied(estimator: Any, method: str, rows: Array) -> HostArray:
     result = getattr(estimator, method)(rows)
-    return result.get() if array_api_compat.is_cupy_array(result) else np.asarray(result)
+    return np.asarray(result) if own_place(result) is None else to_host(result)

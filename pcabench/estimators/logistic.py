@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from array_api_compat import is_torch_array
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score
@@ -25,7 +26,7 @@ from pcabench.engine.project import affine, affine_few, are_few, class_codes, pr
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
-from pcabench.estimators.lazy import lazy_for_dask
+from pcabench.estimators.lazy import on_its_device, where_it_is
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):
@@ -68,6 +69,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         self.max_iter = max_iter
         self.backend = backend
 
+    @on_its_device
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on `X`, which is never changed."""
         C, tol = inputs.positive("C", self.C), inputs.positive("tol", self.tol, or_zero=True)
@@ -137,21 +139,23 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         source = inputs.source_for(self.backend, X)
         return inputs.beside(X, affine(source, self.coef_, self.intercept_))
 
-    @lazy_for_dask
+    @where_it_is
     def decision_function(self, X: Any) -> Array:
         """Logits: one a class, or for two classes that of the second."""
         logits = self._logits(X)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
-    @lazy_for_dask
-    def predict(self, X: Any) -> HostArray:
-        """The likeliest label of each row, never on a GPU, since labels may be text."""
+    @where_it_is
+    def predict(self, X: Any) -> Array:
+        """The likeliest label of each row: on the host, but for numeric labels of a tensor."""
         if are_few(X := self._checked(X)):
             return self.classes_[class_codes(affine_few(X, self.coef_, self.intercept_))]
         model = LinearModel(self.coef_, self.intercept_, 0, "")
-        return self.classes_[to_host(predict(inputs.source_for(self.backend, X), model))]
+        labels = self.classes_[to_host(predict(inputs.source_for(self.backend, X), model))]
+        numeric = labels.dtype.kind in "biuf"
+        return inputs.beside(X, labels) if numeric and is_torch_array(X) else labels
 
-    @lazy_for_dask
+    @where_it_is
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, in the order of `classes_`."""
         logits = self._logits(X)
@@ -161,7 +165,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         logits -= xp.max(logits, axis=1, keepdims=True)
         return logits - xp.log(xp.sum(xp.exp(logits), axis=1, keepdims=True))
 
-    @lazy_for_dask
+    @where_it_is
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, in the order of `classes_`."""
         logs = self.predict_log_proba(X)

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
+from pcabench.backends.placement import backend_and_place
 from pcabench.backends.protocol import Backend
 from pcabench.data.arrays import Place, is_sparse
 from pcabench.data.cluster.rows import loading_onto
@@ -17,7 +18,7 @@ from pcabench.studies.penalty import fixed_C
 from pcabench.studies.prepared import Prepared, Using, prepare
 from pcabench.studies.run_plan import component_counts, counts
 from pcabench.studies.sparse_folds import Folds
-from pcabench.studies.sweep_device import backend_and_place, left_in_place, uploaded
+from pcabench.studies.sweep_device import left_in_place, uploaded
 from pcabench.studies.sweep_evidence import ByClassifier, ByNeighbours
 from pcabench.studies.sweep_model import estimator_of, stored_model
 from pcabench.studies.sweep_records import Sweep, Timings

@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from array_api_compat import is_array_api_obj, is_cupy_array, is_torch_array
+from array_api_compat import is_array_api_obj, is_torch_array
 
 from pcabench.backends.device import DeviceBackend
 from pcabench.backends.protocol import Backend
-from pcabench.backends.registry import usable_backend
 from pcabench.data.arrays import HOST, Place, host_dtype, is_sparse
 from pcabench.data.budget import fits
 from pcabench.data.cluster import is_dask
@@ -19,23 +18,6 @@ from pcabench.studies.prepared import Prepared
 
 # Of the device's memory to spare. The rest then has room for all scores of the training rows.
 _UPLOADED_SHARE = 0.3
-
-
-def backend_and_place(name: str, X: Any) -> tuple[Backend, Place]:
-    """The named backend, or for "auto" our engine where `X` is; and the device to make active."""
-    if is_torch_array(X):
-        own, there = (None, "numpy") if X.device.type == "cpu" else (Place.of(X), "torch")
-    elif is_cupy_array(getattr(X, "data", None) if is_sparse(X) else X):
-        own, there = Place.of(X), "cupy"
-    else:
-        on_gpu = hasattr(X, "__cuda_array_interface__")
-        own, there = None, "dask" if is_dask(X) else "cupy" if on_gpu else "numpy"
-    backend = usable_backend(there if name == "auto" else name)
-    if own is None or own.xp is not backend.place.xp:
-        return backend, backend.place
-    if is_torch_array(X):  # CuPy's backends follow the active device instead
-        backend.place = own  # type: ignore[misc]
-    return backend, own
 
 
 def left_in_place(X: Any, backend: Backend) -> Any:

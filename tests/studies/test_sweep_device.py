@@ -14,7 +14,7 @@ from pcabench.data.scan import scan_rows
 from pcabench.data.source import Block
 from pcabench.studies import folds, sweep_timing
 from pcabench.studies.neighbours import Recall
-from pcabench.studies.sweep_device import backend_and_place
+from pcabench.backends.placement import backend_and_place
 from tests.conftest import on_gpu
 from tests.problems import labels_for, vectors
 from tests.traffic import StrictBackend, counting, strict_place
@@ -28,16 +28,16 @@ GPUS = [on_gpu("cupy"), on_gpu("torch")]
 
 def chosen(name, monkeypatch):
     """The backend that a sweep now gets by the name that it has."""
-    if name == "strict":
-        backend = StrictBackend()
-        monkeypatch.setattr("pcabench.studies.sweep_device.usable_backend", lambda _: backend)
+    if name in ("strict", "no_float64"):
+        backend = StrictBackend(name.replace("strict", "device1"))
+        monkeypatch.setattr("pcabench.backends.placement.usable_backend", lambda _: backend)
         return backend
     if name == "torch-cpu":
         monkeypatch.setattr(TorchBackend, "place", Place.of(pytest.importorskip("torch").zeros(1)))
     return usable_backend(name.removesuffix("-cpu"))
 
 
-@pytest.fixture(params=["strict", "torch-cpu", *GPUS])
+@pytest.fixture(params=["strict", "no_float64", "torch-cpu", *GPUS])
 def backend(request, monkeypatch):
     return chosen(request.param, monkeypatch)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pcabench.data.arrays import from_torch, is_sparse
+from pcabench.data.arrays import is_sparse, to_host
 from pcabench.data.readers.file import Column, Table, arrow_columns, named
 from pcabench.data.readers.npy import array_columns
 
@@ -27,7 +27,7 @@ def host_array(values: Any) -> Any:
     """A tensor or a GPU array as NumPy or SciPy, shared where it can be; else `values`."""
     if array_api_compat.is_cupy_array(values.data if is_sparse(values) else values):
         return values.get()
-    return from_torch(values)
+    return to_host(values) if array_api_compat.is_torch_array(values) else values
 
 
 def column_of(values: Any) -> Column:

@@ -44,7 +44,7 @@ class Ops:
 
     def total(self, x: Array) -> Array:
         """The sum of all values, in float64 if the device has it."""
-        return self.xp.sum(x, dtype=self.xp.float64 if self.place.wide == self.place else None)
+        return self.xp.sum(x, dtype=self.place.widest)
 
     def scatter(
         self, X: Array, shift: Array, weights: Array | None, *, diagonal: bool = False

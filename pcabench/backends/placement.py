@@ -1,0 +1,31 @@
+"""Which backend takes an array that may be on a device already."""
+
+from typing import Any
+
+from array_api_compat import is_cupy_array, is_torch_array
+
+from pcabench.backends.protocol import Backend
+from pcabench.backends.registry import usable_backend
+from pcabench.data.arrays import Place, is_sparse
+from pcabench.data.cluster import is_dask
+
+
+def own_place(X: Any) -> Place | None:
+    """That of a tensor or of a CuPy matrix."""
+    ours = is_torch_array(X) or is_cupy_array(getattr(X, "data", None) if is_sparse(X) else X)
+    return Place.of(X) if ours else None
+
+
+def backend_and_place(name: str, X: Any) -> tuple[Backend, Place]:
+    """The named backend, or for "auto" our engine where `X` is; and the device to make active."""
+    if name == "auto" and is_torch_array(X):
+        name = "numpy" if X.device.type == "cpu" else "torch"
+    elif name == "auto":
+        on_gpu = own_place(X) is not None or hasattr(X, "__cuda_array_interface__")
+        name = "dask" if is_dask(X) else "cupy" if on_gpu else "numpy"
+    backend, own = usable_backend(name), own_place(X)
+    if own is None or own.xp is not backend.place.xp:
+        return backend, backend.place
+    if is_torch_array(X):  # CuPy's backends follow the active device instead
+        backend.place = own  # type: ignore[misc]
+    return backend, own
