@@ -15,7 +15,7 @@ class FaissBackend(Backend):
     summary = "faiss on the CPU"
     tasks = ("pca",)
     modules = ("faiss",)
-    extra = "peers"
+    extra = "faiss"
 
     def load(self) -> dict[str, str]:
         import faiss

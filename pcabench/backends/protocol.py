@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
@@ -72,10 +73,22 @@ class Backend(Protocol):
     environment: ClassVar[Mapping[str, str]] = MappingProxyType({})
     """Variables that its worker process must start with."""
 
-    def why_unavailable(self) -> str | None:
-        """Why it cannot run here, or None if it can."""
+    def why_missing(self) -> str | None:
+        """Which of its modules is not installed, if any. This imports nothing."""
         missing = [module for module in self.modules if find_spec(module) is None]
         return f"{missing[0]} is not installed" if missing else None
+
+    def why_unavailable(self) -> str | None:
+        """Why it cannot run here, or None if it can. This imports its modules."""
+        if reason := self.why_missing():
+            return reason
+        for module in self.modules:
+            try:
+                import_module(module)
+            except Exception as error:  # beside the wrong release of another, it may raise anything
+                cause = str(error).strip().partition("\n")[0]
+                return f"{module} does not import ({type(error).__name__}: {cause})"
+        return None
 
     def load(self) -> dict[str, str]:
         """Import the library and set up a process that is ours alone. Returns what to record."""

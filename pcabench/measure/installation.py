@@ -25,7 +25,8 @@ def describe(name):
     except Exception as error:
         return {"missing": str(error)}
     found = {key: getattr(backend, key) for key in ("summary", "device", "tasks")}
-    missing = Backend.why_unavailable(backend)
+    # Released versions have no why_missing, and their why_unavailable imports nothing.
+    missing = getattr(Backend, "why_missing", Backend.why_unavailable)(backend)
     return {**found, "environment": dict(backend.environment), "missing": missing}
 
 backends = {name: describe(name) for name in backend_names()}
@@ -66,7 +67,7 @@ class OtherInstallation(Installation):
             origin, version, language, backends = json.loads(done.stdout.splitlines()[-1])
         except (subprocess.SubprocessError, ValueError, IndexError) as error:
             said = str(getattr(error, "stderr", "") or "it gave no answer").strip().splitlines()[-1]
-            cure = "" if tree else " It needs Python 3.11 or later, with pcabench installed."
+            cure = "" if tree else " It needs Python 3.14 or later, with pcabench installed."
             raise InputError(
                 f"pcabench does not load in {label}: {anonymous(said)}.{cure}"
             ) from None

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import get_backend
 from pcabench.errors import UnavailableError
 from pcabench.measure.machine import anonymous
@@ -22,7 +21,7 @@ def _probe(name: str, gpu: int | None) -> BackendInfo:
     except UnavailableError as error:
         return BackendInfo(name, "", "cpu", (), "broken", anonymous(str(error)))
     info = BackendInfo(name, backend.summary, backend.device, backend.tasks, "available")
-    if reason := Backend.why_unavailable(backend):  # only looks for its modules
+    if reason := backend.why_missing():
         return replace(info, state="missing", reason=reason)
     with Worker(name, worker_environment(backend.environment, None, gpu)) as worker:
         try:

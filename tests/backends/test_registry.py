@@ -18,14 +18,23 @@ def test_an_unknown_name_lists_the_known_ones():
 
 def test_an_absent_library_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(type(get_backend("faiss")), "modules", ("no_such_library",))
-    with pytest.raises(UnavailableError, match=r"no_such_library is not installed.*\[peers\]"):
+    with pytest.raises(UnavailableError, match=r"no_such_library is not installed.*\[faiss\]"):
+        usable_backend("faiss")
+
+
+def test_a_library_that_does_not_import_is_unavailable_with_the_reason(monkeypatch, tmp_path):
+    (tmp_path / "outdated.py").write_text("raise AttributeError('no such name\\nand more')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(type(get_backend("faiss")), "modules", ("outdated",))
+    assert get_backend("faiss").why_missing() is None
+    with pytest.raises(UnavailableError, match=r"not import \(AttributeError: no such name\)"):
         usable_backend("faiss")
 
 
 def test_listing_backends_imports_none_of_their_libraries():
     code = (
         "import sys; from pcabench.backends.registry import *;"
-        "[get_backend(name) for name in backend_names()];"
+        "[get_backend(name).why_missing() for name in backend_names()];"
         "print(*{'sklearn', 'sklearnex', 'faiss', 'cupy', 'cuml', 'dask'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

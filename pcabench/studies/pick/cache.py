@@ -75,7 +75,7 @@ def cache_key(names: Sequence[str], threads: int, gpu: int | None) -> str:
     for path in sorted(code | {Path(inspect.getfile(type(backend))) for backend in backends}):
         digest.update(path.read_bytes())
     modules = sorted({"numpy", "scipy", *(module for b in backends for module in b.modules)})
-    installed = [b for b in backends if b.device == "gpu" and not Backend.why_unavailable(b)]
+    installed = [b for b in backends if b.device == "gpu" and not b.why_missing()]
     cards = probe([backend.name for backend in installed[:1]], gpu)
     libraries = [(module, _stamp(module)) for module in modules]
     digest.update(

@@ -92,7 +92,7 @@ class _Pilot:
             backend = get_backend(_STAND_INS.get(name, name))
         except InputError:  # a plug-in of the other machine
             return None
-        return None if backend.device == "gpu" or Backend.why_unavailable(backend) else backend
+        return None if backend.device == "gpu" or backend.why_missing() else backend
 
     def _observed(self, backend: Backend, cell: Cell, costs: Costs) -> Observation:
         """Under the routes that were asked for, which name the measured machine's threads."""
