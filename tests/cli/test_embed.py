@@ -52,7 +52,7 @@ def test_a_model_in_a_folder_on_a_text_a_line(capfd, tmp_path):
     ],
 )
 def test_refusals_leave_nothing_behind(capfd, texts, tmp_path, monkeypatch, arguments, cause):
-    for module in ("gensim.models", "torch"):
+    for module in ("fasttext", "torch"):
         monkeypatch.setitem(sys.modules, module, None)
     assert invoke(capfd, "embed", *arguments.split()).refused(cause)
     assert [path.name for path in tmp_path.iterdir()] == [texts]

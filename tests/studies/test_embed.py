@@ -98,7 +98,7 @@ def test_an_earlier_file_lends_its_vocabulary_and_others_do_not_mix(suffix, tmp_
 @pytest.mark.parametrize("kind", ["tfidf", "glove", "cbow:epochs=2"])
 def test_an_interrupted_call_resumes_to_the_same_bytes(kind, suffix, tmp_path):
     if kind.startswith("cbow"):
-        pytest.importorskip("gensim")
+        pytest.importorskip("fasttext")
     using = write_vectors(tmp_path / "v.txt") if kind == "glove" else kind
     whole, out = tmp_path / f"whole{suffix}", tmp_path / "out" / f"a{suffix}"
     pcabench.embed(TABLE, using, whole)

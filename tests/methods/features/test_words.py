@@ -55,7 +55,7 @@ def test_glove_asks_for_its_file():
 
 @pytest.mark.parametrize("kind", ["cbow", "skipgram"])
 def test_words_of_one_topic_come_together_and_a_seed_repeats(kind):
-    pytest.importorskip("gensim")
+    pytest.importorskip("fasttext")
     rng = np.random.default_rng(0)
     topics = [[f"{topic}{n}" for n in range(30)] for topic in "ab"]
     texts = [" ".join(rng.choice(topics[n % 2], 10)) for n in range(400)]
@@ -69,3 +69,12 @@ def test_words_of_one_topic_come_together_and_a_seed_repeats(kind):
     assert not np.array_equal(features.fit(texts, seed=2).transform(topics[0]), X[:30])
     with pytest.raises(InputError, match="No word occurs 2 times"):
         features.fit(["all words differ"])
+
+
+def test_any_word_is_learned_and_the_commonest_are_kept(monkeypatch):
+    pytest.importorskip("fasttext")
+    monkeypatch.setattr("pcabench.methods.features.word2vec.MOST_WORDS", 3)
+    texts = ["__label__x Café 0 rare", "", "0 café __label__x rare", "0 café __label__x"]
+    encoder = text_features("cbow:dims=4,epochs=1").fit(texts)
+    rows = encoder.transform(["__label__x", "café", "0", "rare"])
+    assert rows.all(axis=1).tolist() == [True, True, True, False]
