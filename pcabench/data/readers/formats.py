@@ -4,7 +4,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 import pyarrow as pa
@@ -46,10 +46,14 @@ _SIGNATURES: dict[bytes, Reader] = {
     b"\x89HDF": read_hdf5,
     **{bytes([0x80, protocol]): refuse_pickle for protocol in range(2, 6)},
 }
-_LIBRARY_ERRORS = (
+_LIBRARY_ERRORS: tuple[type[Exception], ...] = (
     *(ValueError, OSError, EOFError, KeyError, OverflowError, RuntimeError),
     *(pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
 )
+with suppress(ImportError):  # a Python without it opens no Zstandard zip
+    from compression.zstd import ZstdError
+
+    _LIBRARY_ERRORS += (ZstdError,)
 
 
 def read_table(file: File, header: bool | None = None) -> Table:

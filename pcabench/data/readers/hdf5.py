@@ -2,15 +2,23 @@
 
 import io
 import math
+import sys
+from importlib.util import find_spec
 from typing import Any
 
 from pcabench.data.readers.file import Column, File, Table, named
 from pcabench.data.readers.npy import array_columns
 from pcabench.data.readers.pickled import refusal
+from pcabench.errors import UnavailableError
 from pcabench.extras import need
 
 
 def read_hdf5(file: File) -> Table:
+    if sys.version_info >= (3, 15) and not find_spec("h5py"):
+        raise UnavailableError(
+            f"Reading {file.name} needs h5py, which has no build for this Python. Use Python 3.14 "
+            "with the extra formats."
+        )
     h5py = need("h5py", "formats", f"Reading {file.name}")
     columns: list[tuple[str, Column]] = []
 

@@ -3,6 +3,7 @@
 import io
 import math
 import zipfile
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,11 @@ def _array(data: HostArray, file: File, key: str | None = None) -> Column:
     """A view of `data`. NumPy's own loader would first allocate whatever the header claims."""
     head, npy = io.BytesIO(data[:_HEADER_BYTES].tobytes()), np.lib.format
     first = npy.read_magic(head) == (1, 0)
-    shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
-        head
-    )
+    read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+    try:
+        shape, fortran, dtype = read_header(head)
+    except (TokenError, SyntaxError, TypeError) as error:  # NumPy parses the header as Python
+        raise ValueError("its header does not parse") from error
     if dtype.hasobject:
         array = "np.load({}, allow_pickle=True)" + (f"[{key!r}]" if key else "")
         return refusal(file, f"np.save('plain.npy', np.array({array}.tolist()))")

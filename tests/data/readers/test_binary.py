@@ -185,3 +185,21 @@ def test_arrow_columns_keep_their_type(dtype):
 def test_arrays_saved_without_names_are_vectors_and_labels(tmp_path):
     np.savez(tmp_path / "a.npz", np.eye(12) / 3, np.arange(12) % 2)
     assert pcabench.load(tmp_path / "a.npz").y.tolist() == [0, 1] * 6
+
+
+@pytest.mark.parametrize("header", [b"{'descr': '<f4", b"{'shape': (3,", b"  1\n 2\n", b"{[]: 1}"])
+def test_an_npy_header_that_is_not_python_is_refused(header, tmp_path):
+    (path := tmp_path / "a.npy").write_bytes(
+        b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header
+    )
+    assert "damaged" in refusal(path)
+
+
+def test_a_damaged_zstandard_zip_is_refused(tmp_path):
+    pytest.importorskip("compression.zstd")
+    np.save(array := io.BytesIO(), X)
+    with zipfile.ZipFile(path := tmp_path / "a.npz", "w", zipfile.ZIP_ZSTANDARD) as archive:
+        archive.writestr("X.npy", array.getvalue())
+    np.testing.assert_array_equal(pcabench.load(path).X, X)
+    path.write_bytes(path.read_bytes().replace(b"\x28\xb5\x2f\xfd", b"none"))  # a frame's start
+    assert "damaged" in refusal(path)
