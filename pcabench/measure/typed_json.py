@@ -4,15 +4,30 @@ import sys
 import types
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
 _hints = cache(get_type_hints)
+_UNIONS = (types.UnionType, Union)  # one class from Python 3.14 on
+
+
+def _resolved(kind: Any) -> Any:
+    """What a `type X = ...` statement stands for."""
+    return _resolved(kind.__value__) if isinstance(kind, TypeAliasType) else kind
+
+
+def _members(kind: Any) -> tuple[Any, ...]:
+    """A union's alternatives, with those of any union that an alias hides inside it."""
+    if get_origin(kind := _resolved(kind)) not in _UNIONS:
+        return (kind,)
+    return tuple(member for argument in get_args(kind) for member in _members(argument))
 
 
 def from_json(kind: Any, value: Any, where: str = "") -> Any:
     """Raises ValueError naming the first field that does not fit. Unknown fields are ignored."""
+    kind = _resolved(kind)
     origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (types.UnionType, Union):
+    if origin in _UNIONS:
+        arguments = _members(kind)
         if value is None and type(None) in arguments:
             return None
         if type(value) in arguments and type(value) is not float:
