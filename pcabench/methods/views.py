@@ -38,9 +38,7 @@ def shap_values(
 
     The columns are switched on and off in `orders` random orders.
     """
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # its plots use deprecated parts of matplotlib
-        shap = need("shap", "inspect", "SHAP")
+    shap = need("shap", "inspect", "SHAP")
     masker = shap.maskers.Independent(background, max_samples=len(background))
     callers = np.random.get_state()  # noqa: NPY002 - shap seeds the global generator
     try:
