@@ -7,6 +7,8 @@ from scipy.sparse import issparse
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
+from pcabench.backends.sklearn import penalty
+
 
 def vectors(rows, dims, *, decay=0.7, mean=3.0, dtype=np.float32, seed=0):
     """Correlated columns with a decaying spectrum, away from the origin."""
@@ -60,7 +62,9 @@ def optimum(X, y, C, weights=None):
     solver = "newton-cholesky" if X.shape[1] * (y.max() + 1) < 800 else "newton-cg"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it is asked for more digits than there are
-        best = LogisticRegression(C=C, solver=solver, tol=1e-10, max_iter=300).fit(X, y, weights)
+        best = LogisticRegression(**penalty(C), solver=solver, tol=1e-10, max_iter=300).fit(
+            X, y, weights
+        )
     return objective(X, y, best.coef_, best.intercept_, C, weights)
 
 

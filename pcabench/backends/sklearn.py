@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
 from typing import Any, ClassVar
 
 from pcabench.backends.fitted import decomposition_of, model_of
@@ -17,10 +19,22 @@ POWER_ITERATIONS = (1, 2, 3, 4, 6, 9, 14)
 ARPACK_TOLERANCES = (5e-1, 3e-1, 2e-1, 1e-1, 1e-2, 1e-4)
 
 
+@cache
+def is_sklearn_1_9() -> bool:
+    """The release that scikit-learn-intelex needs: it has no `alpha` and no coordinate descent."""
+    return metadata.version("scikit-learn").startswith("1.9.")
+
+
+def penalty(C: float) -> dict[str, float]:
+    """Our C as the argument of scikit-learn's LogisticRegression."""
+    return {"C": C} if is_sklearn_1_9() else {"alpha": 1 / C}
+
+
 class SklearnBackend(Backend):
     name = "sklearn"
     summary = "scikit-learn on the CPU"
     modules: ClassVar[tuple[str, ...]] = ("sklearn", "scipy", "numpy")
+    penalty = staticmethod(penalty)
 
     def classes(self) -> tuple[Any, Any]:
         """The library's PCA and LogisticRegression."""
@@ -31,6 +45,7 @@ class SklearnBackend(Backend):
 
     def load(self) -> dict[str, str]:
         self.classes()
+        is_sklearn_1_9()  # it reads a file, which belongs to start-up
         return super().load()
 
     @contextmanager
@@ -80,9 +95,9 @@ class SklearnBackend(Backend):
 
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
         with self.calling(options) as arguments:
-            model = self.classes()[1](C=training.C, **arguments)
+            model = self.classes()[1](**self.penalty(training.C), **arguments)
             model.fit(X, training.labels, sample_weight=training.weights)
-            return model_of(model, model.solver)
+            return model_of(model, getattr(model, "solver_", model.solver))
 
     def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
         with self.calling(options):
@@ -122,8 +137,12 @@ def _svd_ladders(problem: Problem) -> list[Ladder]:
 
 def logistic_ladders(problem: Problem) -> list[Ladder]:
     solvers = ["lbfgs", "newton-cg"]
-    if problem.dims * (1 if problem.outputs == 2 else problem.outputs) <= 2500:
+    unknowns = problem.dims * (1 if problem.outputs == 2 else problem.outputs)
+    small = unknowns <= 2500  # enough for the solvers that form the Hessian
+    if small:
         solvers.append("newton-cholesky")
+    if not is_sklearn_1_9():
+        solvers += ["newton-cd-gram"] * small + ["newton-cd"] * (unknowns > problem.rows)
     return [
         [{"solver": solver, "tol": tol, **MANY_ITERATIONS} for tol in tolerances(5e-2, 1e-9)]
         for solver in solvers

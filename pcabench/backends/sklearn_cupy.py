@@ -9,12 +9,12 @@ from typing import Any
 
 from pcabench.backends.cuda import CudaBackend
 from pcabench.backends.protocol import Ladder, Options, Problem
-from pcabench.backends.sklearn import MANY_ITERATIONS, SklearnBackend
+from pcabench.backends.sklearn import MANY_ITERATIONS, SklearnBackend, is_sklearn_1_9
 from pcabench.errors import UnsupportedError
 
 
 class DispatchingSklearn(SklearnBackend):
-    """The solvers that stay on an array's own device: no ARPACK, no TruncatedSVD, only lbfgs."""
+    """The solvers that stay on an array's own device: no ARPACK and no TruncatedSVD."""
 
     tasks = ("pca", "logistic")
     environment = MappingProxyType({"SCIPY_ARRAY_API": "1"})
@@ -36,6 +36,8 @@ class DispatchingSklearn(SklearnBackend):
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         staying = {"covariance_eigh", "full", "randomized", "lbfgs"}
+        if not is_sklearn_1_9():
+            staying.add("newton-cg")
         return [
             ladder
             for ladder in super().ladders(problem)

@@ -1,12 +1,13 @@
 """Intel's extension for scikit-learn, held to the calls that it accelerates itself."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from pcabench.backends.protocol import Ladder, Options, Problem, tolerances
-from pcabench.backends.sklearn import MANY_ITERATIONS, UNCHECKED, SklearnBackend
+from pcabench.backends.sklearn import MANY_ITERATIONS, UNCHECKED, SklearnBackend, is_sklearn_1_9
 from pcabench.errors import UnsupportedError
 
 
@@ -30,6 +31,22 @@ class SklearnexBackend(SklearnBackend):
     tasks = ("pca", "logistic")
     modules = ("sklearnex", "sklearn", "scipy")
     extra = "peers"
+
+    def why_missing(self) -> str | None:
+        reason = super().why_missing()
+        if reason and sys.version_info >= (3, 15):
+            return "scikit-learn-intelex has no build for this Python, only for 3.14"
+        return reason
+
+    def why_unavailable(self) -> str | None:
+        reason = super().why_unavailable()
+        if reason and not self.why_missing() and not is_sklearn_1_9():
+            return "scikit-learn-intelex needs scikit-learn 1.9, which is not installed"
+        return reason
+
+    @staticmethod
+    def penalty(C: float) -> dict[str, float]:
+        return {"C": C}
 
     def classes(self) -> tuple[Any, Any]:
         from sklearnex.decomposition import PCA

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 
+from pcabench.backends.sklearn import penalty
 from pcabench.data.arrays import HOST, to_host
 from pcabench.data.source import ArraySource
 from pcabench.engine.decompose import decompose
@@ -36,7 +37,7 @@ def test_coefficients_are_scikit_learns(place, classes):
     X = vectors(800, 12, mean=0.5, dtype=np.float64)
     y = labels_for(X, classes)
     ours = fit(place, X, y, 0.5, tol=1e-12)
-    theirs = LogisticRegression(C=0.5, solver="newton-cg", tol=1e-9).fit(X, y)
+    theirs = LogisticRegression(**penalty(0.5), solver="newton-cg", tol=1e-9).fit(X, y)
     np.testing.assert_allclose(ours.coef, theirs.coef_, atol=1e-4)
     np.testing.assert_allclose(ours.intercept, theirs.intercept_, atol=1e-4)
     said = to_host(predict(ArraySource(place.put(X)), ours))

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pcabench import PCA, InputError, LogisticRegression, TruncatedSVD
+from pcabench.backends.sklearn import penalty
 from tests.conftest import backend_or_skip, on_gpu
 from tests.problems import gap, labels_for, vectors
 
@@ -51,7 +52,7 @@ def test_probabilities_are_scikit_learn_s(classes, class_weight):
     y = np.array(["b", "a", "007"])[labels_for(X, classes)]
     ours = LogisticRegression(2.0, tol=1e-10, class_weight=class_weight).fit(X, y)
     theirs = linear_model.LogisticRegression(
-        C=2.0, solver="newton-cg", tol=1e-9, class_weight=class_weight
+        **penalty(2.0), solver="newton-cg", tol=1e-9, class_weight=class_weight
     ).fit(X, y)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
@@ -59,11 +60,14 @@ def test_probabilities_are_scikit_learn_s(classes, class_weight):
 
 def test_grid_search_over_a_pipeline_chooses_as_with_scikit_learn():
     X, y = load_digits(return_X_y=True)
-    grid = {"pca__n_components": [4, 0.9], "logisticregression__C": [1e-5, 1e-2]}
+    counts, Cs = {"pca__n_components": [4, 0.9]}, [1e-5, 1e-2]
+    grid = {**counts, "logisticregression__C": Cs}
+    ((name, _),) = penalty(1).items()
+    same = {f"logisticregression__{name}": [penalty(C)[name] for C in Cs], **counts}
     exact = linear_model.LogisticRegression(solver="newton-cg", tol=1e-8)
     ours = GridSearchCV(make_pipeline(PCA(), LogisticRegression()), grid, cv=3).fit(X, y)
-    theirs = GridSearchCV(make_pipeline(decomposition.PCA(), exact), grid, cv=3).fit(X, y)
-    assert ours.best_params_ == theirs.best_params_
+    theirs = GridSearchCV(make_pipeline(decomposition.PCA(), exact), same, cv=3).fit(X, y)
+    assert ours.best_index_ == theirs.best_index_
     assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=0.003)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(ours)).predict(X), ours.predict(X))
 

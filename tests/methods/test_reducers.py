@@ -8,6 +8,7 @@ from sklearn.decomposition import KernelPCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances
 
+from pcabench.backends.sklearn import penalty
 from pcabench.errors import UnsupportedError
 from pcabench.methods.reducers import LANDMARKS, REDUCERS
 from pcabench.methods.storage import Floats, Int8
@@ -40,7 +41,7 @@ def test_kernel_pca_separates_rings_that_pca_cannot(rows):
     new, truth = make_circles(400, factor=0.3, noise=0.05, random_state=1)
 
     def accuracy(reducer):
-        model = LogisticRegression(C=100).fit(reducer.transform(X), y)
+        model = LogisticRegression(**penalty(100)).fit(reducer.transform(X), y)
         return model.score(reducer.transform(new), truth)
 
     assert accuracy(fitted("kernel-pca", X, 2, gamma=2.5)) > 0.98

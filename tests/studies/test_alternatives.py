@@ -14,6 +14,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import pcabench
+from pcabench.backends.sklearn import penalty
 from pcabench.data.splits import make_splits
 from pcabench.errors import InputError, UnavailableError
 from pcabench.methods.classifiers import CLASSIFIERS
@@ -84,7 +85,7 @@ def test_scores_are_those_of_scikit_learn_on_the_rows_of_a_sweep():
     splits = make_splits(pcabench.load(X, y), 3)
 
     def said(training, held):
-        model = LogisticRegression(C=point.settings["C"], tol=1e-8)
+        model = LogisticRegression(**penalty(point.settings["C"]), tol=1e-8)
         return model.fit(X[training, :6].astype(float), y[training]).predict(X[held, :6])
 
     truth = np.concatenate([y[held] for _, held in splits.folds])
@@ -248,7 +249,7 @@ def test_features_learn_from_training_texts_only_and_their_time_counts(monkeypat
         return fit(self, given, seed)
 
     def missing(*_):
-        raise UnavailableError("It needs gensim.")
+        raise UnavailableError("It needs fasttext.")
 
     monkeypatch.setattr(Counts, "fit", watched)
     monkeypatch.setattr(Word2Vec, "fit", missing)

@@ -9,6 +9,7 @@ from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline
 
 import pcabench
+from pcabench.backends.sklearn import penalty
 from pcabench.errors import InputError
 from pcabench.measure.clock import STAGES
 from pcabench.measure.store import read_run
@@ -65,7 +66,7 @@ def test_scores_are_those_of_a_scikit_learn_pipeline(whole):
     record = whole[0].record
     for cell in record.cells:
         model = make_pipeline(
-            PCA(cell.components), LogisticRegression(C=record.settings.C, tol=1e-6)
+            PCA(cell.components), LogisticRegression(**penalty(record.settings.C), tol=1e-6)
         )
         said = model.fit(DATA.X[:600].astype(float), DATA.y[:600]).predict(DATA.X[600:])
         assert cell.accuracy.value == pytest.approx(np.mean(said == DATA.y[600:]), abs=0.02)

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import pcabench
+from pcabench.backends.sklearn import penalty
 from pcabench.methods.features.counts import Counts
 from pcabench.studies import run_plan
 from pcabench.studies.prepared import prepare
@@ -26,7 +27,7 @@ def test_cells_of_sparse_features_score_as_scikit_learns_pipeline(reducer, backe
     assert result.record.data.name == "table (tfidf)"
     assert set(result.table.status) <= {"ok", "missed_target"}
     for cell, steps in zip(result.record.cells[2:], ([peer], []), strict=True):
-        model = make_pipeline(TfidfVectorizer(), *steps, LogisticRegression(C=10))
+        model = make_pipeline(TfidfVectorizer(), *steps, LogisticRegression(**penalty(10)))
         model.fit(TABLE.text[:300], TABLE.label[:300])
         assert cell.status == "ok" or backend == "sklearn"
         expected = model.score(TABLE.text[300:], TABLE.label[300:])

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 import pcabench
 from pcabench import InputError, sweep
 from pcabench.backends.engine import NumpyBackend
+from pcabench.backends.sklearn import penalty
 from tests.backends.test_conformance import OnStrictDevice
 from tests.conftest import backend_or_skip, on_gpu
 from tests.problems import labels_for, vectors
@@ -40,7 +41,7 @@ def overfitted():
 
 
 def recipe(k, C):
-    classifier = LogisticRegression(C=C, solver="newton-cg", tol=1e-8)
+    classifier = LogisticRegression(**penalty(C), solver="newton-cg", tol=1e-8)
     return make_pipeline(PCA(k, svd_solver="full"), classifier)
 
 

@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import pcabench
 from pcabench import InputError
+from pcabench.backends.sklearn import penalty
 from pcabench.methods.features.counts import Counts
 from pcabench.methods.features.word2vec import Word2Vec
 from pcabench.report import sweep_text
@@ -39,7 +40,7 @@ def test_the_table_is_that_of_scikit_learn_with_a_vocabulary_a_fold(backend):
         entries += Z.size
         for at, k in enumerate([2, 8, None]):
             pca = PCA(k, svd_solver="full").fit(X)
-            model = LogisticRegression(C=10, tol=1e-8, solver="newton-cg")
+            model = LogisticRegression(**penalty(10), tol=1e-8, solver="newton-cg")
             model.fit(pca.transform(X), TABLE.label[training])
             right[at] += np.sum(model.predict(pca.transform(Z)) == TABLE.label[held])
             errors[at] += np.sum((Z - pca.inverse_transform(pca.transform(Z))) ** 2) * bool(k)
@@ -54,7 +55,7 @@ def test_the_table_is_that_of_scikit_learn_with_a_vocabulary_a_fold(backend):
 @pytest.mark.parametrize(("using", "kind"), [("bow", Counts), ("cbow:epochs=1,dims=8", Word2Vec)])
 def test_no_fit_sees_the_rows_that_it_is_scored_on(using, kind, labels, monkeypatch):
     if kind is Word2Vec:
-        pytest.importorskip("gensim")
+        pytest.importorskip("fasttext")
     seen, fit = [], kind.fit
     monkeypatch.setattr(kind, "fit", lambda *given: seen.append(set(given[1])) or fit(*given))
     data = load_texts(TABLE, labels)

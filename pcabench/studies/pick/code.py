@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pcabench.backends import cuml_rules
 from pcabench.backends.protocol import Backend, Options, Task
+from pcabench.backends.sklearn import penalty
 from pcabench.measure.workload import Choice
 from pcabench.studies.pick.records import Question
 from pcabench.studies.pick.routes import is_engine
@@ -58,6 +59,7 @@ def _ours(name: str, task: Task, question: Question, streamed: bool) -> _Lines:
 
 def _sklearn(name: str, task: Task, question: Question, reduce: Options, train: Options) -> _Lines:
     kind, k = _CLASSES[task], question.shape.components
+    strength = penalty(question.C) if name == "sklearn" else {"C": question.C}
     return _Lines(
         _held_as(f"float{8 * question.shape.work_size}", question),
         [
@@ -67,7 +69,7 @@ def _sklearn(name: str, task: Task, question: Question, reduce: Options, train: 
         ],
         [
             f"from {name}.linear_model import LogisticRegression",
-            f"model = LogisticRegression({_arguments(train, C=question.C)}).fit(Z, y)",
+            f"model = LogisticRegression({_arguments(train, **strength)}).fit(Z, y)",
         ],
     )
 

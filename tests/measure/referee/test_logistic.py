@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from pcabench.backends.fitted import decomposition_of, model_of
+from pcabench.backends.sklearn import penalty
 from pcabench.data.source import ArraySource
 from pcabench.measure.referee import logistic
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
@@ -21,7 +22,7 @@ def data(classes, rows=400, dims=8, seed=0):
 
 
 def optimum(X, y, C):
-    return LogisticRegression(C=C, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    return LogisticRegression(**penalty(C), solver="newton-cholesky", tol=1e-10).fit(X, y)
 
 
 def objective(model, X, y, C):

@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from pcabench.backends.sklearn import penalty
 from pcabench.methods import views
 from pcabench.studies.inspect import explain
 from pcabench.studies.inspect.explain import Explainer
@@ -44,7 +45,7 @@ def test_exact_contributions_add_up_to_scikit_learns_logit(classes):
     X = vectors(600, 12, dtype=np.float64)
     y = labels_for(X, classes)
     space = space_of(X, y, k=6)
-    peer = make_pipeline(PCA(6), LogisticRegression(C=3, tol=1e-10, max_iter=1000))
+    peer = make_pipeline(PCA(6), LogisticRegression(**penalty(3), tol=1e-10, max_iter=1000))
     logits = peer.fit(X[space.training], y[space.training]).decision_function(X)
     logits = np.column_stack([-logits, logits]) if classes == 2 else logits
     linear, rows = LinearClassifier(space, 3), np.arange(600)

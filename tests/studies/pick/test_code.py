@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info
 import pcabench
 from pcabench.backends.protocol import Training
 from pcabench.backends.registry import get_backend
+from pcabench.backends.sklearn import penalty
 from pcabench.data.load import open_rows
 from pcabench.measure.workload import Choice
 from pcabench.studies.pick.code import python_for
@@ -71,7 +72,8 @@ def test_options_threads_and_configuration_all_reach_the_library(monkeypatch):
     left = {"X": data.X, "y": data.y}
     exec(python_for(backend, "pca", Question(SHAPE, 7.0), reduce, train, False, True), left)
     assert reduce.options.items() <= left["reducer"].get_params().items()
-    assert (left["model"].solver, left["model"].tol, left["model"].C) == ("newton-cg", 5e-5, 7)
+    expected = {"solver": "newton-cg", "tol": 5e-5, **penalty(7)}
+    assert expected.items() <= left["model"].get_params().items()
     assert seen == [({3}, True)]
 
 
