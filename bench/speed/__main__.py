@@ -8,21 +8,22 @@ import sys
 from contextlib import suppress
 from fnmatch import fnmatch
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from bench.speed.case import Case
+from bench.speed.case import PEERS, Case
 from bench.speed.ceilings import measure_ceilings
 from bench.speed.race import race
 from bench.speed.results import Results, read, write
 from bench.speed.table import table
+from pcabench.backends.registry import get_backend
 from pcabench.data.threads import cpu_count
 from pcabench.errors import UnavailableError
 from pcabench.measure.machine import blas_kernels, describe_machine, versions
 
-_LIBRARIES = ("numpy", "scipy", "sklearn", "sklearnex", "faiss")
+_FOLDER = Path("results", "speed")
+_LIBRARIES = ("numpy", "scipy", *PEERS)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -55,7 +56,7 @@ def measure(cases: list[Case], results: Results, path: Path, retune: bool) -> No
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m bench.speed", description=__doc__)
     parser.add_argument("names", nargs="*", default=["*"], help="cases, such as 'pca-*' [all]")
-    parser.add_argument("--out", type=Path, help="the file to add to [results/speed/CPU.json]")
+    parser.add_argument("--out", type=Path, help="the one file to add to and show")
     parser.add_argument("--retune", action="store_true", help="forget the peers' settings")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--list", action="store_true", help="name the cases")
@@ -70,17 +71,28 @@ def main(arguments: list[str] | None = None) -> None:
 
     machine = describe_machine()
     name = re.sub(r"\W+", "-", f"{machine.cpu} {machine.cores} cores".lower())
-    path = given.out or Path("results", "speed", f"{name}.json")
-    if given.show and not path.exists():
-        parser.error(f"there is no {path}")
+    release = ".".join(versions(("sklearn",))["sklearn"].split(".")[:2])
+    path = given.out or _FOLDER / f"{name}-sklearn-{release}.json"
     if not given.show:
-        software = versions(tuple(filter(find_spec, _LIBRARIES))) | {"blas": blas_kernels()}
+        software = versions(_importable()) | {"blas": blas_kernels()}
         results = read(path) if path.exists() else Results(machine, software)
         if (results.machine, results.versions) != (machine, software):
-            parser.error(f"{path} is of another machine or other versions; choose another --out")
+            parser.error(f"{path} is of another machine or other versions; move it, or give --out")
         measure(cases, results, path, given.retune)
-    if path.exists():
-        print(table(cases, read(path)))
+    paths = [path] if given.out else sorted(_FOLDER.glob(f"{name}-sklearn-*.json"))
+    if stored := [read(each) for each in paths if each.exists()]:
+        print(table(cases, stored))
+    elif given.show:
+        parser.error(f"there is no {path}")
+
+
+def _importable() -> tuple[str, ...]:
+    """The libraries that race here. A peer that is left out says why."""
+    reasons = {name: get_backend(name).why_unavailable() for name in PEERS if name in _LIBRARIES}
+    for name, reason in reasons.items():
+        if reason:
+            print(f"{name}: left out, since {reason}", file=sys.stderr)
+    return tuple(name for name in _LIBRARIES if not reasons.get(name))
 
 
 def keep_freed_memory() -> None:

@@ -29,9 +29,9 @@ def _record(answer: Any) -> LinearModel:
 
 def likeliest_first(peers: list[Peer]) -> list[Peer]:
     """Tuning drops what is behind, so an early leader saves it minutes."""
-    order = ["sklearn newton-cg", "sklearnex lbfgs", "sklearn lbfgs", "sklearn newton-cholesky"]
+    first = {"sklearn newton-cg": 0, "sklearnex lbfgs": 1, "sklearn lbfgs": 2}
     single = [replace(peer, ladders=[ladder]) for peer in peers for ladder in peer.ladders]
-    return sorted(single, key=lambda p: order.index(f"{p.name} {p.ladders[0][0]['solver']}"))
+    return sorted(single, key=lambda p: first.get(f"{p.name} {p.ladders[0][0]['solver']}", 3))
 
 
 def train(X: Array, y: HostArray, C: float) -> Leg:

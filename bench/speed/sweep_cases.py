@@ -74,7 +74,7 @@ def _train(works: list[Work], warm: bool, backend: Any, options: Options) -> Mod
             (training, held_out), latest = work.scores, {}
             found.append({})
             for k, C in sorted(work.models):
-                model = backend.classes()[1](C=C, **arguments)
+                model = backend.classes()[1](**backend.penalty(C), **arguments)
                 if warm and C in latest:
                     coef, model.warm_start = latest[C].coef_, True
                     model.coef_ = np.pad(coef, [(0, 0), (0, k - coef.shape[1])])

@@ -13,8 +13,12 @@ _HEAD = (
 _UNSAID = ("assume_finite", "max_iter", "copy")
 
 
-def table(cases: list[Case], results: Results) -> str:
-    rows = [_row(case, results.cases[case.name]) for case in cases if case.name in results.cases]
+def table(cases: list[Case], environments: list[Results]) -> str:
+    """Each case as measured where the peers came closest, since no environment holds them all."""
+    rows = []
+    for case in cases:
+        if found := [each.cases[case.name] for each in environments if case.name in each.cases]:
+            rows.append(_row(case, min(found, key=lambda outcome: outcome.ratio)))
     return "\n".join([_HEAD, *rows]) if rows else ""
 
 

@@ -1,6 +1,7 @@
 """The speed table's bookkeeping. Nothing here depends on how long anything takes."""
 
 import json
+import re
 import time
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from bench.speed import race
 from bench.speed.case import Case, Leg, Load, Peer
 from bench.speed.ceilings import Ceilings
 from bench.speed.data import real
-from bench.speed.results import read
+from bench.speed.results import read, write
 from bench.speed.table import verdict
 
 
@@ -72,6 +73,26 @@ def test_verdicts(speed):
     assert verdict(case, outcomes["rough"]) == "missed on quality"
     for theirs, expected in [((2, 3), "met"), ((1, 2.1), "within noise"), ((1, 1.9), "missed")]:
         assert verdict(case, replace(outcomes["good"], ours=(1, 1), theirs=theirs)) == expected
+
+
+def test_the_table_takes_each_case_from_the_environment_with_the_best_peer(
+    speed, monkeypatch, tmp_path, capsys
+):
+    monkeypatch.setattr(command, "_FOLDER", tmp_path)
+    monkeypatch.setattr(command, "all_cases", lambda: speed.cases)
+    command.main(["good", "rough"])
+    (path,) = tmp_path.iterdir()
+    results = read(path)
+    other = path.with_name(path.name.partition("-sklearn-")[0] + "-sklearn-0.1.json")
+    for file, good, rough in [(path, 2, 7), (other, 3, 5)]:
+        cases = {
+            name: replace(results.cases[name], ours=(1,), theirs=(seconds,))
+            for name, seconds in [("good", good), ("rough", rough)]
+        }
+        write(replace(results, cases=cases), file)
+    capsys.readouterr()
+    command.main(["--show"])
+    assert re.findall(r"(\S+)x \(", capsys.readouterr().out) == ["2.00", "5.00"]
 
 
 def test_another_machine_s_file_and_an_unknown_case_are_refused(speed):
