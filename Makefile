@@ -32,7 +32,7 @@ comma := ,
 named = $(filter $(1),$(subst $(comma), ,$(BACKENDS)))
 cuda = $(if $(findstring 12,$(GPU_EXTRA)),12,13)
 gpu_extras = $(if $(call named,cupy sklearn-cupy),cuda$(cuda)) $(if $(call named,cuml),cuml-cu$(cuda))
-bench_extras = bench $(gpu_extras) $(if $(call named,faiss sklearnex),peers)
+bench_extras = bench $(gpu_extras) $(call named,faiss) $(if $(call named,sklearnex),peers)
 bench:
 	$(if $(strip $(gpu_extras)),@nvidia-smi -L || { echo "BACKENDS needs an NVIDIA GPU."; exit 1; })
 	$(MAKE) $(addprefix $(VENV)/.has-,$(bench_extras))

@@ -20,14 +20,17 @@ defaults:
 jobs:
   tests:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: |
+            3.12
+            3.15
+            3.14
           cache: pip
       - run: .ci/run
 
@@ -43,7 +46,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
           cache: pip
       - run: python -m pip install .
       - name: Compare with the base
@@ -72,7 +75,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install
         env:
           EXTRAS: ${{ vars.GPU_EXTRAS || 'cuda13,cuml-cu13' }}

@@ -1,10 +1,6 @@
-"""cuML's adapter: its rules on the CPU, its arguments against the wheel, its traps on a GPU."""
+"""cuML's adapter: its rules on the CPU, its arguments against cuML, its traps on a GPU."""
 
-import ast
-import os
 import re
-import textwrap
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -74,35 +70,35 @@ def test_weights_are_refused():
         cuml_rules.check_limits(problem("logistic"), weighted=True)
 
 
-def class_source(task):
-    if folder := os.environ.get("PCABENCH_CUML_SOURCE"):
-        root = Path(folder, "cuml")
-    elif spec := find_spec("cuml"):
-        root = Path(spec.origin).parent
-    else:
-        pytest.skip("neither cuML nor PCABENCH_CUML_SOURCE, a folder with its unpacked wheel")
-    text = (root / SOURCES[task]).read_text()
+@pytest.fixture
+def cuml():
+    """It imports, and its estimators construct, without a GPU."""
+    return pytest.importorskip("cuml")
+
+
+def class_source(cuml, task):
+    text = (Path(cuml.__file__).parent / SOURCES[task]).read_text()
     return text[text.index(f"\nclass {cuml_rules.CLASS_NAMES[task]}(") :]
 
 
 @pytest.mark.parametrize("task", SOURCES)
-def test_every_argument_that_we_pass_is_in_the_real_signature(task):
-    header = re.search(r"    def __init__\(.*?\):", class_source(task), re.DOTALL)[0]
-    signature = ast.parse(textwrap.dedent(header) + " ...").body[0].args
-    names = {argument.arg for argument in signature.kwonlyargs}
+def test_the_real_class_takes_every_argument_that_we_pass(cuml, task):
     rungs = [rung for ladder in cuml_rules.ladders(problem(task)) for rung in ladder]
     for options in [{}, cuml_rules.accurate(problem(task)), *rungs]:
-        assert set(cuml_rules.arguments(problem(task), options)) <= names
+        given = cuml_rules.arguments(problem(task), options)
+        estimator = getattr(cuml, cuml_rules.CLASS_NAMES[task])(**given)
+        assert given.items() <= estimator.get_params().items()
 
 
 @pytest.mark.parametrize("task", SOURCES)
-def test_every_result_that_we_read_is_set_by_the_real_class(task):
-    assert set(RESULTS[task].split()) <= set(re.findall(r"self\.(\w+_) = ", class_source(task)))
+def test_every_result_that_we_read_is_set_by_the_real_class(cuml, task):
+    assigned = re.findall(r"self\.(\w+_) = ", class_source(cuml, task))
+    assert set(RESULTS[task].split()) <= set(assigned)
 
 
 @pytest.mark.parametrize("task", ["pca", "svd"])
-def test_our_solver_names_are_known_to_the_real_class(task):
-    code = re.sub(r'""".*?"""', "", class_source(task), flags=re.DOTALL)
+def test_our_solver_names_are_known_to_the_real_class(cuml, task):
+    code = re.sub(r'""".*?"""', "", class_source(cuml, task), flags=re.DOTALL)
     assert all(f'"{solver}"' in code for solver in cuml_rules.SOLVERS)
 
 
