@@ -39,10 +39,15 @@ class SklearnexBackend(SklearnBackend):
         return reason
 
     def why_unavailable(self) -> str | None:
-        reason = super().why_unavailable()
-        if reason and not self.why_missing() and not is_sklearn_1_9():
+        if reason := super().why_unavailable():
+            return reason
+        try:
+            self.classes()  # the package itself imports beside any scikit-learn
+        except ImportError as error:
+            if is_sklearn_1_9():
+                return f"sklearnex does not import ({error})"
             return "scikit-learn-intelex needs scikit-learn 1.9, which is not installed"
-        return reason
+        return None
 
     @staticmethod
     def penalty(C: float) -> dict[str, float]:
