@@ -59,7 +59,8 @@ def test_a_gpu_is_offered_only_the_solvers_that_dispatch():
 def test_sklearnex_says_which_scikit_learn_it_needs():
     with pytest.raises(UnavailableError, match=r"needs scikit-learn 1\.9.*\[peers\]"):
         usable_backend("sklearnex")
-    record = pcabench.run(
+    result = pcabench.run(
         "digits", backends=["sklearnex", "numpy"], rows=200, components=4, repeats=1, tune=False
     )
-    assert {cell.status for cell in record.cells if cell.backend == "sklearnex"} == {"unavailable"}
+    statuses = {cell.status for cell in result.record.cells if cell.backend == "sklearnex"}
+    assert statuses == {"unavailable"}
