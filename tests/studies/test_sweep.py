@@ -118,7 +118,8 @@ def test_test_scores_are_those_of_the_saved_model():
     assert test.chosen.accuracy.value == np.mean(said == y[TEST])
     assert test.majority.accuracy.value == np.mean(y[TEST] == "yes")
     ours = [(c.precision, c.recall, c.f1, c.rows) for c in test.chosen.classes]
-    np.testing.assert_allclose(ours, np.transpose(precision_recall_fscore_support(y[TEST], said)))
+    theirs = precision_recall_fscore_support(y[TEST], said, average=None)
+    np.testing.assert_allclose(ours, np.transpose(theirs))
     assert (test.chosen.k, test.full.k) == (found.k, 40)
 
 
