@@ -1,12 +1,13 @@
 """Intel's extension for scikit-learn, held to the calls that it accelerates itself."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from pcabench.backends.protocol import Ladder, Options, Problem, tolerances
-from pcabench.backends.sklearn import MANY_ITERATIONS, UNCHECKED, SklearnBackend
+from pcabench.backends.sklearn import MANY_ITERATIONS, UNCHECKED, SklearnBackend, is_sklearn_1_9
 from pcabench.errors import UnsupportedError
 
 
@@ -30,6 +31,27 @@ class SklearnexBackend(SklearnBackend):
     tasks = ("pca", "logistic")
     modules = ("sklearnex", "sklearn", "scipy")
     extra = "peers"
+
+    def why_missing(self) -> str | None:
+        reason = super().why_missing()
+        if reason and sys.version_info >= (3, 15):
+            return "scikit-learn-intelex has no build for this Python, only for 3.14"
+        return reason
+
+    def why_unavailable(self) -> str | None:
+        if reason := super().why_unavailable():
+            return reason
+        try:
+            self.classes()  # the package itself imports beside any scikit-learn
+        except ImportError as error:
+            if is_sklearn_1_9():
+                return f"sklearnex does not import ({error})"
+            return "scikit-learn-intelex needs scikit-learn 1.9, which is not installed"
+        return None
+
+    @staticmethod
+    def penalty(C: float) -> dict[str, float]:
+        return {"C": C}
 
     def classes(self) -> tuple[Any, Any]:
         from sklearnex.decomposition import PCA

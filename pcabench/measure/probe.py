@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from pcabench.backends.protocol import Backend, device_of
+from pcabench.backends.protocol import device_of
 from pcabench.backends.registry import get_backend
 from pcabench.errors import UnavailableError
 from pcabench.measure.machine import anonymous
@@ -22,7 +22,7 @@ def _probe(name: str, gpu: int | None) -> BackendInfo:
     except UnavailableError as error:
         return BackendInfo(name, "", "cpu", (), "broken", anonymous(str(error)))
     info = BackendInfo(name, backend.summary, device_of(backend, {}), backend.tasks, "available")
-    if reason := Backend.why_unavailable(backend):  # only looks for its modules
+    if reason := backend.why_missing():
         return replace(info, state="missing", reason=reason)
     with Worker(name, worker_environment(backend.environment, None, gpu)) as worker:
         try:

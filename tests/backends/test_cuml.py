@@ -1,11 +1,7 @@
-"""cuML's adapter: its rules on the CPU, its arguments against the wheel, its traps on a GPU."""
+"""cuML's adapter: its rules on the CPU, its arguments against cuML, its traps on a GPU."""
 
-import ast
 import inspect
-import os
 import re
-import textwrap
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -108,62 +104,53 @@ def test_incremental_pca_is_limited_by_its_batch_and_not_by_all_rows():
         cuml_rules.incremental_arguments(problem("pca"), {"tol": 1})
 
 
-def source_text(package, path):
-    if folder := os.environ.get("PCABENCH_CUML_SOURCE"):
-        root = Path(folder, package)
-    elif spec := find_spec(package):
-        root = Path(spec.origin).parent
-    else:
-        pytest.skip("neither cuML nor PCABENCH_CUML_SOURCE, a folder with its unpacked wheel")
-    if not root.exists():
-        pytest.skip(f"PCABENCH_CUML_SOURCE holds no {package}")
-    return (root / path).read_text()
+@pytest.fixture
+def cuml():
+    """It imports, and its estimators construct, without a GPU."""
+    return pytest.importorskip("cuml")
 
 
-def class_source(task):
-    text = source_text("cuml", SOURCES[task])
+def class_source(cuml, task):
+    text = (Path(cuml.__file__).parent / SOURCES[task]).read_text()
     return text[text.index(f"\nclass {cuml_rules.CLASS_NAMES[task]}(") :]
 
 
-def argument_names(source):
-    header = re.search(r"    def __init__\(.*?\):", source, re.DOTALL)[0]
-    signature = ast.parse(textwrap.dedent(header) + " ...").body[0].args
-    return {argument.arg for argument in signature.kwonlyargs}
-
-
-def test_the_real_incremental_pca_takes_our_arguments_and_sets_our_results():
-    source = source_text("cuml", "decomposition/incremental_pca.py")
-    assert set(cuml_rules.incremental_arguments(problem("pca"), {})) <= argument_names(source)
+def test_the_real_incremental_pca_takes_our_arguments_and_sets_our_results(cuml):
+    given = cuml_rules.incremental_arguments(problem("pca"), {})
+    assert given.items() <= cuml.IncrementalPCA(**given).get_params().items()
+    source = (Path(cuml.__file__).parent / "decomposition/incremental_pca.py").read_text()
     method = source[source.index("def partial_fit") : source.index("def transform")]
     assert set(RESULTS["pca"].split()) <= set(re.findall(r"self\.(\w+_) = ", method))
 
 
+@pytest.mark.usefixtures("cuml")
 def test_the_real_rmm_has_the_pool_that_we_ask_for():
-    source = source_text("rmm", "pylibrmm/memory_resource/_memory_resource.pyx")
-    pool = source[source.index("class PoolMemoryResource") :]
-    assert "initial_pool_size" in pool[: pool.index("):", pool.index("__cinit__"))]
-    exported = source_text("rmm", "mr/__init__.py")
+    from rmm import mr
+
     used = re.findall(r"\bmr\.(\w+)", inspect.getsource(pool_memory))
     assert len(used) >= 4
-    assert all(f'"{name}"' in exported for name in used)
+    assert all(hasattr(mr, name) for name in used)
+    assert "initial_pool_size" in mr.PoolMemoryResource.__init__.__doc__
 
 
 @pytest.mark.parametrize("task", SOURCES)
-def test_every_argument_that_we_pass_is_in_the_real_signature(task):
-    names = argument_names(class_source(task))
+def test_the_real_class_takes_every_argument_that_we_pass(cuml, task):
     rungs = [rung for ladder in cuml_rules.ladders(problem(task)) for rung in ladder]
     for options in [{}, cuml_rules.accurate(problem(task)), *rungs]:
-        assert set(cuml_rules.arguments(problem(task), options)) <= names
+        given = cuml_rules.arguments(problem(task), options)
+        estimator = getattr(cuml, cuml_rules.CLASS_NAMES[task])(**given)
+        assert given.items() <= estimator.get_params().items()
 
 
 @pytest.mark.parametrize("task", SOURCES)
-def test_every_result_that_we_read_is_set_by_the_real_class(task):
-    assert set(RESULTS[task].split()) <= set(re.findall(r"self\.(\w+_) = ", class_source(task)))
+def test_every_result_that_we_read_is_set_by_the_real_class(cuml, task):
+    assigned = re.findall(r"self\.(\w+_) = ", class_source(cuml, task))
+    assert set(RESULTS[task].split()) <= set(assigned)
 
 
 @pytest.mark.parametrize("task", ["pca", "svd"])
-def test_our_solver_names_are_known_to_the_real_class(task):
-    code = re.sub(r'""".*?"""', "", class_source(task), flags=re.DOTALL)
+def test_our_solver_names_are_known_to_the_real_class(cuml, task):
+    code = re.sub(r'""".*?"""', "", class_source(cuml, task), flags=re.DOTALL)
     assert all(f'"{solver}"' in code for solver in cuml_rules.SOLVERS)
 
 

@@ -78,7 +78,6 @@ def test_two_halves_hold_22_bits_of_each_centred_value(stored, tmp_path):
     np.testing.assert_allclose(high.astype(F8) + low, expected, rtol=2**-22, atol=2**-25)
 
 
-@pytest.mark.cuda_libraries
 @pytest.mark.parametrize(
     "source",
     [residuals_source(F4, I4), residuals_source(F8, I8), split_source(F2), split_source(F4)],
@@ -98,7 +97,6 @@ def test_nvrtc_compiles_each_kernel(source):
     assert (".f64" in assembly) == ("double" in source)
 
 
-@pytest.mark.cuda_libraries
 def test_cupy_has_every_name_that_we_call():
     pytest.importorskip("cupy")
     import array_api_compat.cupy as xp

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 import pcabench
 from pcabench import InputError, sweep
 from pcabench.backends.engine import NumpyBackend
+from pcabench.backends.sklearn import penalty
 from tests.conftest import backend_or_skip, on_gpu
 from tests.problems import labels_for, vectors
 
@@ -39,7 +40,7 @@ def overfitted():
 
 
 def recipe(k, C):
-    classifier = LogisticRegression(C=C, solver="newton-cg", tol=1e-8)
+    classifier = LogisticRegression(**penalty(C), solver="newton-cg", tol=1e-8)
     return make_pipeline(PCA(k, svd_solver="full"), classifier)
 
 
@@ -103,7 +104,8 @@ def test_test_scores_are_those_of_the_saved_model():
     assert test.chosen.accuracy.value == np.mean(said == y[TEST])
     assert test.majority.accuracy.value == np.mean(y[TEST] == "yes")
     ours = [(c.precision, c.recall, c.f1, c.rows) for c in test.chosen.classes]
-    np.testing.assert_allclose(ours, np.transpose(precision_recall_fscore_support(y[TEST], said)))
+    theirs = precision_recall_fscore_support(y[TEST], said, average=None)
+    np.testing.assert_allclose(ours, np.transpose(theirs))
     assert (test.chosen.k, test.full.k) == (found.k, 40)
 
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.special import log_softmax
 
 import pcabench
+from pcabench.backends.placement import backend_and_place
 from pcabench.backends.protocol import Training
 from pcabench.backends.registry import usable_backend
 from pcabench.backends.torch import TorchBackend
@@ -14,7 +15,6 @@ from pcabench.data.scan import scan_rows
 from pcabench.data.source import Block
 from pcabench.studies import folds, sweep_timing
 from pcabench.studies.neighbours import Recall
-from pcabench.backends.placement import backend_and_place
 from tests.conftest import on_gpu
 from tests.problems import labels_for, vectors
 from tests.traffic import StrictBackend, counting, strict_place
