@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, Protocol
 
 from pcabench.data.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
 from pcabench.data.budget import fits, need_memory, spare_bytes
@@ -14,7 +14,7 @@ from pcabench.data.source import ArraySource, Source
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import UnsupportedError
 
-Task: TypeAlias = Literal["pca", "svd", "logistic"]
+type Task = Literal["pca", "svd", "logistic"]
 TASK_NAMES = {"pca": "PCA", "svd": "truncated SVD", "logistic": "logistic regression"}
 
 # A library needs the rows, and at least once as much again for a centred copy or the scores.
@@ -23,9 +23,9 @@ _LIBRARY_COPIES = 2
 _MOST_COPIED_BYTES = 2**26
 _HELD_SHARE = 0.25
 
-Options: TypeAlias = Mapping[str, Any]
+type Options = Mapping[str, Any]
 """Settings in a backend's own words, fit for JSON. No options means "as shipped"."""
-Ladder: TypeAlias = list[Options]
+type Ladder = list[Options]
 """One solver's settings, from the quickest and roughest to the slowest and most exact."""
 
 

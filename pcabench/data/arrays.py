@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of any array API library, or a SciPy or CuPy sparse matrix."""
-HostArray: TypeAlias = NDArray[Any]
+type HostArray = NDArray[Any]
 
 # Values to convert at a time: few enough to stay in the cache, enough to repay five calls.
 _HALF_CHUNK = 2**17

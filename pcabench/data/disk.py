@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block
 from pcabench.data.threads import ordered_map
 
 T = TypeVar("T")
-Piece: TypeAlias = range | HostArray
+type Piece = range | HostArray
 """Ascending numbers of stored rows."""
 
 _BLOCK_BYTES = 2**23

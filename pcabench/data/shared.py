@@ -7,16 +7,16 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from queue import SimpleQueue
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block, Source, Summand, View
 
 T = TypeVar("T")
-_Request: TypeAlias = tuple[Summand, int, "Future[list[Array]]"]
+type _Request = tuple[Summand, int, "Future[list[Array]]"]
 
 
-def sharing_passes(source: Source, works: Sequence[Callable[[Source], T]]) -> list[T]:
+def sharing_passes[T](source: Source, works: Sequence[Callable[[Source], T]]) -> list[T]:
     """Each work's result on `source`. Their calls of `sum` wait for each other and share a pass.
 
     Between passes the works run one at a time, so their memory does not add up, and the results

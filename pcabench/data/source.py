@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Block:
         return Block(pick(self.X), start, pick(self.labels), pick(self.weights))
 
 
-Summand: TypeAlias = Callable[[Block], tuple[Array, ...]]
+type Summand = Callable[[Block], tuple[Array, ...]]
 
 
 class Source(ABC):
@@ -291,7 +291,7 @@ class _Labelled(View):
         return ArraySource(self._own.X, self._own.labels, self._own.weights)
 
 
-def _on_labelled(function: Callable[[Block], T], own: Block, block: Block) -> T:
+def _on_labelled[T](function: Callable[[Block], T], own: Block, block: Block) -> T:
     count = block.X.shape[0]
     span = slice(block.start, block.start + count) if count else slice(0, 0)
     return function(replace(own.take(span, block.start), X=block.X))
@@ -306,7 +306,7 @@ class _Selected(View):
         return partial(_on_selection, function, self._rows)
 
 
-def _on_selection(function: Callable[[Block], T], rows: HostArray, block: Block) -> T:
+def _on_selection[T](function: Callable[[Block], T], rows: HostArray, block: Block) -> T:
     first, last = np.searchsorted(rows, [block.start, block.start + block.X.shape[0]])
     return function(block.take(rows[first:last] - block.start, int(first)))
 
@@ -323,7 +323,7 @@ class _OnHost(View):
         return self._parent.select(rows).widened()
 
 
-def _on_host(function: Callable[[Block], T], block: Block) -> T:
+def _on_host[T](function: Callable[[Block], T], block: Block) -> T:
     X, labels, weights = (
         x if x is None else to_host(x) for x in (block.X, block.labels, block.weights)
     )
@@ -357,7 +357,7 @@ class Derived(View):
         return source, (*functions, self._function)
 
 
-def _on_derived(
+def _on_derived[T](
     function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block
 ) -> T:
     return function(replace(block, X=derive(block.X)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pcabench.data.scanned import ScannedSource
 from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block, Source, itself
 
 T = TypeVar("T")
-Uploader: TypeAlias = Callable[[Iterator[Block]], Iterator[Block]]
+type Uploader = Callable[[Iterator[Block]], Iterator[Block]]
 
 _BLOCK_VALUES = 2**24
 

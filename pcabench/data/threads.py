@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -55,7 +55,7 @@ def reads_in_place() -> bool:
     return blas_architecture() in ("skylakex", "cooperlake", "sapphirerapids")
 
 
-class _Job(Generic[R]):
+class _Job[R]:
     """Done by the first thread that gets to it. It is lighter than a future."""
 
     def __init__(self, work: Callable[[], R]) -> None:
@@ -143,7 +143,7 @@ def own_threads() -> Iterator[int]:
                     library.set_num_threads(saved)
 
 
-def ordered_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def ordered_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map`, on threads, with only a few results held at a time. Nested calls run in line.
 
     The caller is one of the threads, so none is woken merely to collect a result.
@@ -177,7 +177,7 @@ def _first_result(pending: "deque[_Job[R]]") -> R:
     return pending.popleft().result()
 
 
-def each(function: Callable[[T], object], items: Sequence[T]) -> None:
+def each[T](function: Callable[[T], object], items: Sequence[T]) -> None:
     """Call `function` with each item, on threads."""
     deque(ordered_map(function, items), maxlen=0)
 

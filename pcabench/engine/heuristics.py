@@ -38,16 +38,24 @@ NARROW = 88
 """Up to this width, rows are joined and multiplied in stacks (pca-narrow 1.2x and 1.3x)."""
 LEAST_MULTIPLIED = 2**24
 """Between calls of fewer multiplications, threads queue for the GIL (pca-narrow)."""
+SCATTER_ROWS = 768
+"""The fewest rows centred and multiplied at a time (pca-200k with AVX2, 448: 1.08x)."""
+LEAST_TILED_ROWS = 900
+"""From so many, the scatter is a stack of small products (pca-200k 1.1x)."""
 PRODUCT_A_THREAD = 1.2e7
 """The multiplications that repay waking a thread (pca-bert)."""
 SCATTER_A_CORE, ROWS_AN_ADDITION = 7.5e7, 100
 """A core needs so much to do, and so many rows for each square that it leaves (pca-2000)."""
+CORES_AN_ADDER = 16
+"""Adding a block's square takes about a sixtieth of the time of making it from 8,192 rows."""
 MAPPED_A_CORE, MAPPED_ROWS_A_CORE = 1.5e7, 128
 """The same for a projection (transform of 2,000 x 384)."""
 VALUES_A_CORE = 1.1e6
 """Fewer values are read before another thread has woken (logistic-bert)."""
 FEW_ROWS = 32
 """So few are multiplied before a source could be set up (transform-one-row)."""
+LEAST_SHARED = 320
+"""From this size, two steps of the complete eigensolver run side by side (pca-wide-all 1.2x)."""
 ONE_THREAD_SIZE = 1024
 """Up to this size, BLAS's threads save an eigensolver less than their spinning costs (pca-all)."""
 
@@ -102,13 +110,13 @@ MOST_BY_PAIRS = 32
 MOST_HELD = 2**25
 """The most values that are copied into memory as a sample."""
 MOST_UNKNOWNS, TINY_NEWTON = 4096, 1.5e7
-"""Newton's method is possible, and at so few operations a step comes first (logistic-tiny 2.4x)."""
+"""Newton's method is possible, and at so few operations a step is first (sweep of digits 1.1x)."""
 LEAST_COLUMNS_A_ROW, MOST_SPANNED_ROWS = 2.5, 2000
 """Such rows are solved in their own span (logistic-wide 1.7x)."""
 FOLDED_SHARE = 0.8
 """Rare columns are folded if that leaves under this share (logistic-sparse 1.8x)."""
 MANY_CLASSES = 8
-"""With fewer, Cholesky factors serve instead of eigenvectors (logistic-bert 1.5x)."""
+"""Fewer use Cholesky factors (logistic-bert 1.5x); more, a block each (sweep-banking 1.4x)."""
 WORTH, WORTH_BESIDE_LOW_RANK = 80, 30
 """The evaluations that correlated columns add, or add to a low-rank model (5,000 x 4,096: 3x)."""
 PROBE_ROWS = 512

@@ -15,7 +15,7 @@ from array_api_compat import is_writeable_array
 
 from pcabench.data.arrays import Array, Place
 from pcabench.data.source import Block, Source
-from pcabench.data.threads import block_size_for_cores, own_threads
+from pcabench.data.threads import block_size_for_cores, cpu_count, own_threads
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.ops import ops_for
@@ -59,7 +59,9 @@ def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
     """
     wide, (count, width) = frame.place.wide, source.shape
     # Tall enough to repay a columns x columns result, short enough to add up in float32.
-    rows = max(64 if diagonal else 8192, 2**21 // width)
+    # One thread adds up the results, so more cores get taller blocks.
+    taller = min(max(cpu_count() // tuned.CORES_AN_ADDER, 1), 8)
+    rows = max(64 if diagonal else 8192 * taller, 2**21 // width)
     rows = block_size_for_cores(count, rows, cores_for_a_square(count, width))
     part = partial(_part, frame, diagonal)
     if source.sparse:

@@ -14,7 +14,7 @@ from pcabench.data.budget import release_freed
 T = TypeVar("T")
 
 
-def host_peak(work: Callable[[], T]) -> tuple[T, int]:
+def host_peak[T](work: Callable[[], T]) -> tuple[T, int]:
     """Do `work`, and return its result and the most resident bytes that it added."""
     gc.collect()
     release_freed()  # or reusing it would look free

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from statistics import median
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from pcabench.data.dataset import DataIdentity
 from pcabench.measure.clock import TRANSFERS
@@ -10,11 +10,11 @@ from pcabench.measure.machine import Machine
 from pcabench.measure.referee import TARGET
 from pcabench.measure.referee.predictions import Estimate
 
-Status: TypeAlias = Literal[
+type Status = Literal[
     "ok", "missed_target", "unavailable", "unsupported", "timeout", "out_of_memory", "crashed"
 ]
-Reducer: TypeAlias = Literal["pca", "svd", "none"]
-Settings: TypeAlias = Literal["shipped", "tuned"]
+type Reducer = Literal["pca", "svd", "none"]
+type Settings = Literal["shipped", "tuned"]
 
 
 @dataclass(frozen=True)

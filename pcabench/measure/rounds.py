@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TypeAlias
 
 from pcabench.measure.cells import CellRunner
 from pcabench.measure.installation import Installation
@@ -13,7 +12,7 @@ from pcabench.measure.records import Cell, Process, RunSettings
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Choice, Job
 
-Sides: TypeAlias = list[tuple[Cell, ...]]
+type Sides = list[tuple[Cell, ...]]
 """The same cells in the same order, once for each installation."""
 
 

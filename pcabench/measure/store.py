@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from pcabench.data.files import write_text
 from pcabench.errors import InputError
@@ -17,7 +17,7 @@ FORMAT = "pcabench-run"
 FORMAT_VERSION = 1
 RESULT_NAME = "results.json"
 
-Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+type Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def run_document(run: Run) -> dict[str, Any]:

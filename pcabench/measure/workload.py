@@ -190,7 +190,7 @@ class Workload:
         return self._backend.download(kept[start:stop, :])
 
 
-def _plain(returned: object, kind: type[Record]) -> Record:
+def _plain[Record: (Decomposition, LinearModel)](returned: object, kind: type[Record]) -> Record:
     """A backend's record, without the library's own object."""
     if not isinstance(returned, kind):
         raise TypeError(f"the backend returned {type(returned).__name__}, not {kind.__name__}")

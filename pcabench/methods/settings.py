@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
-Chosen: TypeAlias = dict[str, Any]
+type Chosen = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError
@@ -15,7 +15,7 @@ from pcabench.methods.finetuning.options import Distillation, FineTuning, distil
 from pcabench.methods.written import changed, joined
 from pcabench.studies.alternatives_rows import Rows
 
-Mix: TypeAlias = tuple[Augmentation, ...]
+type Mix = tuple[Augmentation, ...]
 """Augmentations whose copies are used together."""
 
 

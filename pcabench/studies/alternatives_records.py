@@ -1,12 +1,12 @@
 """What a race of the alternatives finds. `--json` and alternatives.json hold these fields."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from pcabench.measure import records
 from pcabench.measure.referee.predictions import Estimate
 
-Status: TypeAlias = records.Status | Literal["interrupted"]
+type Status = records.Status | Literal["interrupted"]
 
 
 @dataclass(frozen=True)

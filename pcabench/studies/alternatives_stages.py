@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pcabench.methods.settings import Chosen
 from pcabench.studies.alternatives_rows import Rows
 from pcabench.studies.alternatives_timing import Cost, model_bytes, timed
 
-Pair: TypeAlias = tuple[Array, Array]
+type Pair = tuple[Array, Array]
 """Training rows and held-out rows."""
 
 

@@ -30,7 +30,7 @@ class Cost:
     converged: bool = True
 
 
-def timed(work: Callable[[Clock], T], *, both: bool = True) -> tuple[T, Cost]:
+def timed[T](work: Callable[[Clock], T], *, both: bool = True) -> tuple[T, Cost]:
     """Run `work`, which clocks the stages "train" and "predict", and keep its first result.
 
     Small fits can be several times slower on many threads than on one, so with `both` each

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
 
 from pcabench.errors import InputError
 from pcabench.measure import asv_results
@@ -13,7 +12,7 @@ from pcabench.measure.rounds import ran
 from pcabench.measure.store import read_runs, runs_under
 from pcabench.measure.table import hardware
 
-Figures: TypeAlias = dict[str, tuple[float, ...]]
+type Figures = dict[str, tuple[float, ...]]
 
 FAILED, MISSED, MET = range(3)
 

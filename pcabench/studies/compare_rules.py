@@ -4,13 +4,13 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from pcabench.studies.compare_readings import FAILED, Figures, Reading, Side
 from pcabench.studies.compare_stats import LEAST_PROCESSES, Change, level, paired, unpaired
 
-Verdict: TypeAlias = Literal["worse", "undecided", "better", "same", "not judged"]
-Kind: TypeAlias = Literal["status", "seconds", "bytes", "score", "error"]
+type Verdict = Literal["worse", "undecided", "better", "same", "not judged"]
+type Kind = Literal["status", "seconds", "bytes", "score", "error"]
 
 FALSE_ALARM_RISK = 0.025
 """For all the times and memory figures of a comparison together."""

@@ -3,7 +3,6 @@
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
 from pcabench.studies.scores import Scores, column_sums
 
-Key: TypeAlias = tuple[int, float]
+type Key = tuple[int, float]
 """A component count and a C."""
 
 _ROWS_AN_UNKNOWN = 20

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from pcabench.errors import InputError
 from pcabench.methods.features import Features, text_features
 from pcabench.studies.embed_texts import empty_notes, encoded, load_texts, text_splits
 
-Using: TypeAlias = str | os.PathLike[str] | Features | None
+type Using = str | os.PathLike[str] | Features | None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pcabench.engine.project import Mapped, projected
 from pcabench.engine.records import Decomposition, LinearModel
 
 T = TypeVar("T")
-Judge: TypeAlias = Callable[[Array, Array], T]
+type Judge[T] = Callable[[Array, Array], T]
 """Takes rows x models x outputs logits and the rows' labels, where the rows are."""
 
 # Of the memory to spare. A narrow slice is copied, and the solver needs room too.
@@ -141,7 +141,7 @@ def _class_sums(classes: int, block: Block) -> tuple[Array, Array]:
     return member @ block.X, place.xp.sum(member, axis=1)
 
 
-def _judged(function: Judge[T], models: int, block: Block) -> T | None:
+def _judged[T](function: Judge[T], models: int, block: Block) -> T | None:
     if not (rows := block.X.shape[0]):
         return None
     return function(Place.of(block.X).xp.reshape(block.X, (rows, models, -1)), block.labels)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
 from pcabench.data.arrays import HostArray
 
-Verdict: TypeAlias = Literal["reduce", "keep", "undecided"]
+type Verdict = Literal["reduce", "keep", "undecided"]
 
 # A verdict that its own bound does not prove stands if the bound is within this many
 # tolerances of the estimate. A tolerance below a point does not make that stricter.

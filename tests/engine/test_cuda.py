@@ -106,4 +106,5 @@ def test_cupy_has_every_name_that_we_call():
     for prefix, module in {r"xp": xp, r"xp\.linalg": xp.linalg, "cublas": cublas}.items():
         names = set(re.findall(rf"\b{prefix}\.(\w+)", code))
         assert names
-        assert [name for name in names if not hasattr(module, name)] == []
+        asked = set(re.findall(r'hasattr\(xp, "(\w+)"', code))
+        assert [name for name in names - asked if not hasattr(module, name)] == []

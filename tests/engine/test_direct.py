@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pcabench.engine.ops.blas.eigh import eigh_float32
+from pcabench.engine.ops import HOST_OPS
 from pcabench.engine.ops.blas.fortran import factor_in_place, invert_lower_in_place
 
 
@@ -16,7 +16,7 @@ def spd(size, rank, seed=0):
 def test_eigenpairs_rebuild_the_matrix_and_leave_it_alone(size, rank, scale, order):
     matrix = np.array(spd(size, rank) * scale, np.float32, order=order)
     before = matrix.copy()
-    values, vectors = (x.astype(float) for x in eigh_float32(matrix))
+    values, vectors = (x.astype(float) for x in HOST_OPS.eigh_float32(matrix))
     exact = np.linalg.eigvalsh(matrix.astype(float))
     np.testing.assert_allclose(values, exact, atol=1e-5 * exact[-1])
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(size), atol=1e-5)

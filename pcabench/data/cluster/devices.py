@@ -33,12 +33,12 @@ def worker_place() -> Place:
     return Place.of(cupy.empty(0))
 
 
-def moved(value: T, place: Place) -> T:
+def moved[T](value: T, place: Place) -> T:
     """`value` with its real arrays, types and places made for `place`."""
     return value if place.is_host else _exchanged(value, partial(_onto, place))
 
 
-def home(value: T, place: Place) -> T:
+def home[T](value: T, place: Place) -> T:
     """`value` with its arrays, which are at `place`, as NumPy."""
     return value if place.is_host else _exchanged(value, _onto_host)
 
@@ -59,7 +59,7 @@ def _onto_host(item: Any) -> Any:
     return to_host(item) if array_api_compat.is_array_api_obj(item) else None
 
 
-def _exchanged(value: T, exchange: Callable[[Any], Any]) -> T:
+def _exchanged[T](value: T, exchange: Callable[[Any], Any]) -> T:
     """A deep copy, closures included, with each item for which `exchange` has another replaced."""
     others: list[Any] = []
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pkgutil import resolve_name
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 from uuid import uuid4
 
 import dask
@@ -20,7 +20,7 @@ from pcabench import __version__
 from pcabench.data.cluster import tasks
 from pcabench.errors import UnavailableError
 
-Graph: TypeAlias = dict[Any, Any]
+type Graph = dict[Any, Any]
 
 _GONE = "The Dask cluster has gone, or has lost rows that it alone held."
 _ATTEMPTS = 5

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from pcabench.data.arrays import HostArray
 from pcabench.data.readers.sparse import holds_sparse_rows, sparse_rows
 from pcabench.errors import InputError
 
-Column: TypeAlias = Any
+type Column = Any
 """An Arrow chunked array, a NumPy, HDF5 or sparse array, or the error that using it would be."""
 
 _OPENERS: dict[str, Callable[[Any], Any]] = {

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 import scipy.linalg
@@ -11,7 +11,7 @@ import scipy.linalg
 from pcabench.data.arrays import Array, HostArray, Place, to_host
 from pcabench.engine.ops import ops_for
 
-Solve: TypeAlias = Callable[[HostArray], HostArray]
+type Solve = Callable[[HostArray], HostArray]
 
 # A factor serves every shift within this ratio of its own, and is made for a larger one than is
 # asked for, since strengths fall as a fit goes on.

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from pcabench.data.arrays import HostArray, to_host
+from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.class_blocks import ClassBlocks, would_help
 from pcabench.engine.logistic.covariance import first_geometry, whole_geometry
 from pcabench.engine.logistic.features import Features
@@ -25,9 +23,7 @@ class HessianModel:
         """The iteration at which to call `improve`."""
         self.sample: Objective | None = None
         """If set, the model only serves to invert this objective's true Hessian."""
-        if not features.plan.dense:
-            self.geometry = Spectral(_felt_variances(features))
-        elif features.uncorrelated:
+        if features.uncorrelated or not features.plan.dense:
             self.geometry = Spectral(features.variances)
         else:
             self.geometry, self.improve_at = first_geometry(features, classes, penalty)
@@ -69,14 +65,3 @@ class HessianModel:
         assert isinstance(self.geometry, Spectral)
         own = curvature.overlap.sum(axis=1) - curvature.overlap.diagonal()
         return self.geometry.inverse(own.clip(1e-12).astype(curvature.centres.dtype), self._penalty)
-
-
-def _felt_variances(features: Features) -> HostArray:
-    """A row's rare columns move together, so each bends the loss as the whole row does."""
-    variances, source = features.variances, features.source
-    rows, width = source.shape
-    X = source.resident()
-    counts = np.bincount(to_host(X.indices), minlength=width).clip(1)
-    # What a row's squared length would be, if all its entries were like this column's.
-    lengths = np.minimum(variances * X.nnz / counts, variances.sum())
-    return np.maximum(variances, 3 * lengths / rows)

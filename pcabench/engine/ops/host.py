@@ -1,11 +1,15 @@
 """The ops for NumPy arrays and SciPy's sparse matrices."""
 
+from operator import call
+from typing import Any
+
 import numpy as np
+import scipy.linalg
 
 from pcabench.data.arrays import Array, HostArray
-from pcabench.data.threads import each, reads_in_place, shares, spans
+from pcabench.data.threads import each, ordered_map, reads_in_place, shares, spans
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.ops.blas import eigh, fortran, scatter, softmax, thin
+from pcabench.engine.ops.blas import fortran, scatter, softmax, thin
 from pcabench.engine.ops.blas.tiles import multiply_tiles
 from pcabench.engine.ops.portable import Ops
 
@@ -18,7 +22,6 @@ class HostOps(Ops):
     symmetric = staticmethod(scatter.symmetric)
     scatter = staticmethod(scatter.scatter)
     add_lower_product = staticmethod(fortran.add_lower_product)
-    eigh_float32 = staticmethod(eigh.eigh_float32)
     residuals_in_place = staticmethod(softmax.residuals_in_place)
 
     def product(self, X: Array, matrix: HostArray) -> HostArray:
@@ -56,6 +59,28 @@ class HostOps(Ops):
 
     def rounded(self, matrix: HostArray, scale: Array) -> HostArray:
         return np.multiply(matrix, scale, out=np.empty(matrix.shape, np.float32))
+
+    def eigh_float32(self, matrix: HostArray, least: int | None = None) -> tuple[Array, Array]:
+        """By LAPACK's own routines, since NumPy would run these in float64."""
+        rounded, size = matrix.astype(np.float32, copy=False), len(matrix)
+        if least and least <= size // 8:
+            found = scipy.linalg.lapack.ssyevr(
+                rounded.T, range="I", il=size - least + 1, iu=size, lower=1, lwork=64 * size
+            )
+            if found[2] == least and not found[4]:  # equal eigenvalues can defeat it
+                return found[0][:least], found[1]
+        if (
+            tuned.LEAST_SHARED <= size <= tuned.ONE_THREAD_SIZE
+        ):  # the same steps, two of them side by side
+            scale = rounded.diagonal().max() or np.float32(1)
+            reduced = fortran.Tridiagonal(np.divide(rounded, scale, order="C"))
+            halves: list[Any] = list(ordered_map(call, [reduced.rotation, reduced.eigenpairs]))
+            rotation, (values, vectors) = halves
+            return values * scale, self.product(vectors, rotation).T
+        values, vectors, failed = scipy.linalg.lapack.ssyevd(rounded.T, lower=1)
+        if failed:
+            raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+        return values, vectors
 
     def shifted_factor(self, matrix: HostArray, shifts: HostArray) -> HostArray | None:
         moved = matrix.copy()

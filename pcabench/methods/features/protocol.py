@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from pcabench.data.arrays import Array, HostArray
 from pcabench.errors import InputError
 from pcabench.methods.written import changed, joined
 
-Texts: TypeAlias = Sequence[str] | HostArray
-State: TypeAlias = Mapping[str, HostArray]
+type Texts = Sequence[str] | HostArray
+type State = Mapping[str, HostArray]
 
 
 class Encoder(ABC):

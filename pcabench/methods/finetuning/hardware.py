@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ import torch
 from pcabench.data.arrays import HostArray
 from pcabench.methods.features.pretrained import device
 
-Tokens: TypeAlias = Sequence[list[int]]
+type Tokens = Sequence[list[int]]
 
 
 def on_cpu() -> bool:

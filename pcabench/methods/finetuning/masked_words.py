@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from pcabench.methods.features import pretrained
 from pcabench.methods.features.model_folder import blaming, model_folder
 from pcabench.methods.finetuning import hardware
 
-Span: TypeAlias = tuple[int, int]
+type Span = tuple[int, int]
 
 # Letters that stand alone: no part of "don't", "mid-term", "B2B" or "U.S.".
 _WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}(?=[.,;:!?]?(?:\s|\Z))")

@@ -5,14 +5,14 @@ and settle the proportions between counts that the measurements cannot tell apar
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pcabench.backends.protocol import Problem, Task
 from pcabench.data.arrays import HOST
 
-Method: TypeAlias = Literal["covariance", "short side", "leading", "iterative"]
+type Method = Literal["covariance", "short side", "leading", "iterative"]
 """How a decomposition's work grows. "short side" solves the smaller of the covariance and the
 Gram matrix. So does "leading", our engine, which finds few eigenvectors for less than all."""
 

@@ -65,7 +65,12 @@ def scatter(
     dtype = shift.dtype
     roots = None if weights is None else np.sqrt(weights.astype(dtype))
     rows, width = len(X if only is None else only), X.shape[1]
-    tiled = width > tuned.NARROW and rows >= 900 and X.strides[1] == X.itemsize and reads_in_place()
+    tiled = (
+        width > tuned.NARROW
+        and rows >= tuned.LEAST_TILED_ROWS
+        and X.strides[1] == X.itemsize
+        and reads_in_place()
+    )
     kind = TiledScatter if tiled else _Scatter
     second = _Squares(X, dtype) if diagonal else kind(X, dtype)
     total, ones = np.zeros(width), np.ones(second.rows, dtype)
@@ -88,7 +93,7 @@ class _Scatter:
     def __init__(self, X: HostArray, dtype: Any) -> None:
         width = X.shape[1]
         values = max(tuned.LEAST_MULTIPLIED // max(width, 32), tuned.HOST.cached_values)
-        self.rows = min(len(X), max(448, values // width // 512 * 512))
+        self.rows = min(len(X), max(tuned.SCATTER_ROWS, values // width // 512 * 512))
         self.room_for = partial(buffer_like, space=aligned((self.rows * width,), dtype))
         self._lower = np.zeros((width, width), dtype)
 
