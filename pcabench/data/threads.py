@@ -42,6 +42,11 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _limit_blas() -> None:
+    for library in _blas():
+        library.set_num_threads(1)
+
+
 @cache
 def blas_architecture() -> str:
     """The kernel family that NumPy's OpenBLAS chose, in lower case; empty for another BLAS."""
@@ -75,6 +80,9 @@ class _Job[R]:
             return
         try:
             _thread.busy = True
+            if getattr(_thread, "unlimited", False):  # MKL keeps a count for each thread
+                _limit_blas()
+                _thread.unlimited = False
             self._outcome.append(self._work.pop()())
         except kept as error:
             self._error = error
@@ -101,6 +109,7 @@ def _helpers(count: int) -> "SimpleQueue[_Job[Any]]":
     queue: SimpleQueue[_Job[Any]] = SimpleQueue()
 
     def serve() -> None:
+        _thread.unlimited = True
         while True:
             queue.get().attempt()
 
@@ -129,8 +138,7 @@ def own_threads() -> Iterator[int]:
     with _claim.lock:
         if _claim.holders == 0:
             _claim.saved = [library.get_num_threads() for library in _blas()]
-            for library in _blas():
-                library.set_num_threads(1)
+            _limit_blas()
         _claim.holders += 1
         count = min(_claim.saved, default=cpu_count())
     try:

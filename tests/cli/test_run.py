@@ -83,7 +83,7 @@ def test_hostile_file_names_and_labels_stay_text(capfd, tmp_path):
         (["nowhere.npy"], "nowhere.npy"),
         (["--rows", "10,000"], "--rows takes whole numbers"),
         (["--components", "many"], "--components takes whole numbers"),
-        (["--backends", "torch"], "no backend 'torch'"),
+        (["--backends", "jax"], "no backend 'jax'"),
         (["-C", "big"], "C must be"),
         (["--classes", "1"], "at least 2 classes"),
         (["--dims", "0"], "1 dimension"),

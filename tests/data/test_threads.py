@@ -1,12 +1,14 @@
 import sys
 import threading
 import time
+from functools import cache
 from itertools import count
 from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from pcabench.data import threads
 from pcabench.data.threads import blas_architecture, ordered_map
 
 
@@ -90,3 +92,22 @@ def test_an_interrupt_after_any_call_leaves_the_threads_usable(moment):
         finally:
             sys.setprofile(None)
         test_two_items_run_side_by_side()
+
+
+def test_every_thread_gets_one_blas_thread_where_the_count_is_its_own(monkeypatch):
+    """As it is with MKL."""
+
+    class Counts(threading.local):
+        count = 3
+
+        def get_num_threads(self):
+            return self.count
+
+        def set_num_threads(self, count):
+            self.count = count
+
+    library, together = Counts(), threading.Barrier(3, timeout=30)
+    monkeypatch.setattr(threads, "_blas", lambda: [library])
+    monkeypatch.setattr(threads, "_helpers", cache(threads._helpers.__wrapped__))
+    seen = threads.ordered_map(lambda _: (together.wait(), library.count)[1], range(3))
+    assert (list(seen), library.count) == ([1, 1, 1], 3)

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, epsilon, fetch, host_dtype, to_host
+from pcabench.data.arrays import HostArray, epsilon, fetch, to_host
 from pcabench.data.budget import readable_size, spare_bytes
 from pcabench.data.source import Source
+from pcabench.data.threads import own_threads
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import FLOAT32_SAFE, Frame
 from pcabench.engine.pca.covariance import by_covariance
@@ -20,8 +21,9 @@ from pcabench.engine.records import Decomposition, with_standard_signs
 from pcabench.errors import InputError, NotFiniteError, UnsupportedError
 
 DEFAULT_SHORTFALL = 1e-6
-# The float64 total, the parts that wait to be added to it, and the eigensolver's copies.
-_BYTES_A_COVARIANCE_ENTRY = 32
+_VARIANCE_ERROR = 1e-4
+# For the float64 total and the eigensolver's copies, and for each thread's parts that wait.
+_BYTES_AN_ENTRY, _BYTES_A_THREAD = 16, 8
 
 
 def decompose(
@@ -29,24 +31,24 @@ def decompose(
 ) -> Decomposition:
     """The `k` leading axes: of the centred rows (PCA), or of the rows as they are (SVD).
 
-    A streamed source is read once, unless its covariance would not fit in memory.
+    A streamed source is read once, unless it needs float64 or its covariance would not fit.
     """
     check_components(source.shape, k, centre=centre)
 
-    def fit(single: bool) -> Decomposition:
+    def solve(single: bool) -> tuple[Decomposition, bool]:
         frame = Frame.of(source.place, single)
         request = Request(frame.rows(source), k, centre, tol, frame)
         with frame.place.active():
             return _record(_solve(request), request)
 
-    if source.sparse or host_dtype(source.dtype) != np.float32:
-        return fit(source.fits_float32)
-    # Squares that leave float32's range show in the result, so no scan looks for them first.
+    if source.sparse or not source.fits_float32:
+        return solve(source.fits_float32)[0]
+    # What float32 cannot hold or resolve shows in the result, so no scan looks for it first.
     with suppress(NotFiniteError):
-        fitted = fit(single=True)
-        if fitted.total_variance > FLOAT32_SAFE[0] ** 2 * source.shape[1]:
+        fitted, resolved = solve(single=True)
+        if resolved and fitted.total_variance > FLOAT32_SAFE[0] ** 2 * source.shape[1]:
             return fitted
-    return fit(single=False)
+    return solve(single=False)[0]
 
 
 def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
@@ -78,7 +80,9 @@ def _solve(request: Request) -> Solved:
 
 def _solve_streamed(request: Request) -> Solved:
     rows, width = request.source.shape
-    needed = _BYTES_A_COVARIANCE_ENTRY * width**2
+    with own_threads() as threads:
+        parts = threads if request.source.place.is_host and not request.source.remote else 2
+    needed = (_BYTES_AN_ENTRY + _BYTES_A_THREAD * max(parts, 2)) * width**2
     fits = width <= 1024 or needed <= spare_bytes()
     too_wide = not fits or width > max(rows, tuned.STREAMED_COVARIANCE)
     if too_wide and (solved := by_costly_passes(request, spare_bytes())):
@@ -86,12 +90,13 @@ def _solve_streamed(request: Request) -> Solved:
     if not fits:
         raise UnsupportedError(
             f"{request.k:,} components of {width:,} streamed columns need {readable_size(needed)} "
-            "of memory. Ask for fewer components, or allow more memory."
+            "of memory. Ask for fewer components or threads, or allow more memory."
         )
     return by_covariance(request)
 
 
-def _record(solved: Solved, request: Request) -> Decomposition:
+def _record(solved: Solved, request: Request) -> tuple[Decomposition, bool]:
+    """Also whether the precision of the products sufficed for each variance."""
     source, centre = request.source, request.centre
     xp, rows = source.place.xp, source.shape[0]
     axes = with_standard_signs(to_host(solved.pairs.vectors).T)
@@ -102,7 +107,15 @@ def _record(solved: Solved, request: Request) -> Decomposition:
     variances = values if centre else np.maximum(values - np.einsum("kd,d", axes, mean) ** 2, 0)
     precisions = epsilon(xp, request.frame.dtype), epsilon(xp, source.dtype)
     noise = _rounding_noise(axes, values, mean, spread, *precisions)
-    return Decomposition(
+    # A covariance is rounded by the size of each column, and a Gram matrix by that of the rows.
+    sizes = (
+        values[0] / rows**0.5
+        if solved.route == "gram"
+        else np.einsum("kd,kd,d->k", axes, axes, spread)
+    )
+    # The weakest tenth may truly be zero, so those are held to the size of the next.
+    allowed = max(_VARIANCE_ERROR, request.tol) * np.maximum(values, values[-1 - len(values) // 10])
+    fitted = Decomposition(
         mean=mean if centre else None,
         axes=axes,
         variances=variances * unbias,
@@ -111,6 +124,7 @@ def _record(solved: Solved, request: Request) -> Decomposition:
         solver=f"{solved.route}+{solved.pairs.solver}",
         noise=noise,
     )
+    return fitted, bool(np.all(precisions[0] * sizes <= allowed))
 
 
 def _rounding_noise(

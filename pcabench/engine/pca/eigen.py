@@ -17,6 +17,8 @@ from pcabench.engine.pca.lanczos import (
     lanczos,
 )
 
+_REFINED_RANGE = 1e-6
+
 
 def block_size(k: int, place: Place) -> int:
     return max(block for least, block in ops_for(place).tuning.lanczos_blocks if k >= least)
@@ -36,10 +38,8 @@ def leading_eigenpairs(matrix: Array, k: int, tol: float, place: Place, single: 
             if found := lanczos(operator, k, tol, single, block_size(k, place), most):
                 return found
     with own_threads() if size <= tuned.ONE_THREAD_SIZE else nullcontext():
-        if single and tol >= FLOAT32_SHORTFALL and size >= ops.tuning.least_in_float32:
-            values, vectors = _mostly_in_float32(matrix, k, ops)
-        else:
-            values, vectors = xp.linalg.eigh(matrix)
+        rough = single and tol >= FLOAT32_SHORTFALL and size >= ops.tuning.least_in_float32
+        values, vectors = (rough and _mostly_in_float32(matrix, k, ops)) or xp.linalg.eigh(matrix)
     return Eigenpairs(xp.flip(values[-k:]), xp.flip(vectors[:, -k:], axis=1), "eigh")
 
 
@@ -49,16 +49,18 @@ def _multiplier(matrix: Array, trace: float, ops: Ops, dtype: Any) -> Callable[[
     return partial(ops.product, ops.rounded(matrix, 1 / trace))
 
 
-def _mostly_in_float32(matrix: Array, k: int, ops: Ops) -> tuple[Array, Array]:
+def _mostly_in_float32(matrix: Array, k: int, ops: Ops) -> tuple[Array, Array] | None:
     """At least the `k` largest eigenpairs, ascending, in about half the time of float64.
 
     float32 finds the space of the weakest vectors but not their order within it, so those are
-    solved again among themselves.
+    solved again among themselves. None if over a tenth of the `k` are too weak even for that.
     """
     xp = ops.xp
     scale = xp.max(xp.linalg.diagonal(matrix)) + 1e-300
     rounded = ops.rounded(matrix, 1 / scale)
     values, vectors = ops.eigh_float32(rounded, k)
+    if values[k // 10 - k] < _REFINED_RANGE * values[-1]:
+        return None
     weak = int(xp.count_nonzero(values <= FLOAT32_RANGE * values[-1]))
     if weak and values.shape[0] < matrix.shape[0]:
         values, vectors = ops.eigh_float32(rounded)

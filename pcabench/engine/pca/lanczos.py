@@ -21,6 +21,9 @@ FLOAT32_SHORTFALL = 1e-7
 """The least shortfall that float32 can be asked for."""
 _MARGIN = 100
 """The residual bound takes its gaps from Ritz values, which flatter it, so stop well inside."""
+# Each eigenvalue may be off by this many times the bound on the total, down to this share of
+# the largest.
+_EACH_VALUE, _FLOAT64_RANGE = 1e4, 1e-11
 # A spectrum is taken for flat while so many digits are missing.
 _FLAT_DIGITS = 5
 # A pair of columns misses a third eigenvalue too often among values as near as this share.
@@ -216,7 +219,10 @@ def _shortfall_bound(found: HostArray, residuals: HostArray, k: int, block: int)
     if (kept := values.sum()) <= 0:
         return 0.0
     gaps = np.maximum(values - found[block - 1 : k + block - 1], residuals) + 1e-300
-    return float(np.sum(residuals**2 / gaps) / kept)
+    errors = residuals**2 / gaps
+    # One large eigenvalue would hide the others' errors from the total.
+    worst = np.max(errors / np.maximum(values, _FLOAT64_RANGE * values[0]))
+    return float(max(errors.sum() / kept, worst / _EACH_VALUE))
 
 
 def _may_hide_copies(ritz: _Ritz, k: int, block: int, tol: float, eps: float) -> bool:
