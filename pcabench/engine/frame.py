@@ -22,6 +22,8 @@ class Frame:
     place: Place
     dtype: Any
     shift: Array | None = None
+    tensor_cores: bool = False
+    """A GPU may multiply a scatter in fewer bits."""
 
     @classmethod
     def of(cls, place: Place, single: bool, shift: Array | None = None) -> "Frame":

@@ -1,7 +1,7 @@
-"""The thresholds that choose between methods. They change the time, never the answer's quality.
+"""The thresholds that choose between methods. None moves an answer beyond its tolerance.
 
 Each stands with the case that justifies it: a row of docs/speed.md, or a shape. "1.5x" is how
-much longer that case takes without the method, on two CPU cores unless a GPU is named.
+much longer that case takes without the method, on two CPU cores.
 """
 
 from dataclasses import dataclass
@@ -59,8 +59,11 @@ LEAST_SHARED = 320
 ONE_THREAD_SIZE = 1024
 """Up to this size, BLAS's threads save an eigensolver less than their spinning costs (pca-all)."""
 
-# Products on a device
+# Products on a device. These, and DEVICE above, are estimates that no GPU has confirmed.
 
+LEAST_TENSOR_CORE_SHORTFALL = 1e-4
+"""TF32 keeps 11 bits of a value, and tensor cores round their sums towards zero. That hardly moves
+the axes, but can move a variance by more than the default tolerance allows."""
 RUN_ROWS = 4096
 """Rows that are added up in float32 at a time."""
 LEAST_PANELLED = 2**34

@@ -89,7 +89,9 @@ def _part(frame: Frame, diagonal: bool, block: Block) -> _Part | None:
         return None
     weight = X.shape[0] if weights is None else place.widen(place.xp.sum(weights))
     shift = _rough_mean(X, place, frame.dtype) if frame.shift is None else frame.shift
-    total, second = frame.ops.scatter(X, shift, weights, diagonal=diagonal)
+    total, second = frame.ops.scatter(
+        X, shift, weights, diagonal=diagonal, tensor_cores=frame.tensor_cores
+    )
     return _Part(place.widen(shift), weight, total, second)
 
 

@@ -130,7 +130,9 @@ def test_the_real_rmm_has_the_pool_that_we_ask_for():
     used = re.findall(r"\bmr\.(\w+)", inspect.getsource(pool_memory))
     assert len(used) >= 4
     assert all(hasattr(mr, name) for name in used)
-    assert "initial_pool_size" in mr.PoolMemoryResource.__init__.__doc__
+    source = Path(inspect.getfile(mr)).parents[1] / "pylibrmm/memory_resource/_memory_resource.pyx"
+    pool = source.read_text().partition("class PoolMemoryResource")[2]
+    assert "initial_pool_size" in pool[: pool.index("):", pool.index("__cinit__"))]
 
 
 @pytest.mark.parametrize("task", SOURCES)

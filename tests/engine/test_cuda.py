@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 
 import pcabench
-from pcabench.engine.ops.cuda_kernels import STRIP_ROWS, THREADS, residuals_source, split_source
+from pcabench.data.arrays import HOST
+from pcabench.engine import heuristics
+from pcabench.engine.ops import cuda
+from pcabench.engine.ops.cuda_kernels import THREADS, residuals_source, split_source
 from tests.engine.test_ops import check_residuals
 from tests.problems import hostile_columns
 
@@ -61,21 +64,19 @@ def test_the_softmax_kernels_arithmetic(real, code, tmp_path):
 
 
 @pytest.mark.parametrize("stored", [F2, F4])
-def test_two_halves_hold_22_bits_of_each_centred_value(stored, tmp_path):
-    launch, (rows, width, padded) = on_the_cpu(split_source(stored), tmp_path), (150, 131, 136)
-    X = hostile_columns(rows, width + 5, 0).astype(stored)
-    shift, grid = X[0].astype(F4), (3, 2)
-    moved = X[:, :width] - shift[:width]
-    sums, peaks = np.full((2, grid[0], width), np.nan, F4)
-    launch("survey", grid, X, width + 5, shift, sums, peaks, rows, width)
-    np.testing.assert_array_equal(peaks.max(axis=0), abs(moved).max(axis=0))
-    assert np.all(abs(sums.sum(axis=0) - moved.sum(axis=0, dtype=F8)) <= 1e-3 * peaks.max(axis=0))
-
-    scales = np.ldexp(F4.type(1), 15 - np.frexp(peaks.max(axis=0))[1])
-    high, low = np.full((2, grid[0] * STRIP_ROWS, padded), np.nan, F2)
-    launch("split", grid, X, width + 5, shift, scales, high, low, rows, width, padded)
-    expected = np.pad(moved * scales, [(0, len(high) - rows), (0, padded - width)])
-    np.testing.assert_allclose(high.astype(F8) + low, expected, rtol=2**-22, atol=2**-25)
+def test_the_split_scatter_keeps_the_digits_of_hostile_columns(stored, tmp_path, monkeypatch):
+    """Our kernels and the code around them, with NumPy's product in the place of cuBLAS's."""
+    launch, ops = on_the_cpu(split_source(stored), tmp_path), cuda.CudaOps(HOST)
+    monkeypatch.setattr(cuda, "_launch", lambda _, *given: launch(*given))
+    monkeypatch.setattr(ops, "_run_products", lambda A, B: (A.astype(F8).mT @ B).sum(axis=0))
+    monkeypatch.setattr(heuristics, "RUN_ROWS", 64)
+    monkeypatch.setattr(heuristics, "LEAST_PANELLED", 0)
+    X = hostile_columns(700, 266, 0).clip(-3e4, 3e4).astype(stored)[:, :261]
+    moved = (X - (shift := X[0].astype(F4))).astype(F8)
+    total, lower = ops.split_scatter(X, shift)
+    sizes = np.linalg.norm(moved, axis=0)
+    assert np.all(abs(total - moved.sum(axis=0)) <= 1e-4 * sizes)
+    assert np.all(abs(np.tril(lower - moved.T @ moved)) <= 2**-21 * np.outer(sizes, sizes))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
+from pcabench.backends.registry import usable_backend
 from pcabench.data.arrays import HOST, to_host
 from pcabench.engine import heuristics
 from pcabench.engine.ops import HOST_OPS, host, ops_for
@@ -39,14 +40,14 @@ def test_products_equal_plain_ones(seed):
     np.testing.assert_allclose(HOST_OPS.product(X, matrix), X @ matrix, atol=1e-10)
 
 
-def check_scatter(place, X, shift, weights, error):
+def check_scatter(place, X, shift, weights, error, **options):
     """`error` is relative to the two columns' own sizes, however small those are."""
     ops, moved = ops_for(place), X.astype(float) - shift
     weighted = moved.T * (1 if weights is None else weights)
     exact = weighted @ moved
     sizes = np.sqrt(exact.diagonal())
     given = place.put(X), place.put(shift), None if weights is None else place.put(weights)
-    total, lower = ops.scatter(*given)
+    total, lower = ops.scatter(*given, **options)
     whole = to_host(ops_for(place.wide).symmetric(lower, 1.0))
     assert np.all(abs(to_host(total) - weighted.sum(axis=1)) <= 5 * error * sizes * len(X) ** 0.5)
     assert np.all(abs(whole - exact) <= error * np.outer(sizes, sizes))
@@ -80,6 +81,15 @@ def test_scatter_equals_the_plain_one(place, seed):
 def test_scatter_keeps_the_digits_of_hostile_columns(place, seed):
     X = hostile_columns(9000, 261, seed)
     check_scatter(place, X, np.median(X, axis=0), None, 5e-5)
+
+
+@pytest.mark.gpu("cupy")
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize(("stored", "order"), [("f4", "C"), ("f4", "F"), ("f2", "C"), ("i2", "C")])
+def test_split_values_keep_their_digits_on_tensor_cores(stored, order):
+    X = hostile_columns(9000, 261, 0).clip(-3e4, 3e4).astype(stored, order=order)
+    place, shift = usable_backend("cupy").place, np.median(X, axis=0).astype("f4")
+    check_scatter(place, X, shift, None, 5e-5, tensor_cores=True)
 
 
 def check_residuals(run, dtype, classes):

@@ -39,22 +39,24 @@ class CudaOps(Ops):
         return table @ self.xp.ones(table.shape[1], dtype=table.dtype)
 
     def scatter(
-        self, X: Array, shift: Array, weights: Array | None, *, diagonal: bool = False
+        self,
+        X: Array,
+        shift: Array,
+        weights: Array | None,
+        *,
+        diagonal: bool = False,
+        tensor_cores: bool = False,
     ) -> tuple[Array, Array]:
-        (rows, width), single = X.shape, shift.dtype == np.float32
+        (rows, width), plain = X.shape, weights is None and not diagonal
         large = width >= THREADS and rows * width**2 >= tuned.LEAST_ON_TENSOR_CORES
-        if diagonal or weights is not None or not (single and large and self._has_tensor_cores):
+        if not (tensor_cores and plain and large and shift.dtype == np.float32):
             return super().scatter(X, shift, weights, diagonal=diagonal)
         if X.dtype.kind != "f" or X.strides[1] != X.itemsize:
             X = X.astype(np.float32, order="C")
-        return self._split_scatter(X, shift)
+        return self.split_scatter(X, shift)
 
-    @property
-    def _has_tensor_cores(self) -> bool:
-        return int(self.place.device.compute_capability) >= 70
-
-    def _split_scatter(self, X: Array, shift: Array) -> tuple[Array, Array]:
-        """float32's accuracy from float16 products, whatever the values are.
+    def split_scatter(self, X: Array, shift: Array) -> tuple[Array, Array]:
+        """Nearly float32's accuracy from float16 products, whatever the values are.
 
         Scaled and centred, the rows are H + L to 22 bits, with H and L in float16. Their scatter
         is H'H + H'L + L'H, less a term L'L that is below float32's rounding.

@@ -47,7 +47,13 @@ class Ops:
         return self.xp.sum(x, dtype=self.place.widest)
 
     def scatter(
-        self, X: Array, shift: Array, weights: Array | None, *, diagonal: bool = False
+        self,
+        X: Array,
+        shift: Array,
+        weights: Array | None,
+        *,
+        diagonal: bool = False,
+        tensor_cores: bool = False,
     ) -> tuple[Array, Array]:
         """The weighted sum of the rows of `X - shift`, and their scatter, both at `place.wide`.
 
@@ -63,7 +69,8 @@ class Ops:
         if diagonal:
             moved *= moved
             return place.widen(total), place.widen(self.row_totals(moved.T))
-        return place.widen(total), place.widen(self._lower_product(moved))
+        with place.active(tf32=tensor_cores):
+            return place.widen(total), place.widen(self._lower_product(moved))
 
     def _lower_product(self, X: Array) -> Array:
         """`X.T @ X` from the diagonal down, in panels of columns and in short runs of rows.

@@ -1,18 +1,16 @@
 """Tall data: one pass for the covariance, whose eigenvectors are the axes."""
 
+from dataclasses import replace
+
+from pcabench.engine import heuristics as tuned
 from pcabench.engine.moments import moments
 from pcabench.engine.pca.eigen import leading_eigenpairs
 from pcabench.engine.pca.request import Request, Solved
 
-LEAST_TF32_SHORTFALL = 1e-4
-"""TF32 keeps 11 bits of each centred value. That hardly moves the axes, but it can move the
-variances in their fourth digit, which the default tolerance does not allow."""
-
 
 def by_covariance(request: Request) -> Solved:
-    frame, xp = request.frame, request.wide.xp
-    with frame.place.active(tf32=request.tol >= LEAST_TF32_SHORTFALL):
-        found = moments(request.source, frame)
+    frame = replace(request.frame, tensor_cores=request.tol >= tuned.LEAST_TENSOR_CORE_SHORTFALL)
+    found, xp = moments(request.source, frame), request.wide.xp
     matrix = found.covariance
     spread = xp.abs(xp.linalg.diagonal(matrix))
     if not request.centre:

@@ -59,6 +59,7 @@ def scatter(
     weights: HostArray | None,
     *,
     diagonal: bool = False,
+    tensor_cores: bool = False,
     only: HostArray | None = None,
 ) -> tuple[HostArray, HostArray]:
     """`only` may name the rows. Raises NotFiniteError, to spare the rest of a long pass."""
