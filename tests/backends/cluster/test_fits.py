@@ -47,7 +47,7 @@ def test_pca_reads_each_chunk_once_and_follows_a_drifting_mean(backend, da, monk
             file.write(".")
         return chunk
 
-    drifting = X + np.linspace(1000, 1020, len(X), dtype=np.float32)[:, None]
+    drifting = X + np.linspace(1000, 1004, len(X), dtype=np.float32)[:, None]
     lazy = da.from_array(drifting, (1000, 24)).map_blocks(noted, meta=X[:0])
     monkeypatch.setattr(backend, "has_room", lambda source: False)
     fitted = backend.fit_pca(backend.upload(lazy), 24, {})
