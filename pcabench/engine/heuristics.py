@@ -129,3 +129,11 @@ SAMPLE_SHARE, ROWS_AN_UNKNOWN = 1 / 24, 100
 """So small a sample with so many rows is solved first (logistic-narrow 1.6x)."""
 ROWS_IF_STREAMED, ROWS_FOR_A_HESSIAN = 3, 12
 """Rows an unknown at which a sample of streamed rows gives the start, and also the Hessian."""
+PROOF_SHARE, MOST_PROOF_SHARE, PROOF_ROWS_A_COLUMN = 1 / 32, 1 / 6, 8
+"""The rows whose probabilities the duality gap corrects: their share, and the fewest a column."""
+PROOF_STEPS = 12
+"""The most steps of conjugate gradients on those rows."""
+ROUNDING_SHARE = 0.5
+"""If float32's rounding takes more of the tolerance, the fit ends in float64."""
+NEWTON_AFTER, MOST_BEFORE_NEWTON = 8, (60, 500)
+"""L-BFGS may cost so many Newton steps, within these counts of iterations, before it hands over."""

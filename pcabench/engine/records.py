@@ -1,5 +1,6 @@
 """What a fit returns, whichever backend made it. The arrays are on the host."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -72,6 +73,8 @@ class LinearModel:
     solver: str
     converged: bool = True
     native: Any = field(default=None, repr=False)
+    gap: float = math.nan
+    """An upper bound on the objective's relative excess over the optimum, or NaN without one."""
 
 
 def mean_along(axes: HostArray, mean: HostArray) -> HostArray:

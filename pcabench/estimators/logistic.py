@@ -51,7 +51,11 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
     solver_, backend_ : str
         The method and the backend that ran.
     converged_ : bool
-        False, with a ConvergenceWarning, if `tol` was not reached.
+        Whether `gap_` is within `tol`. If not, there is a ConvergenceWarning. Without a
+        penalty the Newton decrement decides, and with another backend its own rule.
+    gap_ : float
+        An upper bound on the objective gap of `coef_` and `intercept_`, from a duality gap.
+        NaN without a penalty, with another backend, and for a model read from a file.
     """
 
     def __init__(
@@ -96,7 +100,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         model = backend.fit_logistic(placed, training, options)
         if not model.converged:
             warnings.warn(
-                f"The solver stopped after {model.iterations} iterations, before reaching an "
+                f"The solver stopped after {model.iterations} iterations, before proving an "
                 f"objective gap of {tol:g}. Raise max_iter or tol, or lower C.",
                 ConvergenceWarning,
                 stacklevel=2,
@@ -124,6 +128,10 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         """Become the fitted estimator of a model that was trained elsewhere."""
         self.classes_ = classes
         self.coef_, self.intercept_ = model.coef.astype(dtype), model.intercept.astype(dtype)
+        same = (self.coef_ == model.coef).all() and (self.intercept_ == model.intercept).all()
+        if not (same or np.isnan(model.gap)):  # the bound is for these very values
+            self.coef_, self.intercept_ = model.coef.copy(), model.intercept.copy()
+        self.gap_ = model.gap
         self.n_features_in_ = model.coef.shape[1]
         self.n_iter_ = np.array([model.iterations], np.int32)
         self.solver_, self.converged_, self.backend_ = model.solver, model.converged, backend

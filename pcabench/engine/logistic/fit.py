@@ -1,11 +1,11 @@
-"""Fit a logistic regression: choose the method and the start, and check the result."""
+"""Fit a logistic regression: choose the method and the start, and prove the result."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, HostArray
+from pcabench.data.arrays import HOST, Array, HostArray
 from pcabench.data.source import ArraySource, Block, Source, itself
 from pcabench.data.threads import own_threads
 from pcabench.engine import heuristics as tuned
@@ -14,20 +14,21 @@ from pcabench.engine.logistic.features import Features
 from pcabench.engine.logistic.lbfgs import Descent
 from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
-from pcabench.engine.logistic.objective import Objective, class_weights
+from pcabench.engine.logistic.objective import Objective, Point, class_weights
 from pcabench.engine.logistic.plan import Plan, plan_for
+from pcabench.engine.logistic.proof import Bound, Prover, bound, distance
 from pcabench.engine.logistic.rare_columns import folding
-from pcabench.engine.logistic.row_span import is_wide, row_span
-from pcabench.engine.logistic.search import Outcome
+from pcabench.engine.logistic.row_span import RowSpan, is_wide, row_span
 from pcabench.engine.logistic.start import first_parameters, parameters_of
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError, NotFiniteError
 
 DEFAULT_GAP = 1e-4
 MOST_ITERATIONS = 2000
-_EASY_ITERATIONS = 24
-# C times the total variance.
-_WEAK_PENALTY = 1000
+# Without a penalty, the Newton decrement must be this many times under the tolerance.
+_DISTRUST = 30
+# A decrement of this share of the objective is rounding error.
+_NEGLIGIBLE = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,10 @@ class _Task:
     tol: float
     most_iterations: int
     start: LinearModel | None
+    single: bool
+    """The coefficients are wanted in float32."""
+    basis: Array | None = None
+    """Orthonormal columns that turn the coefficients into those of the caller's rows."""
 
 
 def fit_logistic(
@@ -60,15 +65,33 @@ def fit_logistic(
             raise InputError("Logistic regression needs weight on 2 classes, but has only 1 class.")
         # Two rows of -w/2 and w/2 carry half the penalty of the one row w that is reported.
         penalty = (2 if classes == 2 else 1) / (C * float(totals.sum()))
-        task, plan = _Task(totals, penalty, tol, most_iterations, start), plan_for(source, totals)
+        task = _Task(totals, penalty, tol, most_iterations, start, source.fits_float32)
+        plan = plan_for(source, totals)
         plain = plan.host_tools and plan.dense and not plan.costly
         if plain and is_wide(source.shape) and variances is None and start is None:
             held = source.whole()
             heaviest = 1.0 if held.weights is None else float(held.weights.max())
             if span := row_span(held.X, C * heaviest, tol):
                 narrow = ArraySource(span.factor, held.labels, held.weights)
-                return span.expanded(_by_size(narrow, plan_for(narrow, totals), task, None))
+                inner = _by_size(narrow, plan_for(narrow, totals), replace(task, tol=tol / 2), None)
+                return _confirmed(source, plan, task, span, span.expanded(inner))
         return _by_size(source, plan, task, variances)
+
+
+def _confirmed(
+    source: Source, plan: Plan, task: _Task, span: RowSpan, model: LinearModel
+) -> LinearModel:
+    """The span's problem is only nearly the same, so the proof is of the rows themselves."""
+    frame = Frame.of(HOST, span.factor.dtype == np.float32)
+    objective = Objective(source, frame, task.totals, task.penalty)
+    here = objective(parameters_of(model, task.totals, origin := np.zeros(source.shape[1])))
+    proven = bound(objective, here)
+    found = _record(objective, here, proven, origin, task, model.iterations, model.solver)
+    if found.converged:
+        return found
+    rest = replace(task, start=model, most_iterations=task.most_iterations - model.iterations)
+    found = _by_size(source, plan, rest, None)
+    return replace(found, iterations=model.iterations + found.iterations)
 
 
 def _by_size(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -> LinearModel:
@@ -88,8 +111,7 @@ def _by_size(source: Source, plan: Plan, task: _Task, variances: HostArray | Non
     X = held.X @ basis.astype(HOST.work_dtype(held.X.dtype))
     if (start := task.start) is not None:
         task = replace(task, start=replace(start, coef=start.coef @ basis[: start.coef.shape[1]]))
-    model = _fit(ArraySource(X, held.labels, held.weights), plan, task, None)
-    return replace(model, coef=np.ascontiguousarray(model.coef @ basis.T))
+    return _fit(ArraySource(X, held.labels, held.weights), plan, replace(task, basis=basis), None)
 
 
 def _fit_tiny(held: Block, task: _Task) -> LinearModel:
@@ -101,12 +123,12 @@ def _fit_tiny(held: Block, task: _Task) -> LinearModel:
     rows = ArraySource(X, held.labels, held.weights)
     objective = Objective(rows, Frame(HOST, np.float64, None), task.totals, task.penalty)
     start = parameters_of(task.start, task.totals, origin)
-    outcome = minimise_exactly(objective, start, task.tol, task.most_iterations)
-    return _record(outcome, origin, "newton")
+    return _by_newton(objective, start, origin, task, 0, "newton")
 
 
 def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -> LinearModel:
     """Start cheaply, and buy each costlier tool once about as much has been spent without it."""
+    solver = "preconditioned-lbfgs"
     totals, penalty, tol, most = task.totals, task.penalty, task.tol, task.most_iterations
     classes = len(totals)
     features = Features(source, plan, penalty, tol, variances)
@@ -127,38 +149,112 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
         start = first_parameters(objective, features, model, task.start)
     else:
         start = parameters_of(task.start, totals, features.origin)
+    prover = Prover(objective, tol, _proof_rows(features, objective))
     if plan.costly and not features.complete and model.improve_at == math.inf:
         features.drop_sample()
 
-    newton = plan.newton_operations / plan.evaluation_operations + 2 if plan.dense else math.inf
-    descent, last = Descent(objective, start), min(most, max(8 * newton, 60))
-    while True:
-        outcome = descent.run(model, tol, min(last, model.improve_at))
-        if outcome.stalled and descent.objective.dtype == np.float32:
-            descent, model.sample = (
-                Descent(in_float64(), outcome.parameters, outcome.iterations),
-                None,
-            )
-        elif outcome.converged or outcome.stalled or outcome.iterations >= last:
+    newton = plan.newton_operations / plan.evaluation_operations + 2
+    patience = np.clip(tuned.NEWTON_AFTER * newton, *tuned.MOST_BEFORE_NEWTON)
+    last = most if newton == math.inf else min(most, int(patience))
+    descent, near_since, proved = Descent(objective, start), math.inf, False
+
+    def enough(here: Point, expected: float) -> bool:
+        """Whether the point is proven, or a sturdier method is the quicker way to a proof."""
+        nonlocal near_since, proved
+        done = descent.iterations
+        if not penalty:
+            return expected * _DISTRUST * (1 + done) ** 2 <= tol * here.value
+        if expected > max(tol, DEFAULT_GAP) * here.value:
+            return False
+        near_since = min(near_since, done)
+        proved = prover.proves(here, expected, model.latest)
+        coarse = descent.objective.frame.single and prover.hopeless(here)
+        return proved or coarse or done - near_since > 2 * newton
+
+    while True:  # the model improves once, and the precision
+        outcome = descent.run(model, enough, min(last, model.improve_at))
+        here, done = outcome.point, outcome.iterations
+        if proved or done >= last or (outcome.finished and not penalty):
             break
-        else:
+        if not (outcome.finished or outcome.stalled):
             model.improve()
+        elif descent.objective.frame.single and done - near_since <= 2 * newton:
+            objective, model.sample = in_float64(), None
+            descent, prover = Descent(objective, here.parameters, done), Prover(objective, tol)
+        else:
+            break
 
-    # Where that is affordable, the estimate of the gap is checked after a long run, and under a
-    # weak penalty, which leaves valleys too flat to show in the steps so far.
-    done = outcome.iterations
-    weak = features.variances.sum() > _WEAK_PENALTY * penalty * totals.sum()
-    doubtful = done >= 2 * newton and (weak or done >= _EASY_ITERATIONS)
-    if doubtful or (outcome.stalled and newton < math.inf):
-        outcome = minimise_exactly(in_float64(), outcome.parameters, tol, most - done)
-        outcome = replace(outcome, iterations=done + outcome.iterations)
-    return _record(outcome, features.origin, "preconditioned-lbfgs")
+    if not proved and newton < math.inf and done < most:
+        return _by_newton(in_float64(), here.parameters, features.origin, task, done, solver)
+    proven = prover.bound if proved or not penalty else bound(objective, here)
+    found = _record(objective, here, proven, features.origin, task, done, solver)
+    return found if penalty else replace(found, converged=outcome.finished)
 
 
-def _record(outcome: Outcome, origin: HostArray, solver: str) -> LinearModel:
-    parameters = outcome.parameters
+def _proof_rows(features: Features, objective: Objective) -> Objective | None:
+    if not (count := features.plan.proof_rows):
+        return None
+    held = features.sample.whole()
+    held = held.take(slice(None, None, held.X.shape[0] // count | 1), 0)
+    some = ArraySource(held.X, held.labels, held.weights)
+    totals = class_weights(some, objective.classes)
+    return Objective(some, features.plain, totals, objective.penalty) if totals.all() else None
+
+
+def _by_newton(
+    objective: Objective, start: HostArray, origin: HostArray, task: _Task, done: int, solver: str
+) -> LinearModel:
+    """`objective` is in float64, and `done` iterations were spent on getting to `start`."""
+    proven, before, latest = Bound(), math.inf, None
+
+    def enough(here: Point, expected: float, step: HostArray) -> bool:
+        nonlocal proven, before, latest
+        allowed, latest = task.tol * here.value, step
+        if task.penalty:
+            proven = bound(objective, here, step) if expected <= allowed else Bound()
+            # Spare a little for the rounding of the result.
+            return proven.gap <= 0.9 * task.tol
+        # While a huge value hides the other rows' pull, the decrement is small but falls slowly.
+        settled = _DISTRUST * before <= allowed and _DISTRUST * expected <= before
+        before = expected
+        return settled or expected <= min(_NEGLIGIBLE, task.tol) * here.value
+
+    outcome = minimise_exactly(objective, start, enough, task.most_iterations - done)
+    if task.penalty and not outcome.finished:
+        proven = bound(objective, outcome.point, latest)
+    done += outcome.iterations
+    found = _record(objective, outcome.point, proven, origin, task, done, solver)
+    return found if task.penalty else replace(found, converged=outcome.finished)
+
+
+def _record(
+    objective: Objective,
+    here: Point,
+    proven: Bound,
+    origin: HostArray,
+    task: _Task,
+    iterations: int,
+    solver: str,
+) -> LinearModel:
+    """Rounded to float32 if that is wanted, unless the proof needs the further digits."""
+    parameters = here.parameters.astype(np.float64)
     if len(parameters) == 2:
         parameters = parameters[1:] - parameters[:1]
-    coef = parameters[:, :-1].astype(np.float64)
-    intercept = parameters[:, -1] - coef @ origin
-    return LinearModel(coef, intercept, outcome.iterations, solver, outcome.converged)
+    inner = parameters[:, :-1]
+    exact = inner if task.basis is None else np.ascontiguousarray(inner @ task.basis.T)
+    for dtype in [np.float32, np.float64][not task.single :]:
+        coef = exact.astype(dtype).astype(np.float64)
+        # The intercepts make up for what rounding the coefficients does at the origin.
+        at_origin = (coef if task.basis is None else inner) @ origin
+        intercept = (parameters[:, -1] - at_origin).astype(dtype).astype(np.float64)
+        gap = math.nan
+        if not task.penalty:
+            coef, intercept = exact, parameters[:, -1] - inner @ origin
+            break
+        if (gap := proven.gap) < math.inf:
+            slip = np.abs(intercept + at_origin - parameters[:, -1])
+            slip += 4 * np.finfo(float).eps * (np.abs(inner) @ np.abs(origin))
+            gap = proven.moved(distance(objective, np.column_stack([coef - exact, slip]))).gap
+        if gap <= task.tol or proven.gap > task.tol:
+            break
+    return LinearModel(coef, intercept, iterations, solver, bool(gap <= task.tol), gap=gap)

@@ -1,4 +1,4 @@
-"""Preconditioned L-BFGS that stops on the relative distance to the optimum."""
+"""Preconditioned L-BFGS."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,6 @@ from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.search import Outcome, line_search
-from pcabench.engine.logistic.stopping import gap_left
 from pcabench.errors import NotFiniteError
 
 # Reading a long history of many parameters costs more than the iterations that it saves.
@@ -77,12 +76,18 @@ class Descent:
         self._here = here = objective(start, True)
         if not math.isfinite(here.value + float(here.gradient.sum())):
             raise NotFiniteError
-        self._history, self.values = _History(here.parameters), [here.value]
+        self._history, self.first_value = _History(here.parameters), here.value
 
-    def run(self, model: Callable[[Point, int], Solve], tol: float, limit: float) -> Outcome:
-        """Until the gap is estimated to be within `tol`, or `limit` iterations are done in all.
+    def run(
+        self,
+        model: Callable[[Point, int], Solve],
+        enough: Callable[[Point, float], bool],
+        limit: float,
+    ) -> Outcome:
+        """Until a point is good `enough`, or `limit` iterations are done in all.
 
         `model` makes a preconditioner of a point's curvature and the count of iterations.
+        `enough` is also told the fall that the next step expects.
         """
         refresh = _REFRESH if self.objective.stride == 1 else _REFRESH_IF_CHEAP
         while True:
@@ -92,18 +97,13 @@ class Descent:
             direction = self._history.newton_step(here.gradient, precondition)
             slope = float(np.vdot(direction, here.gradient))
             expected = abs(slope) / 2
-            if gap_left(self.values, self.iterations, expected) <= tol * here.value:
-                return Outcome(here.parameters, self.iterations, converged=True)
-            if self.iterations >= limit:
-                return Outcome(here.parameters, self.iterations, converged=False)
+            if (finished := enough(here, expected)) or self.iterations >= limit:
+                return Outcome(here, self.iterations, finished)
 
             fallen = here.value - expected < (1 - refresh) * measured_at
             measure = fallen or self.iterations % 8 == 7 or self.iterations + 1 >= limit
             there = line_search(self.objective, here, direction, slope, measure)
             if there is None:
-                # The objective cannot show so small a fall, so only the slope can tell.
-                close = expected * (20 + self.iterations**2 / 4) <= tol * here.value
-                return Outcome(here.parameters, self.iterations, close, stalled=not close)
+                return Outcome(here, self.iterations, False, stalled=True)
             self._history.add(here, there)
-            self.values.append(there.value)
             self._here, self.iterations = there, self.iterations + 1

@@ -27,6 +27,8 @@ class HessianModel:
             self.geometry = Spectral(features.variances)
         else:
             self.geometry, self.improve_at = first_geometry(features, classes, penalty)
+        self.latest: Solve
+        """The last preconditioner made, without the `sample`."""
         self._blocks: Solve | None = None
         self._turned: HostArray | None = None
         self._built_at, self._built_in = math.inf, 0
@@ -50,6 +52,7 @@ class HessianModel:
             )
             self._built_at, self._built_in = here.value, iteration
         solve = Preconditioner(self.geometry, here.curvature, self._penalty, self._blocks)
+        self.latest = solve
         return solve if self.sample is None else sample_inverse(self.sample, here.parameters, solve)
 
     def _wants_blocks(self, value: float, curvature: Curvature, iteration: int) -> bool:

@@ -1,23 +1,21 @@
 """Newton's method with the exact Hessian, for problems that are tiny, or small and hard.
 
-The hard ones are nearly separable and hardly penalised, so the curvature comes from a few rows
-and no summary of all rows describes it.
+The hard ones are nearly separable and hardly penalised, or hold a few huge values, so the
+curvature comes from a few rows and no summary of all rows describes it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from pcabench.data.arrays import Array, HostArray
+from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.source import Block
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.search import Outcome, line_search
-
-# Along a separating direction the loss decays exponentially, and a step sees only part of it.
-_DISTRUST = 30
 
 
 @dataclass(frozen=True)
@@ -48,19 +46,24 @@ class _Exact:
 
 
 def minimise_exactly(
-    objective: Objective, start: HostArray, tol: float, most_steps: int
+    objective: Objective,
+    start: HostArray,
+    enough: Callable[[Point, float, HostArray], bool],
+    most_steps: int,
 ) -> Outcome:
-    """`objective` must be in float64."""
+    """`objective` must be in float64. `enough` is told the next step's expected fall, and it."""
     exact, steps = _Exact(objective), 0
     here: Point = exact(start[1:] - start[0].astype(np.float64))
     while True:
         direction = _newton_step(here)
         slope = float(np.vdot(direction, here.gradient))
-        converged = abs(slope) / 2 * _DISTRUST <= tol * here.value
-        if converged or steps >= most_steps:
-            return Outcome(_all_classes(here.parameters), steps, converged)
+        gradient = np.concatenate([-here.gradient.sum(axis=0, keepdims=True), here.gradient])
+        point = Point(_all_classes(here.parameters), here.value, gradient)
+        finished = enough(point, abs(slope) / 2, _all_classes(direction))
+        if finished or steps >= most_steps:
+            return Outcome(point, steps, finished)
         if (there := line_search(exact, here, direction, slope, True)) is None:
-            return Outcome(_all_classes(here.parameters), steps, False, stalled=True)
+            return Outcome(point, steps, False, stalled=True)
         here, steps = there, steps + 1
 
 
@@ -86,7 +89,7 @@ def _newton_sums(frame: Frame, relative: Array, block: Block) -> tuple[Array, ..
     place, xp = frame.place, frame.place.xp
     (free, width), rows = relative.shape, block.X.shape[0]
     columns = xp.ones((width, rows), dtype=xp.float64, device=place.device)
-    columns[:-1, :] = frame.enter(block.X).T
+    columns[:-1, :] = frame.enter(block.X.toarray() if is_sparse(block.X) else block.X).T
     table = xp.empty((free + 1, rows), dtype=xp.float64, device=place.device)
     table[1:, :] = relative[:, :-1] @ columns[:-1, :]
     losses = frame.ops.residuals_in_place(table, relative[:, -1:], block.labels)

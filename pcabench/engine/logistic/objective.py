@@ -8,6 +8,8 @@ The rows stay on their device and the parameters on the host, which does their s
 sooner than a GPU could be told to. An evaluation is one upload and one download.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,7 +21,7 @@ from pcabench.data.threads import block_size_for_cores
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic import along_logits
-from pcabench.engine.logistic.sums import block_sums
+from pcabench.engine.logistic.sums import Sums, block_sums, dual_sums, squared_lengths
 from pcabench.engine.ops import ops_for
 from pcabench.engine.project import Mapped
 
@@ -71,6 +73,7 @@ class Objective:
         if source.sparse:  # slices are copies, and each block returns a dense gradient
             self.stride, self._exactly = 1, False
             self._block_rows = max(16384, 2**22 // self.classes)
+        self._reach: float | None = None
         self._map = None
         if isinstance(source, Mapped) and frame.shift is None:
             self._map = [to_host(x).astype(np.float64) for x in (source.transposed, source.offset)]
@@ -81,21 +84,55 @@ class Objective:
     def __call__(self, parameters: HostArray, with_curvature: bool = False) -> Point:
         parameters = parameters.astype(self.dtype, copy=False)
         coef = parameters[:, :-1]
-        relative = coef[1:] - coef[0], parameters[1:, -1:] - parameters[0, -1]
-        stride = self.stride if with_curvature else 0
-        sums = self._sums if self._map is None else self._sums_through
-        loss, by_column, by_intercept, *bend = sums(*relative, stride)
+        part = partial(block_sums, self.stride if with_curvature else 0, self._exactly)
+        loss, by_column, by_intercept, *bend = self._sums(part, parameters)
+        if bend:
+            bend[2] = self._mapped_back(bend[2], bend[1])
+        gradient = self._add_slopes(parameters * self.penalty, by_column, by_intercept)
+        squares = float(np.vecdot(coef, coef).sum(dtype=np.float64))
+        value = float(loss) / self.weight + self.penalty / 2 * squares
+        curvature = self._curvature(parameters, *bend) if bend else None
+        return Point(parameters, value, gradient, curvature)
 
-        gradient = parameters * self.penalty
+    @property
+    def reach(self) -> float:
+        """The root mean squared length of the rows as multiplied, which the first pass measures."""
+        assert self._reach is not None
+        return self._reach
+
+    def dual_overlap(self, parameters: HostArray, step: HostArray | None) -> list[HostArray]:
+        """The means of q - p and of q q', for the probabilities q after a linearised `step`."""
+        sums = self._dual_sums(parameters, step, None)
+        return [x.astype(np.float64) / self.weight for x in sums]
+
+    def dual_change(
+        self, parameters: HostArray, step: HostArray | None, balancing: HostArray
+    ) -> tuple[float, HostArray]:
+        """After `balancing` too: a bound on the mean KL(q, p), and the change of the gradient."""
+        divergence, *slopes = self._dual_sums(parameters, step, balancing)
+        return float(divergence) / self.weight, self._add_slopes(np.zeros_like(parameters), *slopes)
+
+    def _dual_sums(
+        self, parameters: HostArray, step: HostArray | None, balancing: HostArray | None
+    ) -> list[HostArray]:
+        frame, kept = self._rows[1], None if self.totals.all() else self.totals > 0
+        columns = (
+            x if x is None else frame.place.put(x[:, None].astype(self.dtype))
+            for x in (kept, balancing)
+        )
+        models = [parameters] if step is None else [parameters, step]
+        return self._sums(partial(dual_sums, *columns), *models)
+
+    def _add_slopes(
+        self, gradient: HostArray, by_column: HostArray, by_intercept: HostArray
+    ) -> HostArray:
+        by_column = self._mapped_back(by_column, by_intercept)
         by_column *= 1 / self.weight
         gradient[1:, :-1] += by_column
         gradient[0, :-1] -= by_column.sum(axis=0)
         gradient[1:, -1] = by_intercept / self.weight
         gradient[0, -1] = -by_intercept.sum() / self.weight
-        squares = float(np.vecdot(coef, coef).sum(dtype=np.float64))
-        value = float(loss) / self.weight + self.penalty / 2 * squares
-        curvature = self._curvature(parameters, *bend) if bend else None
-        return Point(parameters, value, gradient, curvature)
+        return gradient
 
     def _curvature(
         self,
@@ -114,23 +151,40 @@ class Objective:
         along[0, -1] = 1.0
         return Curvature(overlap / weight, centres, along, exact / weight)
 
-    def _sums(self, coef: HostArray, intercept: HostArray, stride: int) -> list[HostArray]:
-        source, frame = self._rows
-        both = frame.place.put(np.append(coef, intercept))  # one upload
-        coef, intercept = both[: coef.size], both[coef.size :, None]
-        coef = frame.place.xp.reshape(coef, (intercept.shape[0], -1))
-        part = partial(block_sums, frame, coef, intercept, stride, self._exactly)
-        return source.totals(part, self._block_rows)
-
-    def _sums_through(self, coef: HostArray, intercept: HostArray, stride: int) -> list[HostArray]:
-        """Map the few coefficients to the rows, which is far cheaper than the rows to them."""
-        assert self._map is not None
-        matrix, offset = self._map
-        raw = coef @ matrix.T, intercept + coef @ offset[:, None]
-        sums = self._sums(raw[0].astype(self.dtype), raw[1].astype(self.dtype), stride)
-        for by_column, by_row in [(1, 2), (5, 4)][: 1 + bool(stride)]:
-            sums[by_column] = sums[by_column] @ matrix + sums[by_row][:, None] * offset
+    def _sums(self, part: Callable[..., Sums], *models: HostArray) -> list[HostArray]:
+        """One pass of `part`, given each model's coefficients and intercepts less the first's."""
+        (source, frame), flat = self._rows, []
+        for model in models:
+            coef, intercept = model[1:, :-1] - model[0, :-1], model[1:, -1] - model[0, -1]
+            if self._map is not None:  # far cheaper than mapping the rows
+                coef, intercept = coef @ self._map[0].T, intercept + coef @ self._map[1]
+            flat += [coef.ravel(), intercept]
+        packed = frame.place.put(np.concatenate(flat, dtype=self.dtype))  # one upload
+        placed, first = [], 0
+        for x in flat:
+            placed.append(frame.place.xp.reshape(packed[first : first + x.size], (len(coef), -1)))
+            first += x.size
+        measuring = self._reach is None
+        sums = source.totals(partial(_entered, part, frame, placed, measuring), self._block_rows)
+        if measuring:
+            self._reach = math.sqrt(float(sums.pop()) / self.weight)
+            if self._map is not None:  # onto orthogonal axes
+                stretch = np.linalg.norm(self._map[0], axis=0).max()
+                self._reach = float(self._reach * stretch + np.linalg.norm(self._map[1]))
         return sums
+
+    def _mapped_back(self, by_column: HostArray, by_row: HostArray) -> HostArray:
+        if self._map is None:
+            return by_column
+        return by_column @ self._map[0] + by_row[:, None] * self._map[1]
+
+
+def _entered(
+    part: Callable[..., Sums], frame: Frame, model: list[Array], measuring: bool, block: Block
+) -> Sums:
+    block = Block(frame.enter(block.X), block.start, block.labels, block.weights)
+    sums = part(block, frame, *model)
+    return (*sums, squared_lengths(block, frame)) if measuring else sums
 
 
 def class_weights(source: Source, classes: int) -> HostArray:

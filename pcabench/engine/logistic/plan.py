@@ -26,8 +26,10 @@ class Plan:
     covariance_rows: int
     """What two evaluations would pay for: rows beyond that save fewer than they cost."""
     solves_sample: bool
+    proof_rows: int
+    """So many of the sample tighten the bound on the gap for less than passes do, or else 0."""
     newton_operations: float
-    """In one step of Newton's method, on dense rows."""
+    """In one step of Newton's method, which fills sparse rows in."""
     evaluation_operations: float
     """In a CPU's operations, counting the waits for memory, disk and the interpreter."""
     correlation_evaluations: float
@@ -67,6 +69,12 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
         sample = rows  # for the class blocks
     else:
         sample = min(max(measured, int(share) * abound), max(most // width, 256))
+    rarest = max(classes * totals.min() / totals.sum(), 1 / rows)
+    proof = max(tuned.PROOF_ROWS_A_COLUMN * width / rarest, rows * tuned.PROOF_SHARE, 2048)
+    if streamed:
+        proof = sample
+    elif proof > rows * tuned.MOST_PROOF_SHARE or not tuning.threaded:
+        proof = 0
     return Plan(
         dense=not sparse,
         local=not remote,
@@ -75,6 +83,7 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
         sample_rows=min(rows, sample),
         covariance_rows=measured,
         solves_sample=sample < rows and not remote and (streamed or abound),
+        proof_rows=0 if sparse or remote or not totals.all() else int(proof),
         newton_operations=newton if size <= tuned.MOST_UNKNOWNS else math.inf,
         evaluation_operations=evaluation,
         correlation_evaluations=correlation,

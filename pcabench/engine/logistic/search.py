@@ -14,9 +14,10 @@ _MOST_BACKTRACKS = 25
 
 @dataclass(frozen=True)
 class Outcome:
-    parameters: HostArray
+    point: Point
     iterations: int
-    converged: bool
+    finished: bool
+    """The caller's test was met."""
     stalled: bool = False
     """No step lowers the objective any further in this precision."""
 

@@ -1,5 +1,7 @@
 """Starts near the optimum, which save the first several passes over many rows."""
 
+from functools import partial
+
 import numpy as np
 
 from pcabench.data.arrays import HOST, HostArray, to_host
@@ -11,7 +13,7 @@ from pcabench.engine.logistic.geometry import Geometry
 from pcabench.engine.logistic.lbfgs import Descent
 from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
-from pcabench.engine.logistic.objective import Curvature, Objective, class_weights
+from pcabench.engine.logistic.objective import Curvature, Objective, Point, class_weights
 from pcabench.engine.logistic.plan import rows_an_unknown, unknowns
 from pcabench.engine.logistic.preconditioner import Preconditioner
 from pcabench.engine.ops import ops_for
@@ -20,6 +22,8 @@ from pcabench.engine.records import LinearModel
 # The sample should hold this many rows of the rarest class, and must hold the second number.
 _ROWS_A_CLASS, _LEAST_A_CLASS = 400, 40
 _SAMPLE_ITERATIONS = 40
+# The gap is taken to be so many times the fall that the next step expects.
+_DISTRUST = 20
 
 
 def first_parameters(
@@ -39,11 +43,15 @@ def first_parameters(
     noise = unknowns(width, len(totals)) / features.sample.shape[0]
     first = _along_first_step(sample, features, model.geometry) if start is None else start
     descent = Descent(sample, first)
-    found = descent.run(model, noise, _SAMPLE_ITERATIONS).parameters
+    found = descent.run(model, partial(_roughly, noise), _SAMPLE_ITERATIONS).point
     if plan.costly and plenty >= tuned.ROWS_FOR_A_HESSIAN:
         model.sample = sample
     # A start from all rows is better than the sample can tell, unless it gains more than noise.
-    return found if start is None or descent.values[0] - descent.values[-1] > noise else start
+    return found.parameters if start is None or descent.first_value - found.value > noise else start
+
+
+def _roughly(gap: float, here: Point, expected: float, *_: HostArray) -> bool:
+    return _DISTRUST * expected <= gap * here.value
 
 
 def parameters_of(given: LinearModel | None, totals: HostArray, origin: HostArray) -> HostArray:
@@ -95,7 +103,8 @@ def _along_first_step(objective: Objective, features: Features, geometry: Geomet
     if not (totals := class_weights(sample, classes)).all():
         return start
     inner = Objective(sample, Frame(HOST, np.float64, None), totals, objective.penalty)
-    found = minimise_exactly(inner, _intercepts_only(totals, len(span)), 0.1, 10).parameters
+    first = _intercepts_only(totals, len(span))
+    found = minimise_exactly(inner, first, partial(_roughly, 0.07), 10).point.parameters
     return np.column_stack([found[:, :-1] @ span, found[:, -1]])
 
 

@@ -1,30 +1,31 @@
-"""What one block of rows adds to the loss, the gradient and the curvature, in one reading."""
+"""What one block of rows adds to the loss, its derivatives and its dual, in one reading."""
 
-from pcabench.data.arrays import Array
+from pcabench.data.arrays import Array, is_sparse
 from pcabench.data.source import Block
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.ops.blas.scatter import unbuffered
 
+type Sums = tuple[Array, ...]
+
+# A step leaves at least this share of a probability, so that rounding cannot make it negative.
+_LEAST_KEPT = 1e-3
+
 
 @unbuffered()
-def block_sums(
-    frame: Frame, coef: Array, intercept: Array, stride: int, exactly: bool, block: Block
-) -> tuple[Array, ...]:
+def block_sums(stride: int, exactly: bool, block: Block, frame: Frame, *model: Array) -> Sums:
     """The loss, and its slopes by column and by intercept, for all classes but the first.
 
     With a `stride`, the curvature of every so many rows follows.
     """
-    xp, ops = frame.place.xp, frame.ops
-    X = frame.enter(block.X)
+    xp, ops, X, (coef, intercept) = frame.place.xp, frame.ops, block.X, model
     weights = None if block.weights is None else xp.astype(block.weights, frame.dtype)
-    table = xp.empty((coef.shape[0] + 1, X.shape[0]), dtype=frame.dtype, device=frame.place.device)
-    ops.scores_into(table[1:, :], coef, X)
+    table = _products(frame, coef, X)
     some = slice(None, None, stride or 1)
     logits = table[1:, some] + intercept if stride and exactly else None
     losses = ops.residuals_in_place(table, intercept, block.labels)
 
-    bend: tuple[Array, ...] = ()
+    bend: Sums = ()
     if stride:
         chosen = X[some, :] if stride > 1 else X
         shares = None if weights is None else weights[some]
@@ -36,9 +37,66 @@ def block_sums(
     return ops.total(losses), ops.combine_rows(residuals, X), ops.row_totals(residuals), *bend
 
 
+def squared_lengths(block: Block, frame: Frame) -> Array:
+    """The rows' squared lengths, added up by weight."""
+    xp, X = frame.place.xp, block.X
+    if is_sparse(X):
+        lengths = X.multiply(X) @ (frame.place.zeros(X.shape[1], frame.dtype) + 1)
+    else:
+        lengths = xp.vecdot(X, X)
+    weights = block.weights
+    return frame.ops.total(lengths if weights is None else lengths * xp.astype(weights, X.dtype))
+
+
+@unbuffered()
+def dual_sums(
+    kept: Array | None, balancing: Array | None, block: Block, frame: Frame, *model: Array
+) -> Sums:
+    """Move the probabilities p to q = p (1 + u), by the linearised step that may follow the model.
+
+    Only the `kept` classes retain any. Without `balancing`, a further step of the intercepts,
+    the sums are those of q - p and q q'. With it, they bound KL(q, p) and give the gradient's
+    change for all classes but the first.
+    """
+    xp, ops, X, (coef, intercept, *step) = frame.place.xp, frame.ops, block.X, model
+    p = _products(frame, coef, X)
+    ops.residuals_in_place(p, intercept, block.labels)
+    p += xp.astype(p < 0, frame.dtype)
+    weighted = p if block.weights is None else p * xp.astype(block.weights, frame.dtype)
+    u = None
+    if step or kept is not None:
+        u = xp.zeros_like(p)
+        if step:
+            u[1:, :] = _products(frame, step[0], X)[1:, :] + step[1]
+            u = xp.clip(u - xp.sum(p * u, axis=0), min=_LEAST_KEPT - 1)
+        if kept is not None:
+            u = u * kept + (kept - 1)
+        surplus = xp.sum(p * u, axis=0)
+        u = (u - surplus) / (1 + surplus)
+    q = p if u is None else p + p * u
+    if balancing is None:
+        if u is None:
+            return xp.zeros_like(p[:, 0]), weighted @ p.T
+        return ops.row_totals(change := weighted * u), (weighted + change) @ q.T
+    further = balancing - balancing.T @ q
+    u = further if u is None else u + further * (1 + u)
+    change = weighted * u
+    # (1 + u) log(1 + u) - u is at most u^2 / (2 + min(u, 0)).
+    divergence = ops.total(xp.sum(change * u / xp.clip(2 + u, max=2.0), axis=0))
+    return divergence, ops.combine_rows(change[1:, :], X), ops.row_totals(change[1:, :])
+
+
+def _products(frame: Frame, coef: Array, X: Array) -> Array:
+    """Classes x rows, with the first class left unset."""
+    place = frame.place
+    table = place.xp.empty((coef.shape[0] + 1, X.shape[0]), dtype=frame.dtype, device=place.device)
+    frame.ops.scores_into(table[1:, :], coef, X)
+    return table
+
+
 def _curvature(
     frame: Frame, residuals: Array, weights: Array | None, X: Array, logits: Array | None
-) -> tuple[Array, ...]:
+) -> Sums:
     xp, ops = frame.place.xp, frame.ops
     p = xp.astype(residuals < 0, frame.dtype)  # only a row's own class has a negative residual
     p += residuals

@@ -1,0 +1,149 @@
+"""A duality gap: how far the objective can at most be above its minimum.
+
+Take any probabilities q for each row that give every class its observed total weight. With p
+the model's probabilities, and r the gradient in which q stands for p, the excess is at most
+
+    mean KL(q, p) + |r|^2 / (2 penalty).
+
+At q = p this is the bound from strong convexity, which ignores the loss's own curvature. Moving
+q along a linearised Newton step trades the second term for the first, which is about the true
+excess. Moving only a share of the rows is that much cheaper, and that much looser.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcabench.data.arrays import HostArray
+from pcabench.engine import heuristics as tuned
+from pcabench.engine.logistic.geometry import Solve
+from pcabench.engine.logistic.objective import Objective, Point
+
+# A computed sum is taken to be off by up to so many epsilons of the sum of its terms' sizes.
+_ROUNDING = 4
+# Scaling the classes by factors that differ by 1 or more could make a probability negative.
+_MOST_BALANCING = 0.9
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The objective is at most `excess` above its minimum, which is at least `least`."""
+
+    excess: float = math.inf
+    least: float = 0.0
+
+    @property
+    def gap(self) -> float:
+        return self.excess / self.least if self.least > 0 else math.inf
+
+    def moved(self, distance: float) -> "Bound":
+        """For parameters at this `distance`. By Pinsker's inequality, the square roots add."""
+        return replace(self, excess=float(np.square(math.sqrt(self.excess) + distance)))
+
+
+def distance(objective: Objective, change: HostArray) -> float:
+    """At least the root of: the mean squared range of the logits' change / 8, plus its penalty."""
+    coef, intercept = np.linalg.norm(change[:, :-1]), np.linalg.norm(change[:, -1])
+    logits = coef * objective.reach + intercept
+    return float(np.hypot(logits / 2, coef * math.sqrt(objective.penalty / 2)))
+
+
+def rounding(objective: Objective, here: Point) -> float:
+    """The `distance` that covers the rounding of the rows, the logits and the gradient."""
+    # The mean squared residual is under the mean loss.
+    gradient = objective.reach * math.sqrt(abs(here.value) / (2 * objective.penalty))
+    logits = distance(objective, here.parameters.astype(np.float64))
+    return _ROUNDING * float(np.finfo(objective.dtype).eps) * (gradient + logits)
+
+
+def bound(
+    objective: Objective, here: Point, step: HostArray | None = None, some: Objective | None = None
+) -> Bound:
+    """In two passes over `some` of the rows, or over all. It holds whatever the `step`."""
+    rows, present = some or objective, np.flatnonzero(objective.totals)
+    share = rows.weight / objective.weight
+    moved, overlap = rows.dual_overlap(here.parameters, step)
+    surplus = here.gradient[:, -1] + share * moved
+
+    # One more step, of the intercepts alone, gives each class its observed weight exactly.
+    np.fill_diagonal(overlap, 0.0)
+    coupling = share * (np.diag(overlap.sum(axis=1)) - overlap)
+    free = np.delete(present, objective.totals[present].argmax())
+    balancing = np.zeros(objective.classes)
+    try:
+        balancing[free] = np.linalg.solve(coupling[np.ix_(free, free)], -surplus[free])
+    except np.linalg.LinAlgError:
+        return Bound()
+    if not np.ptp(balancing) < _MOST_BALANCING:
+        return Bound()
+
+    divergence, change = rows.dual_change(here.parameters, step, balancing)
+    excess = share * divergence + _pull(here.gradient + share * change, objective.penalty)
+    if not 0 <= excess < math.inf:
+        return Bound()
+    noise = rounding(objective, here)
+    excess = Bound(excess).moved(noise).excess
+    return Bound(excess, max(math.sqrt(abs(here.value)) - noise, 0.0) ** 2 - excess)
+
+
+def _pull(gradient: HostArray, penalty: float) -> float:
+    columns = gradient[:, :-1].astype(np.float64, copy=False)
+    return float(np.vecdot(columns, columns).sum()) / (2 * penalty)
+
+
+class Prover:
+    """Tries for a bound within `tol` at those points of a descent where one is likely."""
+
+    def __init__(self, objective: Objective, tol: float, some: Objective | None = None) -> None:
+        """`some` of the rows, if any, are few enough to solve for a Newton step on."""
+        self._objective, self._tol, self._some = objective, tol, some
+        self._retry_below = math.inf
+        self.bound = Bound()
+
+    def hopeless(self, here: Point) -> bool:
+        """Whether rounding alone takes most of the tolerance."""
+        noise = rounding(self._objective, here)
+        return not noise * noise < tuned.ROUNDING_SHARE * self._tol * here.value
+
+    def proves(self, here: Point, expected: float, precondition: Solve) -> bool:
+        """`expected` is the fall that the next step promises."""
+        objective, some = self._objective, self._some
+        root = math.sqrt(self._tol * here.value) - rounding(objective, here)
+        if not (root > 0 and expected <= min(allowed := root * root, self._retry_below)):
+            return False
+        plainly, step = _pull(here.gradient, objective.penalty) <= allowed, None
+        if not plainly:
+            if some is None or expected * objective.weight > allowed * some.weight:
+                return False
+            step = self._newton_step(some, here, precondition, allowed)
+        if plainly or step is not None:
+            self.bound = bound(objective, here, step, some)
+        if plainly and some is not None and self.bound.gap > self._tol:
+            self.bound = bound(objective, here)
+        self._retry_below = expected / 2
+        return self.bound.gap <= self._tol
+
+    def _newton_step(
+        self, some: Objective, here: Point, precondition: Solve, allowed: float
+    ) -> HostArray | None:
+        """Conjugate gradients on what `some` add to the Hessian, until the excess is `allowed`."""
+        share, penalty = some.weight / self._objective.weight, some.penalty
+        rest, step = here.gradient.copy(), np.zeros_like(here.gradient)
+        direction, before, level = np.zeros_like(step), math.inf, np.zeros(len(step))
+        for _ in range(tuned.PROOF_STEPS):
+            turned = precondition(rest) / share
+            size = float(np.vdot(rest, turned))
+            direction, before = size / before * direction - turned, size
+            change = share * some.dual_change(here.parameters, direction, level)[1]
+            change[:, :-1] += penalty * direction[:, :-1]
+            if not (size > 0 and (curvature := float(np.vdot(direction, change))) > 0):
+                return None
+            step += size / curvature * direction
+            rest += size / curvature * change
+            decrement = -float(np.vdot(step, here.gradient)) / 2  # it only grows
+            if decrement > allowed:
+                return None
+            if 1.1 * decrement + 1.5 * _pull(rest, penalty) < allowed:
+                break
+        return step
