@@ -135,5 +135,7 @@ PROOF_STEPS = 12
 """The most steps of conjugate gradients on those rows."""
 ROUNDING_SHARE = 0.5
 """If float32's rounding takes more of the tolerance, the fit ends in float64."""
-NEWTON_AFTER, MOST_BEFORE_NEWTON = 8, (60, 500)
-"""L-BFGS may cost so many Newton steps, within these counts of iterations, before it hands over."""
+CHEAP_NEWTON, NEWTON_PASSES = 1e11, 50
+"""The Hessian is formed within so many operations, or the passes that a step takes without it."""
+NEWTON_AFTER, LEAST_BEFORE_NEWTON = 8, 60
+"""L-BFGS may cost so many Newton steps, or so many iterations, before it hands over."""

@@ -1,6 +1,6 @@
 """Logistic problems that defeat rounding, sampling or centring, and an oracle that they do not.
 
-python -m tests.engine.hostile_logistic [--trials N] [--seed S]
+python -m tests.engine.hostile_logistic [--trials N] [--seed S] [--matrix-free]
 """
 
 import argparse
@@ -15,7 +15,8 @@ from scipy.special import softmax
 from pcabench.data.arrays import HOST
 from pcabench.data.source import ArraySource
 from pcabench.data.threads import own_threads
-from pcabench.engine.logistic.fit import DEFAULT_GAP, MOST_ITERATIONS, fit_logistic
+from pcabench.engine import heuristics
+from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
 from tests.problems import dense, hostile_columns, labels_for
 
 # The oracle's own error, as a share of the objective.
@@ -38,10 +39,12 @@ class Problem:
         self.ridge = np.append(np.full(X.shape[1], (1 + (self.classes == 2)) / self.C), 0)
         self._optimum = None
 
-    def fit(self, place=HOST, *, streamed=False, **options):
-        X = self.X if scipy.sparse.issparse(self.X) else place.put(self.X)
+    def fit(self, place=HOST, **options):
+        X = self.X
+        if not place.is_host:  # the devices of the tests have no sparse arrays
+            X = place.put(X.toarray() if scipy.sparse.issparse(X) else X)
         weights = None if self.weights is None else place.put(self.weights)
-        source = ArraySource(X, place.put(self.y), weights, streamed=streamed)
+        source = ArraySource(X, place.put(self.y), weights)
         return fit_logistic(source, self.classes, self.C, **options)
 
     def parameters(self, coef, intercept):
@@ -120,7 +123,6 @@ def faults(problem, model):
     found = {
         "wrong": model.converged and gap > DEFAULT_GAP,
         "bound too low": not model.gap >= gap - SLACK,
-        "out of iterations": model.iterations >= MOST_ITERATIONS,
         "unconverged": not model.converged,
         "oracle beaten": gap < -SLACK,
     }
@@ -131,17 +133,22 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
-    given, counts, gaps = parser.parse_args(arguments), Counter(), []
+    parser.add_argument("--matrix-free", action="store_true", help="as if they were too wide")
+    given, counts, gaps, most = parser.parse_args(arguments), Counter(), [], 0
+    if given.matrix_free:
+        heuristics.MOST_UNKNOWNS = 0
     for seed in range(given.seed, given.seed + given.trials):
         with own_threads():
             model = (problem := drawn(seed)).fit()
             counts.update(found := faults(problem, model))
+        most = max(most, model.iterations)
         gaps.append(problem.gap(model.coef, model.intercept))
         if any(found.values()):
             names = ", ".join(name for name in found if found[name])
             print(f"seed {seed}: {names}; gap {gaps[-1]:.1e}, bound {model.gap:.1e}", flush=True)
     print(", ".join(f"{name}: {int(count)}" for name, count in counts.items()))
     print(f"{len(gaps):,} fits, median gap {np.median(gaps):.0e}, worst {max(gaps):.1e}")
+    print(f"the longest took {most} iterations")
 
 
 if __name__ == "__main__":

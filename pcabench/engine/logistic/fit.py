@@ -153,9 +153,9 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
     if plan.costly and not features.complete and model.improve_at == math.inf:
         features.drop_sample()
 
-    newton = plan.newton_operations / plan.evaluation_operations + 2
-    patience = np.clip(tuned.NEWTON_AFTER * newton, *tuned.MOST_BEFORE_NEWTON)
-    last = most if newton == math.inf else min(most, int(patience))
+    formed = plan.newton_operations < math.inf
+    newton = min(plan.newton_operations / plan.evaluation_operations + 2, tuned.NEWTON_PASSES)
+    last = min(most, max(tuned.NEWTON_AFTER * newton, tuned.LEAST_BEFORE_NEWTON))
     descent, near_since, proved = Descent(objective, start), math.inf, False
 
     def enough(here: Point, expected: float) -> bool:
@@ -184,8 +184,10 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
         else:
             break
 
-    if not proved and newton < math.inf and done < most:
-        return _by_newton(in_float64(), here.parameters, features.origin, task, done, solver)
+    if not proved and done < most:
+        return _by_newton(
+            in_float64(), here.parameters, features.origin, task, done, solver, formed
+        )
     proven = prover.bound if proved or not penalty else bound(objective, here)
     found = _record(objective, here, proven, features.origin, task, done, solver)
     return found if penalty else replace(found, converged=outcome.finished)
@@ -202,7 +204,13 @@ def _proof_rows(features: Features, objective: Objective) -> Objective | None:
 
 
 def _by_newton(
-    objective: Objective, start: HostArray, origin: HostArray, task: _Task, done: int, solver: str
+    objective: Objective,
+    start: HostArray,
+    origin: HostArray,
+    task: _Task,
+    done: int,
+    solver: str,
+    formed: bool = True,
 ) -> LinearModel:
     """`objective` is in float64, and `done` iterations were spent on getting to `start`."""
     proven, before, latest = Bound(), math.inf, None
@@ -219,7 +227,7 @@ def _by_newton(
         before = expected
         return settled or expected <= min(_NEGLIGIBLE, task.tol) * here.value
 
-    outcome = minimise_exactly(objective, start, enough, task.most_iterations - done)
+    outcome = minimise_exactly(objective, start, enough, task.most_iterations - done, formed)
     if task.penalty and not outcome.finished:
         proven = bound(objective, outcome.point, latest)
     done += outcome.iterations

@@ -21,7 +21,14 @@ from pcabench.data.threads import block_size_for_cores
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic import along_logits
-from pcabench.engine.logistic.sums import Sums, block_sums, dual_sums, squared_lengths
+from pcabench.engine.logistic.sums import (
+    Sums,
+    block_sums,
+    dual_sums,
+    hessian_diagonal,
+    hessian_product,
+    squared_lengths,
+)
 from pcabench.engine.ops import ops_for
 from pcabench.engine.project import Mapped
 
@@ -99,6 +106,18 @@ class Objective:
         """The root mean squared length of the rows as multiplied, which the first pass measures."""
         assert self._reach is not None
         return self._reach
+
+    def hessian_times(self, parameters: HostArray, step: HostArray) -> HostArray:
+        """Of the loss alone."""
+        return self._add_slopes(np.zeros_like(step), *self._sums(hessian_product, parameters, step))
+
+    def hessian_diagonal(self, parameters: HostArray) -> list[HostArray]:
+        """For each class, the means of p (1 - p) times 1, the rows, and their squares."""
+        source, frame = self.source, self.frame  # squares cannot be mapped afterwards
+        model = parameters[1:] - parameters[0]
+        placed = [frame.place.put(x) for x in (model[:, :-1], model[:, -1:])]
+        part = partial(_entered, hessian_diagonal, frame, placed, False)
+        return [x / self.weight for x in source.totals(part, self._block_rows)]
 
     def dual_overlap(self, parameters: HostArray, step: HostArray | None) -> list[HostArray]:
         """The means of q - p and of q q', for the probabilities q after a linearised `step`."""

@@ -29,7 +29,7 @@ class Plan:
     proof_rows: int
     """So many of the sample tighten the bound on the gap for less than passes do, or else 0."""
     newton_operations: float
-    """In one step of Newton's method, which fills sparse rows in."""
+    """In one step of Newton's method, or infinite if its Hessian is too costly to form."""
     evaluation_operations: float
     """In a CPU's operations, counting the waits for memory, disk and the interpreter."""
     correlation_evaluations: float
@@ -47,6 +47,7 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
     evaluation += 4e9 if remote else tuning.waiting
     size = unknowns(width, classes)
     newton = 2 * rows * size * (size + 100) / tuning.speed + 3 * size**3
+    formed = newton <= max(tuned.CHEAP_NEWTON, 0 if sparse else tuned.NEWTON_PASSES * evaluation)
     paid = 2 * rows * (40 + 4 * classes) // width
     measured = min(rows, min(max(paid, 12 * width), 64 * width) + 2048)
     factoring = width * (2 if classes < tuned.MANY_CLASSES else 30)
@@ -84,7 +85,7 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
         covariance_rows=measured,
         solves_sample=sample < rows and not remote and (streamed or abound),
         proof_rows=0 if sparse or remote or not totals.all() else int(proof),
-        newton_operations=newton if size <= tuned.MOST_UNKNOWNS else math.inf,
+        newton_operations=newton if formed and size <= tuned.MOST_UNKNOWNS else math.inf,
         evaluation_operations=evaluation,
         correlation_evaluations=correlation,
     )

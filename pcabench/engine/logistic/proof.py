@@ -17,6 +17,7 @@ import numpy as np
 
 from pcabench.data.arrays import HostArray
 from pcabench.engine import heuristics as tuned
+from pcabench.engine.logistic.conjugate import newton_steps
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
 
@@ -128,22 +129,11 @@ class Prover:
         self, some: Objective, here: Point, precondition: Solve, allowed: float
     ) -> HostArray | None:
         """Conjugate gradients on what `some` add to the Hessian, until the excess is `allowed`."""
-        share, penalty = some.weight / self._objective.weight, some.penalty
-        rest, step = here.gradient.copy(), np.zeros_like(here.gradient)
-        direction, before, level = np.zeros_like(step), math.inf, np.zeros(len(step))
-        for _ in range(tuned.PROOF_STEPS):
-            turned = precondition(rest) / share
-            size = float(np.vdot(rest, turned))
-            direction, before = size / before * direction - turned, size
-            change = share * some.dual_change(here.parameters, direction, level)[1]
-            change[:, :-1] += penalty * direction[:, :-1]
-            if not (size > 0 and (curvature := float(np.vdot(direction, change))) > 0):
-                return None
-            step += size / curvature * direction
-            rest += size / curvature * change
+        share, step = some.weight / self._objective.weight, None
+        for step, rest in newton_steps(some, here, precondition, tuned.PROOF_STEPS, share):
             decrement = -float(np.vdot(step, here.gradient)) / 2  # it only grows
             if decrement > allowed:
                 return None
-            if 1.1 * decrement + 1.5 * _pull(rest, penalty) < allowed:
+            if 1.1 * decrement + 1.5 * _pull(rest, some.penalty) < allowed:
                 break
         return step

@@ -58,17 +58,10 @@ def dual_sums(
     the sums are those of q - p and q q'. With it, they bound KL(q, p) and give the gradient's
     change for all classes but the first.
     """
-    xp, ops, X, (coef, intercept, *step) = frame.place.xp, frame.ops, block.X, model
-    p = _products(frame, coef, X)
-    ops.residuals_in_place(p, intercept, block.labels)
-    p += xp.astype(p < 0, frame.dtype)
-    weighted = p if block.weights is None else p * xp.astype(block.weights, frame.dtype)
-    u = None
-    if step or kept is not None:
-        u = xp.zeros_like(p)
-        if step:
-            u[1:, :] = _products(frame, step[0], X)[1:, :] + step[1]
-            u = xp.clip(u - xp.sum(p * u, axis=0), min=_LEAST_KEPT - 1)
+    xp, ops, X = frame.place.xp, frame.ops, block.X
+    p, weighted, u = _linearised(block, frame, *model)
+    if u is not None or kept is not None:
+        u = xp.zeros_like(p) if u is None else xp.clip(u, min=_LEAST_KEPT - 1)
         if kept is not None:
             u = u * kept + (kept - 1)
         surplus = xp.sum(p * u, axis=0)
@@ -84,6 +77,48 @@ def dual_sums(
     # (1 + u) log(1 + u) - u is at most u^2 / (2 + min(u, 0)).
     divergence = ops.total(xp.sum(change * u / xp.clip(2 + u, max=2.0), axis=0))
     return divergence, ops.combine_rows(change[1:, :], X), ops.row_totals(change[1:, :])
+
+
+@unbuffered()
+def hessian_product(block: Block, frame: Frame, *model: Array) -> Sums:
+    """With the step that follows the model, for all classes but the first."""
+    _, weighted, u = _linearised(block, frame, *model)
+    change = (weighted * u)[1:, :]
+    return frame.ops.combine_rows(change, block.X), frame.ops.row_totals(change)
+
+
+@unbuffered()
+def hessian_diagonal(block: Block, frame: Frame, *model: Array) -> Sums:
+    """The sums of p (1 - p) times 1, the rows, and their squares."""
+    ops, X = frame.ops, block.X
+    p, weighted, _ = _linearised(block, frame, *model)
+    bend = weighted * complements(frame, p)
+    squares = X.multiply(X) if is_sparse(X) else X * X
+    return ops.row_totals(bend), ops.combine_rows(bend, X), ops.combine_rows(bend, squares)
+
+
+def complements(frame: Frame, p: Array) -> Array:
+    """1 - p, without the cancellation that a row of huge values would magnify."""
+    xp, likely = frame.place.xp, p > 0.75
+    return xp.where(likely, xp.sum(xp.where(likely, 0.0, p), axis=0), 1 - p)
+
+
+def _linearised(
+    block: Block, frame: Frame, coef: Array, intercept: Array, *step: Array
+) -> tuple[Array, Array, Array | None]:
+    """The probabilities, the same by weight, and their relative change along the `step`."""
+    xp, p = frame.place.xp, _products(frame, coef, block.X)
+    frame.ops.residuals_in_place(p, intercept, block.labels)
+    p += (own := xp.astype(p < 0, frame.dtype))
+    weighted = p if block.weights is None else p * xp.astype(block.weights, frame.dtype)
+    if not step:
+        return p, weighted, None
+    u = _products(frame, step[0], block.X)
+    u[0, :] = 0.0
+    u[1:, :] += step[1]
+    u -= xp.sum(own * u, axis=0)  # so that nothing cancels in a row that is fitted well
+    u -= xp.sum(p * u, axis=0)
+    return p, weighted, u
 
 
 def _products(frame: Frame, coef: Array, X: Array) -> Array:
