@@ -64,7 +64,7 @@ class Problem:
         ridge, own = np.tile(self.ridge, classes - 1), np.eye(classes)[self.y] > 0
         W = W - W.mean(axis=0)
         value = self.value(W)
-        for _ in range(500):
+        for _ in range(5000):
             p = softmax(self.rows @ W.T, axis=1)
             others = np.where(own, 0, p)
             residuals = np.where(own, -others.sum(axis=1, keepdims=True), p)
@@ -81,7 +81,7 @@ class Problem:
                 length /= 4
             while (further := self.value(W - 2 * length * step)) < found:
                 found, length = further, 2 * length
-            if not found < value * (1 - 1e-15):
+            if not found < value * (1 - 1e-14):
                 return value
             W, value = W - length * step, found
         raise ArithmeticError(f"no optimum of {count} rows")

@@ -116,7 +116,8 @@ def _by_size(source: Source, plan: Plan, task: _Task, variances: HostArray | Non
 
 def _fit_tiny(held: Block, task: _Task) -> LinearModel:
     X = np.array(held.X, np.float64, order="F")
-    origin = X.mean(axis=0)
+    some = np.sort(X[:: len(X) // 16 + 1], axis=0)
+    origin = some[len(some) // 2]  # a median, which huge values do not move from the others
     X -= origin
     if not math.isfinite(np.vdot(X.T, X.T)):
         raise NotFiniteError

@@ -9,92 +9,27 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.source import Block
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.conjugate import newton_steps
+from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.search import Outcome, line_search
 from pcabench.engine.logistic.sums import complements
 
 _MOST_STEPS, _MOST_PRODUCTS = 200, 500
 # Conjugate gradients end when the preconditioned residual's square has fallen to this share.
-_RESIDUAL = 1e-6
+_RESIDUAL = 1e-8
+# A longer run suggests that rounding spoils the formed Hessian, so its steps are refined too.
+_PLAIN_STEPS = 12
 
 
 @dataclass(frozen=True)
 class _Local(Point):
     hessian: HostArray | None = None
-
-
-class _Exact:
-    """The objective of the classes relative to the first, where the Hessian is not singular."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-        free, width = objective.classes - 1, objective.source.shape[1] + 1
-        self._coupling = objective.penalty * (np.eye(free) - 1 / objective.classes)
-        self._rows = max(free * width, 2**20 // (free * width))
-
-    def __call__(self, relative: HostArray, _: bool = True) -> _Local:
-        objective, (free, width) = self._objective, relative.shape
-        part = partial(_newton_sums, objective.frame, objective.frame.place.put(relative))
-        loss, gradient, hessian = objective.source.totals(part, self._rows)
-        pull = self._coupling @ relative
-        pull[:, -1] = 0.0
-        value = float(loss) / objective.weight + float(np.vdot(pull, relative)) / 2
-        hessian /= objective.weight
-        by_column = np.einsum("ajbj->jab", hessian.reshape(free, width, free, width))
-        by_column[:-1] += self._coupling
-        return _Local(relative, value, gradient / objective.weight + pull, None, hessian)
-
-    def start(self, parameters: HostArray) -> Point:
-        return self(parameters[1:] - parameters[0].astype(np.float64))
-
-    def step(self, here: Point) -> HostArray:
-        return _newton_step(here)
-
-    def for_all_classes(self, here: Point, step: HostArray) -> tuple[Point, HostArray]:
-        gradient = np.concatenate([-here.gradient.sum(axis=0, keepdims=True), here.gradient])
-        return Point(_all_classes(here.parameters), here.value, gradient), _all_classes(step)
-
-
-class _MatrixFree:
-    """For a Hessian too large to form: conjugate gradients, scaled by its true diagonal."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-
-    def __call__(self, parameters: HostArray, _: bool = True) -> Point:
-        return self._objective(parameters)
-
-    def start(self, parameters: HostArray) -> Point:
-        return self(parameters - parameters.mean(axis=0, dtype=np.float64))
-
-    def step(self, here: Point) -> HostArray:
-        mass, first, second = self._objective.hessian_diagonal(here.parameters)
-        centres = first / (mass := mass[:, None] + 1e-100)
-        curvatures = np.maximum(second - first * centres, 1e-14 * second)
-        curvatures += self._objective.penalty + 1e-100
-
-        def precondition(gradient: HostArray) -> HostArray:
-            gradient = gradient - gradient.mean(axis=0)
-            coef = (gradient[:, :-1] - gradient[:, -1:] * centres) / curvatures
-            step = np.column_stack([coef, gradient[:, -1] / mass[:, 0] - np.vecdot(coef, centres)])
-            return step - step.mean(axis=0)
-
-        step = -precondition(here.gradient)
-        enough = -_RESIDUAL * np.vdot(here.gradient, step)
-        for better, rest in newton_steps(self._objective, here, precondition, _MOST_PRODUCTS):
-            step = better
-            if np.vdot(rest, precondition(rest)) <= enough:
-                break
-        return step
-
-    def for_all_classes(self, here: Point, step: HostArray) -> tuple[Point, HostArray]:
-        return here, step
 
 
 def minimise_exactly(
@@ -104,37 +39,89 @@ def minimise_exactly(
     most_steps: int,
     formed: bool = True,
 ) -> Outcome:
-    """`objective` must be in float64. `enough` is told the next step's expected fall, and it."""
-    method, steps = _Exact(objective) if formed else _MatrixFree(objective), 0
-    here = method.start(start)
+    """`objective` must be in float64. `enough` is told the next step's expected fall, and it.
+
+    Unless the Hessian is `formed`, conjugate gradients find each step from its products.
+    """
+    evaluate = _Exact(objective) if formed else objective
+    here, steps = evaluate(start - start.mean(axis=0, dtype=np.float64), False), 0
     while True:
-        direction = method.step(here)
-        slope = float(np.vdot(direction, here.gradient))
-        point, step = method.for_all_classes(here, direction)
-        finished = enough(point, abs(slope) / 2, step)
+        solve = _by_factor(here) if formed else _by_diagonal(objective, here)
+        step = -solve(here.gradient)
+        if not formed or steps >= _PLAIN_STEPS:
+            small = -_RESIDUAL * np.vdot(here.gradient, step)
+            for better, rest in newton_steps(objective, here, solve, _MOST_PRODUCTS):
+                step = better
+                if np.vdot(rest, solve(rest)) <= small:
+                    break
+        slope = float(np.vdot(step, here.gradient))
+        finished = enough(here, abs(slope) / 2, step)
         if finished or steps >= min(most_steps, _MOST_STEPS):
-            return Outcome(point, steps, finished)
-        if (there := line_search(method, here, direction, slope, True)) is None:
-            return Outcome(point, steps, False, stalled=True)
+            return Outcome(here, steps, finished)
+        if (there := line_search(evaluate, here, step, slope, False)) is None:
+            return Outcome(here, steps, False, stalled=True)
         here, steps = there, steps + 1
 
 
-def _all_classes(relative: HostArray) -> HostArray:
-    parameters = np.concatenate([np.zeros_like(relative[:1]), relative])
-    return parameters - parameters.mean(axis=0)
+class _Exact:
+    """The objective, with its Hessian for the classes relative to the first: a definite one."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        free, width = objective.classes - 1, objective.source.shape[1] + 1
+        self._coupling = objective.penalty * (np.eye(free) - 1 / objective.classes)
+        self._rows = max(free * width, 2**20 // (free * width))
+
+    def __call__(self, parameters: HostArray, _: bool) -> Point:
+        objective, relative = self._objective, parameters[1:] - parameters[0]
+        part = partial(_newton_sums, objective.frame, objective.frame.place.put(relative))
+        loss, slopes, hessian = objective.source.totals(part, self._rows)
+        gradient = objective.penalty * parameters
+        gradient[:, -1] = 0.0
+        value = float(loss) / objective.weight + float(np.vdot(gradient, parameters)) / 2
+        slopes /= objective.weight
+        gradient[1:] += slopes
+        gradient[0] -= slopes.sum(axis=0)
+        hessian /= objective.weight
+        by_column = np.einsum("ajbj->jab", hessian.reshape(2 * relative.shape))
+        by_column[:-1] += self._coupling
+        return _Local(parameters, value, gradient, None, hessian)
 
 
-def _newton_step(here: Point) -> HostArray:
+def _by_factor(here: Point) -> Solve:
     assert isinstance(here, _Local)
     assert here.hessian is not None
     size = np.abs(here.hessian.diagonal()) + 1e-100
     for jitter in (1e-15, 1e-13, 1e-10, 1e-7, 1e-4):
         shifted = here.hessian.copy()
         shifted.flat[:: len(size) + 1] += jitter * size
-        _, solved, failed = dposv(shifted.T, here.gradient.ravel(), overwrite_a=True)
+        factor, failed = dpotrf(shifted.T, clean=False, overwrite_a=True)
         if not failed:
-            return -solved.reshape(here.gradient.shape)
-    return -here.gradient / size.reshape(here.gradient.shape)
+            break
+    else:
+        factor = np.diag(np.sqrt(size))
+
+    def solve(gradient: HostArray) -> HostArray:
+        step = np.zeros(gradient.shape)
+        step[1:].flat = dpotrs(factor, gradient[1:].ravel())[0]
+        return step - step.sum(axis=0) / len(step)
+
+    return solve
+
+
+def _by_diagonal(objective: Objective, here: Point) -> Solve:
+    """The Hessian's true diagonal, with each class centred on the rows that it is unsure about."""
+    mass, first, second = objective.hessian_diagonal(here.parameters)
+    centres = first / (mass := mass[:, None] + 1e-100)
+    curvatures = np.maximum(second - first * centres, 1e-14 * second) + objective.penalty + 1e-100
+
+    def solve(gradient: HostArray) -> HostArray:
+        gradient = gradient - gradient.mean(axis=0)
+        coef = (gradient[:, :-1] - gradient[:, -1:] * centres) / curvatures
+        step = np.column_stack([coef, gradient[:, -1] / mass[:, 0] - np.vecdot(coef, centres)])
+        return step - step.mean(axis=0)
+
+    return solve
 
 
 def _newton_sums(frame: Frame, relative: Array, block: Block) -> tuple[Array, ...]:
