@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from scipy.optimize import brentq
 from scipy.special import softmax
 
 from pcabench.data.arrays import HOST
@@ -61,13 +62,12 @@ class Problem:
         """Newton's method, by QR of the Hessian's square root, for as long as any step helps."""
         (count, width), classes = self.rows.shape, self.classes
         plane = scipy.linalg.null_space(np.ones((1, classes)))
-        ridge, own = np.tile(self.ridge, classes - 1), np.eye(classes)[self.y] > 0
+        ridge = np.tile(self.ridge, classes - 1)
         W = W - W.mean(axis=0)
         value = self.value(W)
-        for _ in range(5000):
-            p = softmax(self.rows @ W.T, axis=1)
-            others = np.where(own, 0, p)
-            residuals = np.where(own, -others.sum(axis=1, keepdims=True), p)
+        for _ in range(1000):
+            p = softmax(logits := self.rows @ W.T, axis=1)
+            residuals = self._residuals(logits)
             gradient = plane.T @ ((self.shares * residuals.T) @ self.rows + self.ridge * W)
             roots = np.sqrt(self.shares[:, None] * p)[:, :, None] * (plane - (p @ plane)[:, None])
             roots = np.linalg.qr(roots, mode="r")
@@ -76,15 +76,28 @@ class Problem:
             step = plane @ scipy.linalg.cho_solve((upper, False), gradient.ravel()).reshape(
                 -1, width
             )
-            length = 1.0
-            while not (found := self.value(W - length * step)) < value and length > 1e-12:
-                length /= 4
-            while (further := self.value(W - 2 * length * step)) < found:
-                found, length = further, 2 * length
-            if not found < value * (1 - 1e-14):
-                return value
+            found = self.value(W - (length := self._line_minimum(W, logits, step)) * step)
+            if not found < value * (1 - 1e-15):
+                return min(found, value)
             W, value = W - length * step, found
         raise ArithmeticError(f"no optimum of {count} rows")
+
+    def _residuals(self, logits):
+        own = np.eye(self.classes)[self.y] > 0
+        others = np.where(own, 0, softmax(logits, axis=1))
+        return others - own * others.sum(axis=1, keepdims=True)
+
+    def _line_minimum(self, W, logits, step):
+        moves = self.rows @ step.T
+
+        def fall(length):
+            loss = self.shares @ np.sum(self._residuals(logits - length * moves) * moves, axis=1)
+            return loss + np.sum(self.ridge * (W - length * step) * step)
+
+        longest = next((2.0**n for n in range(1, 60) if fall(2.0**n) < 0), None)
+        if longest is None or fall(0) <= 0:
+            return 0.0
+        return brentq(fall, 0, longest, xtol=1e-300, rtol=1e-12, maxiter=300, disp=False)
 
     def optimum(self):
         if self._optimum is None:

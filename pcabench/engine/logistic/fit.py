@@ -108,7 +108,7 @@ def _by_size(source: Source, plan: Plan, task: _Task, variances: HostArray | Non
         return _fit_tiny(replace(held, X=held.X.toarray()), task)
     if not plan.host_tools or (basis := folding(held.X)) is None:
         return _fit(ArraySource(held.X, held.labels, held.weights), plan, task, None)
-    X = held.X @ basis.astype(HOST.work_dtype(held.X.dtype))
+    X = held.X @ basis  # in float64, since the proof is of these rows
     if (start := task.start) is not None:
         task = replace(task, start=replace(start, coef=start.coef @ basis[: start.coef.shape[1]]))
     return _fit(ArraySource(X, held.labels, held.weights), plan, replace(task, basis=basis), None)

@@ -17,13 +17,13 @@ from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.conjugate import newton_steps
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
-from pcabench.engine.logistic.search import Outcome, line_search
+from pcabench.engine.logistic.search import Outcome, line_minimum, line_search
 from pcabench.engine.logistic.sums import complements
 
 _MOST_STEPS, _MOST_PRODUCTS = 200, 500
 # Conjugate gradients end when the preconditioned residual's square has fallen to this share.
 _RESIDUAL = 1e-8
-# A longer run suggests that rounding spoils the formed Hessian, so its steps are refined too.
+# After so many, each step is refined against the rows and taken to the line's minimum.
 _PLAIN_STEPS = 12
 
 
@@ -45,10 +45,11 @@ def minimise_exactly(
     """
     evaluate = _Exact(objective) if formed else objective
     here, steps = evaluate(start - start.mean(axis=0, dtype=np.float64), False), 0
+    plain = _PLAIN_STEPS if formed else 0
     while True:
         solve = _by_factor(here) if formed else _by_diagonal(objective, here)
         step = -solve(here.gradient)
-        if not formed or steps >= _PLAIN_STEPS:
+        if steps >= plain:
             small = -_RESIDUAL * np.vdot(here.gradient, step)
             for better, rest in newton_steps(objective, here, solve, _MOST_PRODUCTS):
                 step = better
@@ -58,7 +59,10 @@ def minimise_exactly(
         finished = enough(here, abs(slope) / 2, step)
         if finished or steps >= min(most_steps, _MOST_STEPS):
             return Outcome(here, steps, finished)
-        if (there := line_search(evaluate, here, step, slope, False)) is None:
+        there = line_search(evaluate, here, step, slope, False) if steps < plain else None
+        if there is None and (there := line_minimum(objective, here, step, slope)) and formed:
+            there = evaluate(there.parameters, False)
+        if there is None:
             return Outcome(here, steps, False, stalled=True)
         here, steps = there, steps + 1
 

@@ -1,4 +1,4 @@
-"""The line search that both optimisers use, and what they return."""
+"""The optimisers' line searches, and what they return."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,9 @@ import numpy as np
 from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.objective import Point
 
-_MOST_BACKTRACKS = 25
+_MOST_BACKTRACKS, _MOST_BISECTIONS = 25, 100
+# The line's minimum is found once so little of the slope is left.
+_LEVEL = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,30 @@ def line_search(
         length *= min(0.5, max(0.1, parabola)) if math.isfinite(rise) else 0.01
         step = length * direction
     return None
+
+
+def line_minimum(
+    objective: Callable[[HostArray], Point], here: Point, direction: HostArray, slope: float
+) -> Point | None:
+    """Bisect on the slope's sign.
+
+    A well-fitted row of huge values is a wall that the Hessian shows only from close by.
+    Backtracking stops short of it time after time, whereas the minimum lies right at it.
+    """
+    if not slope < 0:
+        return None
+    short, long, length, best = 0.0, math.inf, 1.0, None
+    for _ in range(_MOST_BISECTIONS):
+        there = objective(here.parameters + length * direction)
+        left = float(np.vdot(direction, there.gradient))
+        lower = there.value <= here.value * (1 + 1e-14)
+        if lower and abs(left) <= -_LEVEL * slope:
+            return there
+        if lower and left < 0:
+            short, best = length, there
+        else:
+            long = length
+        length = min(4 * short, (short + long) / 2) if short else long / 4
+        if not short < length < long:
+            break
+    return best
