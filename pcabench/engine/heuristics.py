@@ -129,10 +129,10 @@ SAMPLE_SHARE, ROWS_AN_UNKNOWN = 1 / 24, 100
 """So small a sample with so many rows is solved first (logistic-narrow 1.6x)."""
 ROWS_IF_STREAMED, ROWS_FOR_A_HESSIAN = 3, 12
 """Rows an unknown at which a sample of streamed rows gives the start, and also the Hessian."""
-PROOF_SHARE, MOST_PROOF_SHARE, PROOF_ROWS_A_COLUMN = 1 / 32, 1 / 6, 8
-"""The rows whose probabilities the duality gap corrects: their share, and the fewest a column."""
-PROOF_STEPS = 12
-"""The most steps of conjugate gradients on those rows."""
+PROOF_SHARE, PROOF_ROWS_A_CLASS, LEAST_SAVED_IN_PROOF = 1 / 32, 16, 2e7
+"""The rows whose probabilities the duality gap moves, if leaving out the rest saves so much."""
+MOST_PROOF_SHARE, PROOF_ROWS_A_COLUMN, PROOF_STEPS = 1 / 6, 8, 12
+"""If so few rows are enough for it, they take a Newton step first (logistic-raw 1.4x)."""
 ROUNDING_SHARE = 0.5
 """If float32's rounding takes more of the tolerance, the fit ends in float64."""
 CHEAP_NEWTON, NEWTON_PASSES = 1e11, 50

@@ -150,7 +150,7 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
         start = first_parameters(objective, features, model, task.start)
     else:
         start = parameters_of(task.start, totals, features.origin)
-    prover = Prover(objective, tol, _proof_rows(features, objective))
+    prover = Prover(objective, tol, _proof_rows(features, objective), plan.proof_steps)
     if plan.costly and not features.complete and model.improve_at == math.inf:
         features.drop_sample()
 
@@ -185,13 +185,12 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
         else:
             break
 
-    if not proved and done < most:
+    if not proved and (done < most or not penalty):
         return _by_newton(
             in_float64(), here.parameters, features.origin, task, done, solver, formed
         )
-    proven = prover.bound if proved or not penalty else bound(objective, here)
-    found = _record(objective, here, proven, features.origin, task, done, solver)
-    return found if penalty else replace(found, converged=outcome.finished)
+    proven = prover.bound if proved else bound(objective, here)
+    return _record(objective, here, proven, features.origin, task, done, solver)
 
 
 def _proof_rows(features: Features, objective: Objective) -> Objective | None:
@@ -251,19 +250,19 @@ def _record(
         parameters = parameters[1:] - parameters[:1]
     inner = parameters[:, :-1]
     exact = inner if task.basis is None else np.ascontiguousarray(inner @ task.basis.T)
-    for dtype in [np.float32, np.float64][not task.single :]:
+    intercept = parameters[:, -1] - inner @ origin
+    model = LinearModel(exact, intercept, iterations, solver, False)
+    if not task.penalty:
+        return model
+    for dtype in [np.float32, np.float64] if task.single else [np.float64]:
         coef = exact.astype(dtype).astype(np.float64)
         # The intercepts make up for what rounding the coefficients does at the origin.
-        at_origin = (coef if task.basis is None else inner) @ origin
-        intercept = (parameters[:, -1] - at_origin).astype(dtype).astype(np.float64)
-        gap = math.nan
-        if not task.penalty:
-            coef, intercept = exact, parameters[:, -1] - inner @ origin
-            break
-        if (gap := proven.gap) < math.inf:
-            slip = np.abs(intercept + at_origin - parameters[:, -1])
-            slip += 4 * np.finfo(float).eps * (np.abs(inner) @ np.abs(origin))
+        wanted = intercept - (coef - exact) @ origin if origin.any() else intercept
+        rounded = wanted.astype(dtype).astype(np.float64)
+        slip = np.abs(rounded - wanted) + 4 * np.finfo(float).eps * (np.abs(inner) @ np.abs(origin))
+        gap = proven.gap
+        if gap < math.inf:
             gap = proven.moved(distance(objective, np.column_stack([coef - exact, slip]))).gap
         if gap <= task.tol or proven.gap > task.tol:
             break
-    return LinearModel(coef, intercept, iterations, solver, bool(gap <= task.tol), gap=gap)
+    return replace(model, coef=coef, intercept=rounded, converged=gap <= task.tol, gap=gap)

@@ -27,7 +27,7 @@ class HessianModel:
             self.geometry = Spectral(features.variances)
         else:
             self.geometry, self.improve_at = first_geometry(features, classes, penalty)
-        self.latest: Solve
+        self.latest: Preconditioner
         """The last preconditioner made, without the `sample`."""
         self._blocks: Solve | None = None
         self._turned: HostArray | None = None

@@ -25,6 +25,8 @@ _MOST_STEPS, _MOST_PRODUCTS = 200, 500
 _RESIDUAL = 1e-8
 # After so many, each step is refined against the rows and taken to the line's minimum.
 _PLAIN_STEPS = 12
+# Once a step promises so small a share of the objective, further ones only follow rounding.
+_SPENT = 1e-18
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def minimise_exactly(
                     break
         slope = float(np.vdot(step, here.gradient))
         finished = enough(here, abs(slope) / 2, step)
-        if finished or steps >= min(most_steps, _MOST_STEPS):
+        if finished or steps >= min(most_steps, _MOST_STEPS) or -slope <= _SPENT * here.value:
             return Outcome(here, steps, finished)
         there = line_search(evaluate, here, step, slope, False) if steps < plain else None
         if there is None and (there := line_minimum(objective, here, step, slope)) and formed:

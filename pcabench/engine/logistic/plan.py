@@ -27,7 +27,9 @@ class Plan:
     """What two evaluations would pay for: rows beyond that save fewer than they cost."""
     solves_sample: bool
     proof_rows: int
-    """So many of the sample tighten the bound on the gap for less than passes do, or else 0."""
+    """The bound on the gap moves the probabilities of so many of the sample, or if 0 of all rows."""
+    proof_steps: int
+    """Towards a Newton step on those."""
     newton_operations: float
     """In one step of Newton's method, or infinite if its Hessian is too costly to form."""
     evaluation_operations: float
@@ -70,12 +72,13 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
         sample = rows  # for the class blocks
     else:
         sample = min(max(measured, int(share) * abound), max(most // width, 256))
-    rarest = max(classes * totals.min() / totals.sum(), 1 / rows)
-    proof = max(tuned.PROOF_ROWS_A_COLUMN * width / rarest, rows * tuned.PROOF_SHARE, 2048)
-    if streamed:
-        proof = sample
-    elif proof > rows * tuned.MOST_PROOF_SHARE or not tuning.threaded:
-        proof = 0
+    rarest = max(totals.min() / totals.sum(), 1 / rows)
+    proof = max(tuned.PROOF_ROWS_A_CLASS / rarest, rows * tuned.PROOF_SHARE)
+    for_steps = max(tuned.PROOF_ROWS_A_COLUMN * width, width / rarest / 2, 2048)
+    stepping = streamed or for_steps <= min(rows * tuned.MOST_PROOF_SHARE, sample)
+    proof = sample if streamed else max(proof, for_steps * stepping)
+    saved = (rows - 2 * proof) * reading > tuned.LEAST_SAVED_IN_PROOF and tuning.threaded
+    partly = (streamed or saved) and totals.all() and not (sparse or remote)
     return Plan(
         dense=not sparse,
         local=not remote,
@@ -84,7 +87,8 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
         sample_rows=min(rows, sample),
         covariance_rows=measured,
         solves_sample=sample < rows and not remote and (streamed or abound),
-        proof_rows=0 if sparse or remote or not totals.all() else int(proof),
+        proof_rows=int(proof) if partly else 0,
+        proof_steps=tuned.PROOF_STEPS if stepping else 0,
         newton_operations=newton if formed and size <= tuned.MOST_UNKNOWNS else math.inf,
         evaluation_operations=evaluation,
         correlation_evaluations=correlation,

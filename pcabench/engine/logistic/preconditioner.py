@@ -37,10 +37,14 @@ class Preconditioner:
         if curvature.along is not None:
             self._correction = _correction(geometry, curvature, penalty, strengths, modes)
 
-    def __call__(self, gradient: HostArray) -> HostArray:
+    def centred(self, gradient: HostArray) -> HostArray:
+        """About what is left of the coefficients' gradient once the intercepts are optimal."""
         columns = self._centres * -gradient[:, -1:]
         columns += gradient[:, :-1]
-        step = np.empty_like(gradient)
+        return columns
+
+    def __call__(self, gradient: HostArray) -> HostArray:
+        columns, step = self.centred(gradient), np.empty_like(gradient)
         coef = step[:, :-1]
         if self._blocks is None:
             np.matmul(self._modes, self._solve(self._modes.T @ columns), out=coef)

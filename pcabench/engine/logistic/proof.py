@@ -20,6 +20,7 @@ from pcabench.engine import heuristics as tuned
 from pcabench.engine.logistic.conjugate import newton_steps
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
+from pcabench.engine.logistic.preconditioner import Preconditioner
 
 # A computed sum is taken to be off by up to so many epsilons of the sum of its terms' sizes.
 _ROUNDING = 4
@@ -80,7 +81,7 @@ def bound(
         return Bound()
 
     divergence, change = rows.dual_change(here.parameters, step, balancing)
-    excess = share * divergence + _pull(here.gradient + share * change, objective.penalty)
+    excess = share * divergence + _pull((here.gradient + share * change)[:, :-1], objective.penalty)
     if not 0 <= excess < math.inf:
         return Bound()
     noise = rounding(objective, here)
@@ -88,18 +89,21 @@ def bound(
     return Bound(excess, max(math.sqrt(abs(here.value)) - noise, 0.0) ** 2 - excess)
 
 
-def _pull(gradient: HostArray, penalty: float) -> float:
-    columns = gradient[:, :-1].astype(np.float64, copy=False)
+def _pull(columns: HostArray, penalty: float) -> float:
+    columns = columns.astype(np.float64, copy=False)
     return float(np.vecdot(columns, columns).sum()) / (2 * penalty)
 
 
 class Prover:
     """Tries for a bound within `tol` at those points of a descent where one is likely."""
 
-    def __init__(self, objective: Objective, tol: float, some: Objective | None = None) -> None:
-        """`some` of the rows, if any, are few enough to solve for a Newton step on."""
-        self._objective, self._tol, self._some = objective, tol, some
-        self._retry_below = math.inf
+    def __init__(
+        self, objective: Objective, tol: float, some: Objective | None = None, steps: int = 0
+    ) -> None:
+        """The probabilities of `some` rows are moved, by so many `steps` of conjugate gradients."""
+        self._objective, self._tol, self._some, self._steps = objective, tol, some, steps
+        # After a failure, each kind of attempt waits for progress.
+        self._most_pull = self._most_expected = math.inf
         self.bound = Bound()
 
     def hopeless(self, here: Point) -> bool:
@@ -107,22 +111,24 @@ class Prover:
         noise = rounding(self._objective, here)
         return not noise * noise < tuned.ROUNDING_SHARE * self._tol * here.value
 
-    def proves(self, here: Point, expected: float, precondition: Solve) -> bool:
+    def proves(self, here: Point, expected: float, model: Preconditioner) -> bool:
         """`expected` is the fall that the next step promises."""
         objective, some = self._objective, self._some
         root = math.sqrt(self._tol * here.value) - rounding(objective, here)
-        if not (root > 0 and expected <= min(allowed := root * root, self._retry_below)):
+        if not (root > 0 and expected <= (allowed := root * root)):
             return False
-        plainly, step = _pull(here.gradient, objective.penalty) <= allowed, None
-        if not plainly:
-            if some is None or expected * objective.weight > allowed * some.weight:
-                return False
-            step = self._newton_step(some, here, precondition, allowed)
-        if plainly or step is not None:
-            self.bound = bound(objective, here, step, some)
-        if plainly and some is not None and self.bound.gap > self._tol:
-            self.bound = bound(objective, here)
-        self._retry_below = expected / 2
+        pull = _pull(model.centred(here.gradient), objective.penalty)
+        if pull <= min(allowed, self._most_pull):
+            self.bound = bound(objective, here, None, some)
+            if some is not None and self.bound.gap > self._tol and self._most_pull < math.inf:
+                self.bound = bound(objective, here)
+            self._most_pull = 0.7 * pull
+        elif some and expected <= min(
+            allowed * some.weight / objective.weight, self._most_expected
+        ):
+            if (step := self._newton_step(some, here, model, allowed)) is not None:
+                self.bound = bound(objective, here, step, some)
+            self._most_expected = expected / 2
         return self.bound.gap <= self._tol
 
     def _newton_step(
@@ -130,10 +136,10 @@ class Prover:
     ) -> HostArray | None:
         """Conjugate gradients on what `some` add to the Hessian, until the excess is `allowed`."""
         share, step = some.weight / self._objective.weight, None
-        for step, rest in newton_steps(some, here, precondition, tuned.PROOF_STEPS, share):
+        for step, rest in newton_steps(some, here, precondition, self._steps, share):
             decrement = -float(np.vdot(step, here.gradient)) / 2  # it only grows
             if decrement > allowed:
                 return None
-            if 1.1 * decrement + 1.5 * _pull(rest, some.penalty) < allowed:
+            if 1.1 * decrement + 1.5 * _pull(rest[:, :-1], some.penalty) < allowed:
                 break
         return step
