@@ -129,6 +129,14 @@ def test_without_a_penalty_there_is_no_bound_but_the_optimum(kind):
     assert Problem(problem.X, problem.y, 1e12).gap(model.coef, model.intercept) <= 1e-4
 
 
+@pytest.mark.parametrize("shape", [(60, 40), (100, 2100)])
+def test_separable_rows_without_a_penalty_end_soon(shape):
+    X, y = vectors(*shape), np.arange(shape[0]) % 3
+    model = Problem(X, y, np.inf).fit()
+    np.testing.assert_array_equal(np.argmax(X @ model.coef.T + model.intercept, axis=1), y)
+    assert model.iterations < 200
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_oracle_ends_at_the_same_value_from_elsewhere(seed):
     model = (problem := drawn(seed)).fit()

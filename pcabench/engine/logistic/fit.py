@@ -27,7 +27,7 @@ DEFAULT_GAP = 1e-4
 MOST_ITERATIONS = 2000
 # Without a penalty, the Newton decrement must be this many times under the tolerance.
 _DISTRUST = 30
-# A decrement of this share of the objective is rounding error.
+# A decrement of this share of the objective is rounding error, and so is a mean loss of this size.
 _NEGLIGIBLE = 1e-15
 
 
@@ -164,7 +164,10 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
         nonlocal near_since, proved
         done = descent.iterations
         if not penalty:
-            return expected * _DISTRUST * (1 + done) ** 2 <= tol * here.value
+            return (
+                here.value < _NEGLIGIBLE
+                or expected * _DISTRUST * (1 + done) ** 2 <= tol * here.value
+            )
         if expected > max(tol, DEFAULT_GAP) * here.value:
             return False
         near_since = min(near_since, done)
@@ -225,7 +228,8 @@ def _by_newton(
         # While a huge value hides the other rows' pull, the decrement is small but falls slowly.
         settled = _DISTRUST * before <= allowed and _DISTRUST * expected <= before
         before = expected
-        return settled or expected <= min(_NEGLIGIBLE, task.tol) * here.value
+        separated = here.value < _NEGLIGIBLE  # then there is no optimum to come closer to
+        return settled or separated or expected <= min(_NEGLIGIBLE, task.tol) * here.value
 
     outcome = minimise_exactly(objective, start, enough, task.most_iterations - done, formed)
     if task.penalty and not outcome.finished:

@@ -21,6 +21,8 @@ from pcabench.engine.logistic.search import Outcome, line_minimum, line_search
 from pcabench.engine.logistic.sums import complements
 
 _MOST_STEPS, _MOST_PRODUCTS = 200, 500
+# Each iteration that the caller allows pays for so many products with the Hessian, in all.
+_PRODUCTS_AN_ITERATION = 5
 # Conjugate gradients end when the preconditioned residual's square has fallen to this share.
 _RESIDUAL = 1e-8
 # After so many, each step is refined against the rows and taken to the line's minimum.
@@ -47,19 +49,20 @@ def minimise_exactly(
     """
     evaluate = _Exact(objective) if formed else objective
     here, steps = evaluate(start - start.mean(axis=0, dtype=np.float64), False), 0
-    plain = _PLAIN_STEPS if formed else 0
+    plain, products = _PLAIN_STEPS if formed else 0, _PRODUCTS_AN_ITERATION * most_steps
     while True:
         solve = _by_factor(here) if formed else _by_diagonal(objective, here)
         step = -solve(here.gradient)
         if steps >= plain:
             small = -_RESIDUAL * np.vdot(here.gradient, step)
             for better, rest in newton_steps(objective, here, solve, _MOST_PRODUCTS):
-                step = better
+                step, products = better, products - 1
                 if np.vdot(rest, solve(rest)) <= small:
                     break
         slope = float(np.vdot(step, here.gradient))
         finished = enough(here, abs(slope) / 2, step)
-        if finished or steps >= min(most_steps, _MOST_STEPS) or -slope <= _SPENT * here.value:
+        spent = steps >= min(most_steps, _MOST_STEPS) or products <= 0
+        if finished or spent or -slope <= _SPENT * here.value:
             return Outcome(here, steps, finished)
         there = line_search(evaluate, here, step, slope, False) if steps < plain else None
         if there is None and (there := line_minimum(objective, here, step, slope)) and formed:

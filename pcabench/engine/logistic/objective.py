@@ -135,12 +135,12 @@ class Objective:
         self, parameters: HostArray, step: HostArray | None, balancing: HostArray | None
     ) -> list[HostArray]:
         frame, kept = self._rows[1], None if self.totals.all() else self.totals > 0
-        columns = (
+        mask, shifts = (
             x if x is None else frame.place.put(x[:, None].astype(self.dtype))
             for x in (kept, balancing)
         )
         models = [parameters] if step is None else [parameters, step]
-        return self._sums(partial(dual_sums, *columns), *models)
+        return self._sums(partial(dual_sums, mask, shifts), *models)
 
     def _add_slopes(
         self, gradient: HostArray, by_column: HostArray, by_intercept: HostArray

@@ -27,7 +27,7 @@ class Plan:
     """What two evaluations would pay for: rows beyond that save fewer than they cost."""
     solves_sample: bool
     proof_rows: int
-    """The bound on the gap moves the probabilities of so many of the sample, or if 0 of all rows."""
+    """The bound on the gap moves the probabilities of so many of the sample, or else of all."""
     proof_steps: int
     """Towards a Newton step on those."""
     newton_operations: float

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.data.arrays import HostArray, epsilon
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.logistic.conjugate import newton_steps
 from pcabench.engine.logistic.geometry import Solve
@@ -56,7 +56,7 @@ def rounding(objective: Objective, here: Point) -> float:
     # The mean squared residual is under the mean loss.
     gradient = objective.reach * math.sqrt(abs(here.value) / (2 * objective.penalty))
     logits = distance(objective, here.parameters.astype(np.float64))
-    return _ROUNDING * float(np.finfo(objective.dtype).eps) * (gradient + logits)
+    return _ROUNDING * epsilon(np, objective.dtype) * (gradient + logits)
 
 
 def bound(
