@@ -57,7 +57,9 @@ def minimise_exactly(
             small = -_RESIDUAL * np.vdot(here.gradient, step)
             for better, rest in newton_steps(objective, here, solve, _MOST_PRODUCTS):
                 step, products = better, products - 1
-                if np.vdot(rest, solve(rest)) <= small:
+                # Separable rows have no optimum, so a step that promises much is exact enough.
+                ample = not objective.penalty and np.vdot(step, here.gradient) < -here.value / 2
+                if ample or np.vdot(rest, solve(rest)) <= small:
                     break
         slope = float(np.vdot(step, here.gradient))
         finished = enough(here, abs(slope) / 2, step)
