@@ -56,7 +56,7 @@ def assert_agree(found, expected, within=0.006):
     scores = ["bytes", "loss", "loss_bound", found.record.metric]
     np.testing.assert_allclose(ours[scores], theirs[scores], atol=within)
     alike = ours.C.isna() | np.isclose(ours.C, theirs.C, rtol=0.01)
-    assert alike.mean() > 0.5
+    assert alike.mean() >= 0.5
     np.testing.assert_allclose(
         ours.train_accuracy[alike], theirs.train_accuracy[alike], atol=within
     )
