@@ -26,8 +26,12 @@ class Plan:
     covariance_rows: int
     """What two evaluations would pay for: rows beyond that save fewer than they cost."""
     solves_sample: bool
+    proof_rows: int
+    """The bound on the gap moves the probabilities of so many of the sample, or else of all."""
+    proof_steps: int
+    """Towards a Newton step on those."""
     newton_operations: float
-    """In one step of Newton's method, on dense rows."""
+    """In one step of Newton's method, or infinite if its Hessian is too costly to form."""
     evaluation_operations: float
     """In a CPU's operations, counting the waits for memory, disk and the interpreter."""
     correlation_evaluations: float
@@ -45,6 +49,7 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
     evaluation += 4e9 if remote else tuning.waiting
     size = unknowns(width, classes)
     newton = 2 * rows * size * (size + 100) / tuning.speed + 3 * size**3
+    formed = newton <= max(tuned.CHEAP_NEWTON, 0 if sparse else tuned.NEWTON_PASSES * evaluation)
     paid = 2 * rows * (40 + 4 * classes) // width
     measured = min(rows, min(max(paid, 12 * width), 64 * width) + 2048)
     factoring = width * (2 if classes < tuned.MANY_CLASSES else 30)
@@ -67,6 +72,13 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
         sample = rows  # for the class blocks
     else:
         sample = min(max(measured, int(share) * abound), max(most // width, 256))
+    rarest = max(totals.min() / totals.sum(), 1 / rows)
+    proof = max(tuned.PROOF_ROWS_A_CLASS / rarest, rows * tuned.PROOF_SHARE)
+    for_steps = max(tuned.PROOF_ROWS_A_COLUMN * width, width / rarest / 2, 2048)
+    stepping = streamed or for_steps <= min(rows * tuned.MOST_PROOF_SHARE, sample)
+    proof = sample if streamed else max(proof, for_steps * stepping)
+    saved = (rows - 2 * proof) * reading > tuned.LEAST_SAVED_IN_PROOF and tuning.threaded
+    partly = (streamed or saved) and totals.all() and not (sparse or remote)
     return Plan(
         dense=not sparse,
         local=not remote,
@@ -75,7 +87,9 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
         sample_rows=min(rows, sample),
         covariance_rows=measured,
         solves_sample=sample < rows and not remote and (streamed or abound),
-        newton_operations=newton if size <= tuned.MOST_UNKNOWNS else math.inf,
+        proof_rows=int(proof) if partly else 0,
+        proof_steps=tuned.PROOF_STEPS if stepping else 0,
+        newton_operations=newton if formed and size <= tuned.MOST_UNKNOWNS else math.inf,
         evaluation_operations=evaluation,
         correlation_evaluations=correlation,
     )
