@@ -7,7 +7,7 @@ from pcabench.data.arrays import to_host
 from pcabench.data.shared import sharing_passes
 from tests.engine.blocks import Blocks
 
-X = np.random.default_rng(0).standard_normal((50, 3))
+X = np.random.default_rng(0).integers(-9, 9, (50, 3)) / 4  # its powers add up exactly
 
 
 def powers(place, count):
@@ -32,7 +32,7 @@ def test_works_of_different_lengths_take_the_passes_of_the_longest(place):
 def test_a_failure_ends_every_work(where, place):
     def failing(source):
         if where != "at once":
-            source.sum(lambda block: (place.zeros(()) + 1 / (where != "in a pass"),))
+            source.sum(lambda block: (place.wide.zeros(()) + 1 / (where != "in a pass"),))
         return 1 / 0
 
     with pytest.raises(ZeroDivisionError):

@@ -14,7 +14,7 @@ def double(X):
 @pytest.mark.parametrize("seed", range(5))
 def test_selecting_and_deriving_equal_indexing(place, kind, seed):
     rng = np.random.default_rng(seed)
-    X, labels = rng.standard_normal((200, 3)), np.arange(200)
+    X, labels = rng.standard_normal((200, 3), np.float32), np.arange(200)
     source = ArraySource(place.put(X), place.put(labels))
     if kind == "blocks":
         source = Blocks(place, X, np.sort(rng.integers(0, 201, 6)).tolist(), labels)

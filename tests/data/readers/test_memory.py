@@ -85,7 +85,7 @@ def test_torch_tensors_load_and_fit_like_their_values(dtype):
     pca = pcabench.PCA().fit(tensor)
     expected = np.linalg.eigvalsh(np.cov(values.T))[::-1]
     np.testing.assert_allclose(pca.explained_variance_, expected, rtol=1e-4)
-    scores = torch.tensor(pca.transform(tensor), requires_grad=True)
+    scores = pca.transform(tensor).requires_grad_()
     np.testing.assert_allclose(pca.inverse_transform(scores), values, atol=1e-4)
     model = pcabench.LogisticRegression().fit(tensor, torch.tensor(codes))
     same = pcabench.LogisticRegression().fit(values, codes)
