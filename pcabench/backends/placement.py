@@ -18,12 +18,13 @@ def own_place(X: Any) -> Place | None:
 
 def backend_and_place(name: str, X: Any) -> tuple[Backend, Place]:
     """The named backend, or for "auto" our engine where `X` is; and the device to make active."""
+    own = own_place(X)
     if name == "auto" and is_torch_array(X):
         name = "numpy" if X.device.type == "cpu" else "torch"
     elif name == "auto":
-        on_gpu = own_place(X) is not None or hasattr(X, "__cuda_array_interface__")
+        on_gpu = own is not None or hasattr(X, "__cuda_array_interface__")
         name = "dask" if is_dask(X) else "cupy" if on_gpu else "numpy"
-    backend, own = usable_backend(name), own_place(X)
+    backend = usable_backend(name)
     if own is None or own.xp is not backend.place.xp:
         return backend, backend.place
     if is_torch_array(X):  # CuPy's backends follow the active device instead

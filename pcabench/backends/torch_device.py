@@ -58,7 +58,7 @@ class TorchDevice(DeviceBackend):
             raise UnsupportedError(f"{self.name} takes no sparse rows.")
         if isinstance(X, np.ndarray) and X.dtype.kind == "u" and X.itemsize > 1:
             X = X.astype(np.float32 if X.itemsize == 2 else np.float64)  # torch can hardly use them
-        shared = self.device == "cpu" and isinstance(X, np.ndarray)
+        shared = self.place.device.type == "cpu" and isinstance(X, np.ndarray)
         return self.place.put(X) if shared else super().send(X)
 
     def uploads(self, blocks: Iterator[Block]) -> Iterator[Block]:

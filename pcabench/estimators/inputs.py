@@ -76,7 +76,7 @@ def backend_for(name: str, X: Array) -> tuple[Backend, Array]:
     """The named backend, or for "auto" our engine where `X` is; and `X` on its device."""
     if name == "auto" and isinstance(X, LazyRows):
         return get_backend("dask" if X.source.remote else "numpy"), X.source
-    if name == "auto" and isinstance(X, np.ndarray):
+    if name == "auto" and own_place(X) is None:
         return get_backend("numpy"), X
     backend = backend_and_place(name, X)[0]
     placed = _admitted(backend, X)
