@@ -17,7 +17,6 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-T = TypeVar("T")
 R = TypeVar("R")
 
 _thread = threading.local()

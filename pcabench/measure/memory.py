@@ -5,13 +5,10 @@ import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
 from pcabench.data.budget import release_freed
-
-T = TypeVar("T")
 
 
 def host_peak[T](work: Callable[[], T]) -> tuple[T, int]:

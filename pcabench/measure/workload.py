@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -21,8 +20,6 @@ from pcabench.engine.project import Mapped
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.clock import Clock, Overtaken, give_up_after, pace, settle
 from pcabench.measure.memory import host_peak
-
-Record = TypeVar("Record", Decomposition, LinearModel)
 
 
 @dataclass(frozen=True)

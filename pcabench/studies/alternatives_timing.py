@@ -6,14 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import median
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from pcabench.measure.clock import Clock, settle
-
-T = TypeVar("T")
 
 # The work is repeated, up to this many times, while the samples so far took less than this.
 _SAMPLES, _SECONDS = 5, 0.1

@@ -8,7 +8,7 @@ import io
 import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import array_api_compat
 import cloudpickle
@@ -16,8 +16,6 @@ import numpy as np
 from distributed import get_worker
 
 from pcabench.data.arrays import HOST, Place, to_host
-
-T = TypeVar("T")
 
 
 def has_gpu(worker: Any) -> bool:
