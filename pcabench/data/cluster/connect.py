@@ -6,12 +6,13 @@ import threading
 from contextlib import ExitStack
 from typing import Any
 
-from distributed import Client, futures_of
+from distributed import Client, Security, futures_of
 
 from pcabench.data.budget import spare_bytes
 from pcabench.data.cluster import VARIABLE, users_client
 from pcabench.data.cluster.jobs import Cluster
 from pcabench.data.cluster.local import LocalProcesses
+from pcabench.data.cluster.tls import isolate_tls_errors
 from pcabench.data.threads import own_threads
 from pcabench.errors import UnavailableError
 
@@ -31,7 +32,7 @@ def connect(X: Any = None) -> Cluster:
         return Cluster(theirs)
     with _lock:
         if address not in _clients or _clients[address].status != "running":
-            _clients[address] = _client(address or _start_local(), local=address is None)
+            _clients[address] = _client(address) if address else _local_client()
             # Exit handlers run last to first, and Dask's own must not close the client before us.
             atexit.unregister(disconnect)
             atexit.register(disconnect)
@@ -45,19 +46,19 @@ def disconnect() -> None:
         _opened.close()
 
 
-def _start_local() -> str:
+def _local_client() -> Client:
     with own_threads() as threads:
         processes = LocalProcesses(threads, spare_bytes())
     _opened.callback(processes.close)
-    return processes.address
+    security = Security(require_encryption=True, **processes.credentials)
+    return _client(processes.address, security=security, direct_to_workers=True)
 
 
-def _client(address: str, *, local: bool) -> Client:
+def _client(address: str, **settings: Any) -> Client:
     """Never Dask's default client: the user's other work stays where it was."""
+    isolate_tls_errors()
     try:
-        client = Client(
-            address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=local or None
-        )
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, **settings)
     except (OSError, ValueError) as error:
         raise UnavailableError(
             f"No Dask scheduler answers at {address!r}: {error}. "

@@ -10,14 +10,30 @@ from tests.shards import write_shards
 
 
 @pytest.fixture(scope="package")
-def address():
+def processes():
     backend_or_skip("dask")
+    started = LocalProcesses(threads=2, memory=2 * 10**9)
+    yield started
+    started.close()
+
+
+@pytest.fixture(scope="package")
+def address(processes):
+    """Its credentials are in Dask's configuration, as those of a user's cluster would be."""
+    import dask
+
     from pcabench.data.cluster.connect import disconnect
 
-    processes = LocalProcesses(threads=2, memory=2 * 10**9)
-    yield processes.address
-    disconnect()
-    processes.close()
+    settings = {
+        "distributed.comm.tls.ca_file": processes.credentials["tls_ca_file"],
+        "distributed.comm.tls.client.cert": processes.credentials["tls_client_cert"],
+        "distributed.comm.tls.client.key": processes.credentials["tls_client_key"],
+    }
+    with dask.config.set(settings), pytest.MonkeyPatch.context() as patch:
+        for name, value in settings.items():  # for the measuring processes
+            patch.setenv(f"DASK_{name.replace('.', '__').upper()}", value)
+        yield processes.address
+        disconnect()
 
 
 @pytest.fixture
@@ -46,8 +62,8 @@ def shards(tmp_path):
 
 @pytest.fixture
 def traffic(monkeypatch):
-    """Every byte on this process's sockets. The scheduler is in another process."""
-    from tornado.iostream import IOStream
+    """Every byte on this process's sockets, unencrypted. The scheduler is in another process."""
+    from tornado.iostream import SSLIOStream
 
     seen = {"in": bytearray(), "out": bytearray()}
 
@@ -59,8 +75,8 @@ def traffic(monkeypatch):
 
         return call
 
-    monkeypatch.setattr(IOStream, "read_from_fd", tapped(IOStream.read_from_fd, "in"))
-    monkeypatch.setattr(IOStream, "write_to_fd", tapped(IOStream.write_to_fd, "out"))
+    monkeypatch.setattr(SSLIOStream, "read_from_fd", tapped(SSLIOStream.read_from_fd, "in"))
+    monkeypatch.setattr(SSLIOStream, "write_to_fd", tapped(SSLIOStream.write_to_fd, "out"))
     return seen
 
 

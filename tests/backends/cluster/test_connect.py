@@ -1,8 +1,10 @@
-"""Which cluster is used, and that a local one stays on this machine and ends with its owner."""
+"""Which cluster is used, and that a local one serves only its owner and ends with it."""
 
+import asyncio
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 
@@ -42,6 +44,48 @@ def test_a_script_without_a_guard_gets_a_cluster_on_loopback(address, tmp_path, 
     assert said == ("", "")
     alive = psutil.wait_procs(children, timeout=1 if end == "exits" else 5)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+@pytest.mark.parametrize("key", ["its own", "another", "none", "no TLS"])
+def test_every_port_of_the_cluster_answers_only_to_its_key(processes, client, key):
+    from distributed import Security
+    from distributed.core import rpc
+
+    server = psutil.Process(processes.process.pid)
+    ports = [
+        each.laddr.port
+        for process in (server, *server.children(True))
+        for each in process.net_connections()
+        if each.status == psutil.CONN_LISTEN
+    ]
+    other = Security.temporary()
+    changes = {
+        "another": {
+            "tls_client_cert": other.tls_client_cert,
+            "tls_client_key": other.tls_client_key,
+        }
+    }
+    security = Security(**processes.credentials | changes.get(key, {}))
+    arguments = security.get_connection_args("client") | {"require_encryption": False}
+    if key == "none":
+        arguments["ssl_context"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        arguments["ssl_context"].check_hostname = False
+        arguments["ssl_context"].load_verify_locations(cadata=security.tls_ca_file)
+
+    async def kind_of_node(port):
+        address = f"{'tcp' if key == 'no TLS' else 'tls'}://127.0.0.1:{port}"
+        timeout = 60 if key == "its own" else 1
+        async with rpc(address, connection_args=arguments, timeout=timeout) as node:
+            try:
+                return (await node.identity())["type"]
+            except OSError:
+                return "refused"
+
+    async def ask_all():
+        return sorted(await asyncio.gather(*map(kind_of_node, ports)))
+
+    nodes = ["Nanny", "Nanny", "Scheduler", "Worker", "Worker"]  # and so no HTTP server
+    assert asyncio.run(ask_all()) == (nodes if key == "its own" else ["refused"] * 5)
 
 
 def test_the_users_client_is_used_and_handed_on(address):
