@@ -17,6 +17,13 @@ class OverBudgetError(InputError, MemoryError):
     """The work would need more memory than there is to spare, and was not begun."""
 
 
+class WriteError(OSError):
+    """An output could not be written, and is as it was before."""
+
+    def __str__(self) -> str:
+        return f"{self.filename} could not be written: {self.strerror}."
+
+
 class NotFiniteError(InputError):
     """The vectors hold NaN or infinity."""
 

@@ -76,13 +76,14 @@ def alternatives(
     """
     from rich.text import Text
 
-    from pcabench.data.files import name_stem, refuse_existing, unused, write_text
+    from pcabench.data.files import check_outputs, name_stem, together, unused, write_text
     from pcabench.measure.table import write_csv
     from pcabench.report.alternatives_page import alternatives_html
     from pcabench.report.alternatives_terminal import print_race
     from pcabench.report.terminal import console, say
     from pcabench.report.words import printable
     from pcabench.studies.alternatives import alternatives as study
+    from pcabench.studies.inputs import input_files
 
     most = options.whole_numbers(rows, "--rows")
     if most and len(most) > 1:
@@ -101,12 +102,12 @@ def alternatives(
         "timeout": timeout,
         "seed": seed,
     }
-    if out is not None and out.is_file():
-        raise InputError(f"{out} is a file, where a folder should go.")
     if csv is not None and csv.name in _NAMES.values():
         raise InputError(f"A race writes {csv.name} itself. Give --csv another name.")
     planned = [out / name for name in _NAMES.values()] if out else []
-    refuse_existing(csv, *planned, overwrite=overwrite)
+    inputs = input_files(data, reading, using, fine_tune, distil, augment)
+    check_outputs(csv, *planned, folder=out, inputs=inputs, overwrite=overwrite)
+    check_outputs(folder=models, inputs=input_files(data, reading), overwrite=overwrite)
     dataset = options.loaded(data, reading)
     usual, folder = options.RESULTS_FOLDER / f"alternatives-{name_stem(dataset.name)}", out
     if models is None and (fine_tune is not None or augment):
@@ -122,10 +123,11 @@ def alternatives(
 
     folder = folder or unused(usual)
     paths, document = {title: folder / name for title, name in _NAMES.items()}, found.document()
-    write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
-    if csv is not None:
-        write_csv(found.table, csv)
-    write_text(paths["Report"], alternatives_html(found))
+    with together():
+        write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
+        write_text(paths["Report"], alternatives_html(found))
+        if csv is not None:
+            write_csv(found.table, csv)
     if models is not None and models.is_dir():
         paths["Models"] = models
     if as_json:

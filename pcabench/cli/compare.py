@@ -68,10 +68,13 @@ def compare(
     """
     from pcabench.report import compare_text
     from pcabench.report.terminal import console, say
+    from pcabench.studies.compare import checked_files
     from pcabench.studies.compare import compare as study
+    from pcabench.studies.inputs import input_files
 
     if markdown and as_json:
         raise InputError("Choose --markdown or --json, not both.")
+    checked_files(out, input_files(data, reading), overwrite)
     work: dict[str, Any] = {
         "data": options.loaded(data, reading),
         "backends": backends,

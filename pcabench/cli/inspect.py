@@ -31,16 +31,17 @@ def inspect(
     as_json: options.AsJson = False,
 ) -> None:
     """Show on one page whether a reduced space is any good."""
-    from pcabench.data.files import name_stem, refuse_existing, unused, write_text
+    from pcabench.data.files import check_outputs, name_stem, unused, write_text
     from pcabench.report.inspect.findings import print_inspection
     from pcabench.report.inspect.page import inspect_html
     from pcabench.report.terminal import console, say
+    from pcabench.studies.inputs import input_files
     from pcabench.studies.inspect.study import inspect as study
 
     rows = options.whole_numbers(explain, "--explain")
     if out is not None and (out.is_dir() or not out.suffix):
         out /= "inspect.html"
-    refuse_existing(out, overwrite=overwrite)
+    check_outputs(out, inputs=input_files(data, reading, using), overwrite=overwrite)
     dataset = options.loaded(data, reading)
     with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
         found = study(

@@ -23,8 +23,8 @@ def report(
     as_json: options.AsJson = False,
 ) -> None:
     """Merge stored results into one table and one HTML page."""
-    from pcabench.data.files import refuse_existing, unused, write_text
-    from pcabench.measure.store import read_runs, run_document
+    from pcabench.data.files import check_outputs, together, unused, write_text
+    from pcabench.measure.store import read_runs, result_files, run_document
     from pcabench.measure.table import results_table, write_csv
     from pcabench.report.run_page import main_chart, report_html
     from pcabench.report.run_terminal import print_runs
@@ -34,18 +34,16 @@ def report(
         out = unused(options.RESULTS_FOLDER / "report.html")
     elif out.is_dir() or not out.suffix:
         out /= "report.html"
-    targets = [path.resolve() for path in (out, chart, csv) if path is not None]
-    if len(set(targets)) < len(targets):
-        raise InputError("--out, --chart and --csv each need a file of their own.")
     if chart is not None and chart.suffix.lower() != ".svg":
         raise InputError(f"The chart is an SVG, so {chart.name} must end in .svg.")
-    refuse_existing(out, chart, csv, overwrite=overwrite)
+    check_outputs(out, chart, csv, inputs=result_files(results), overwrite=overwrite)
     runs = read_runs(results)
-    if chart is not None:
-        write_text(chart, main_chart(runs))
-    if csv is not None:
-        write_csv(results_table(runs), csv)
-    write_text(out, report_html(runs))
+    with together():
+        if chart is not None:
+            write_text(chart, main_chart(runs))
+        if csv is not None:
+            write_csv(results_table(runs), csv)
+        write_text(out, report_html(runs))
     if as_json:
         options.print_json({"report": str(out), "runs": [run_document(run) for run in runs]})
     else:

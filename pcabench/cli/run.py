@@ -54,19 +54,23 @@ def run(
 
     Each cell is saved as it ends. After an interrupt, the same command goes on from there.
     """
-    from pcabench.data.files import refuse_existing, write_text
+    from pcabench.data.files import check_outputs, together, write_text
     from pcabench.measure.store import RESULT_NAME, run_document
     from pcabench.measure.table import write_csv
     from pcabench.report.run_page import report_html
     from pcabench.report.run_progress import showing_progress
     from pcabench.report.run_terminal import print_runs
     from pcabench.report.terminal import console, say
+    from pcabench.studies.inputs import input_files
     from pcabench.studies.run import run as study
-    from pcabench.studies.run_folder import PAGE_NAME
+    from pcabench.studies.run_folder import PAGE_NAME, check_folder
 
     if csv is not None and csv.name in (RESULT_NAME, PAGE_NAME):
         raise InputError(f"A run writes {csv.name} itself. Give --csv another name.")
-    refuse_existing(csv, overwrite=overwrite)
+    inputs = input_files(data, reading, using)
+    check_outputs(csv, inputs=inputs, overwrite=overwrite)
+    if out is not None:
+        check_folder(out, inputs, csv)
     settings: dict[str, Any] = {
         "using": using,
         "backends": backends,
@@ -101,10 +105,11 @@ def run(
     record, page = result.record, result.path.with_name(PAGE_NAME)
     if result.resumed:
         say(errors, f"{result.resumed} of {len(record.cells)} cells were already in {result.path}.")
-    if result.resumed < len(record.cells) or not page.exists():
-        write_text(page, report_html([record]))
-    if csv is not None:
-        write_csv(result.table, csv)
+    with together():
+        if result.resumed < len(record.cells) or not page.exists():
+            write_text(page, report_html([record]))
+        if csv is not None:
+            write_csv(result.table, csv)
     if as_json:
         options.print_json(run_document(record))
     else:

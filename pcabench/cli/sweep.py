@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pcabench.cli import options
-from pcabench.errors import InputError
 
 _NAMES = {"Model": "model.npz", "Figures": "sweep.json", "Report": "report.html"}
 
@@ -44,11 +43,12 @@ def sweep(
         os.environ.update(get_backend(backend).environment)
     from rich.text import Text
 
-    from pcabench.data.files import name_stem, refuse_existing, unused, write_text
+    from pcabench.data.files import check_outputs, name_stem, together, unused, write_text
     from pcabench.measure.table import write_csv
     from pcabench.report.sweep_page import sweep_html
     from pcabench.report.sweep_terminal import print_sweep
     from pcabench.report.terminal import console, say
+    from pcabench.studies.inputs import input_files
     from pcabench.studies.sweep import sweep as study
 
     settings: dict[str, Any] = {
@@ -61,10 +61,9 @@ def sweep(
         "backend": backend,
         "seed": seed,
     }
-    if out is not None and out.is_file():
-        raise InputError(f"{out} is a file, where a folder should go.")
     planned = [out / name for name in _NAMES.values()] if out else []
-    refuse_existing(csv, *planned, overwrite=overwrite)
+    inputs = input_files(data, reading, using)
+    check_outputs(csv, *planned, folder=out, inputs=inputs, overwrite=overwrite)
     dataset = options.loaded(data, reading | ({"vectors": "none"} if using else {}))
     with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
         found = study(dataset, **settings, progress=lambda line: status.update(Text(line)))
@@ -73,11 +72,13 @@ def sweep(
 
     folder = out or unused(options.RESULTS_FOLDER / f"sweep-{name_stem(dataset.name)}")
     paths = {title: folder / name for title, name in _NAMES.items()}
-    found.save(paths["Model"], overwrite=overwrite)
-    write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
-    write_text(paths["Report"], page)
-    if csv is not None:
-        write_csv(found.table, csv)
+    check_outputs(csv, *paths.values(), inputs=inputs, overwrite=overwrite)  # time has passed
+    with together():
+        found.save(paths["Model"], overwrite=overwrite)
+        write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
+        write_text(paths["Report"], page)
+        if csv is not None:
+            write_csv(found.table, csv)
     if as_json:
         options.print_json({**document, "files": {t.lower(): str(p) for t, p in paths.items()}})
     else:

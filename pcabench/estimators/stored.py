@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from pcabench import __version__
 from pcabench.data.arrays import HostArray
-from pcabench.data.files import refuse_existing, replacing
+from pcabench.data.files import check_outputs, replacing
 from pcabench.data.text_step import STEP_MEMBER, TextStep
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import InputError
@@ -41,8 +41,10 @@ class StoredModel:
     text_step: TextStep | None = None
     """How texts become the rows that it takes."""
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        refuse_existing(Path(path), overwrite=overwrite)
+    def save(
+        self, path: str | os.PathLike[str], *, overwrite: bool = False, inputs: Iterable[Path] = ()
+    ) -> None:
+        check_outputs(Path(path), inputs=inputs, overwrite=overwrite)
         header: dict[str, Any] = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -90,8 +92,12 @@ class StoredModel:
         return Pipeline([("reduce", reducer), ("classify", classifier)])
 
 
+def model_file(path: str | os.PathLike[str]) -> Path:
+    return Path(path) / MODEL_NAME if Path(path).is_dir() else Path(path)
+
+
 def read_model(path: str | os.PathLike[str]) -> StoredModel:
-    file = Path(path) / MODEL_NAME if Path(path).is_dir() else Path(path)
+    file = model_file(path)
     if not file.is_file():
         raise InputError(f"{file} is not there.")
     if not zipfile.is_zipfile(file):

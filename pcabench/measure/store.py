@@ -85,10 +85,19 @@ def _checked(run: Run) -> Run:
     return run
 
 
+def as_paths(paths: Paths) -> list[Path]:
+    return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def result_files(paths: list[Path]) -> list[Path]:
+    """All that `read_runs` may read."""
+    return [file for p in paths for file in (p.rglob("*.json") if p.is_dir() else [p])]
+
+
 def read_runs(paths: Paths) -> list[Run]:
     """The runs in these files and anywhere under these folders, each once. asv's count too."""
     runs: list[Run] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in as_paths(paths):
         if not path.exists():
             raise InputError(f"{path} is not there.")
         found = asv_runs(path)

@@ -5,19 +5,20 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pcabench.data.files import refuse_existing, write_text
+from pcabench.data.files import check_outputs, write_text
 from pcabench.errors import InputError
 from pcabench.measure.clock import STAGES
 from pcabench.measure.records import Run
 from pcabench.measure.referee import TARGET
-from pcabench.measure.store import Paths, read_runs
+from pcabench.measure.store import Paths, as_paths, read_runs, result_files
 from pcabench.report import page, run_plots, run_text
 from pcabench.studies.summary import TIMED_PARTS, Comparison, SpeedUp, comparisons
 
 
 def write_report(results: Paths, out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
     """Merge result files or folders into one self-contained page, and return its path."""
-    refuse_existing(Path(out), overwrite=overwrite)
+    results = as_paths(results)
+    check_outputs(Path(out), inputs=result_files(results), overwrite=overwrite)
     write_text(Path(out), report_html(read_runs(results)))
     return Path(out)
 

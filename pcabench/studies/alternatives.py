@@ -12,6 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from pcabench.data.files import check_outputs
 from pcabench.data.load import load
 from pcabench.errors import InputError
 from pcabench.measure.machine import describe_machine, versions
@@ -24,6 +25,7 @@ from pcabench.studies.alternatives_plan import Plan, checked_sizes, named
 from pcabench.studies.alternatives_records import Forecast, Point, Race
 from pcabench.studies.alternatives_rows import choose_rows
 from pcabench.studies.embed_texts import load_texts
+from pcabench.studies.inputs import input_files
 from pcabench.studies.run_plan import counts
 from pcabench.studies.validation import Metric
 
@@ -116,6 +118,9 @@ def alternatives(
     sizes, pipelines = checked_sizes(bytes), dict(pipelines or {})
     _check_options(metric, rows, folds, timeout, seed)
     costly = costly_methods(fine_tune, distil, augment, models)
+    if costly is not None:  # a model in that folder may be an input, since none is ever replaced
+        given = {"labels": y, "split": split, "groups": groups, "texts": texts}
+        check_outputs(folder=costly.folder, inputs=input_files(X, given), overwrite=False)
     whole = (load_texts if _are_texts(X) else load)(X, y, split=split, groups=groups, texts=texts)
     if costly is not None:
         costly.check(whole, folds)

@@ -6,8 +6,6 @@ stored time is never taken for that of another machine.
 
 import hashlib
 import json
-import os
-import shutil
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
@@ -15,7 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pcabench import __version__
-from pcabench.errors import InputError
+from pcabench.data.files import replacing
+from pcabench.errors import InputError, WriteError
 from pcabench.measure.machine import describe_machine, versions
 from pcabench.measure.typed_json import from_json
 from pcabench.methods.features.model_folder import fingerprint, model_folder
@@ -61,16 +60,16 @@ class Shelf:
         """The folder appears whole or not at all."""
         if self.folder is None:
             return
-        scratch, values = self.folder / f".{name}.{os.getpid()}.part", asdict(record)
+        place, values = self.folder / name, asdict(record)
         try:
-            scratch.mkdir()
-            fill(scratch)
-            stored = json.dumps({"check": _digest(values), "record": values}, indent=1)
-            (scratch / RECORD).write_text(stored, encoding="utf-8")
-            if not (self.folder / name).exists():  # another race may have made the same
-                scratch.rename(self.folder / name)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            with replacing(place) as scratch:
+                scratch.mkdir()
+                fill(scratch)
+                stored = json.dumps({"check": _digest(values), "record": values}, indent=1)
+                (scratch / RECORD).write_text(stored, encoding="utf-8")
+        except WriteError:
+            if not place.exists():  # another race may have made the same
+                raise
 
 
 def _digest(values: Any) -> str:

@@ -8,13 +8,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pcabench.data.files import refuse_existing
+from pcabench.data.files import check_outputs, together
 from pcabench.errors import InputError
 from pcabench.measure.store import save_run
 from pcabench.studies import compare_sides
 from pcabench.studies.compare_live import LiveComparison, Work
 from pcabench.studies.compare_readings import Side, read_side, side_of_runs
 from pcabench.studies.compare_rules import LIVE_TIME, STORED_TIME, Check, Limit, Rules
+from pcabench.studies.inputs import input_files
 
 
 @dataclass(frozen=True)
@@ -78,16 +79,15 @@ def compare(
     rules = Rules(limit if slower is None else replace(limit, relative=slower / 100), live)
 
     if live:
-        files = [] if out is None else [Path(out) / "base.json", Path(out) / "head.json"]
-        refuse_existing(*files, overwrite=overwrite)
-        if out is not None:  # a folder that cannot be made should not cost the measurements
-            Path(out).mkdir(parents=True, exist_ok=True)
+        inputs = [*map(Path, given), *input_files(work.get("data"), work)]
+        files = checked_files(out, inputs, overwrite)
         with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
             places = list(map(compare_sides.installation, given, (Path(one), Path(other))))
             comparison = LiveComparison(places, Work(**work), progress or (lambda _: None))
             checks, runs = comparison.rule(rules)
-        for run, file in zip(runs, files, strict=False):
-            save_run(run, file)
+        with together():
+            for run, file in zip(runs, files, strict=False):
+                save_run(run, file)
         given, sides = [place.label for place in places], [side_of_runs([run]) for run in runs]
     else:
         if unused := [*work, *["out"] * (out is not None)]:
@@ -100,6 +100,17 @@ def compare(
         name: (old[name], new[name]) for name in old if new.get(name, old[name]) != old[name]
     }
     return Ruling(given[0], given[1], live, rules.time, tuple(checks), software)
+
+
+def checked_files(
+    out: str | os.PathLike[str] | None, inputs: list[Path], overwrite: bool
+) -> list[Path]:
+    """Where the measurements of base and head are kept, if anywhere."""
+    if out is None:
+        return []
+    files = [Path(out, "base.json"), Path(out, "head.json")]
+    check_outputs(*files, folder=Path(out), inputs=inputs, overwrite=overwrite)
+    return files
 
 
 def _need_something(checks: list[Check], base: Side, head: Side) -> None:

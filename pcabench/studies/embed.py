@@ -13,7 +13,7 @@ import pandas as pd
 
 from pcabench import __version__
 from pcabench.data.arrays import HostArray
-from pcabench.data.files import refuse_existing
+from pcabench.data.files import check_outputs, refuse_existing
 from pcabench.data.readers.embedded import read_step
 from pcabench.data.readers.file import File
 from pcabench.data.text_step import TextStep
@@ -28,6 +28,7 @@ from pcabench.studies.embed_texts import (
     text_splits,
 )
 from pcabench.studies.embed_work import Work, working
+from pcabench.studies.inputs import input_files
 from pcabench.studies.run_plan import counts
 
 
@@ -73,9 +74,10 @@ def embed(
     Features that learn see only the training rows, and the file holds that split. After an
     interrupt, the same call goes on from where it was.
     """
-    target = _checked_target(out, overwrite)
-    counts(seed, "seeds", 0)
     earlier = _earlier_step(using)
+    inputs = input_files(data, reading, using, earlier.using if earlier else None)
+    target = _checked_target(out, inputs, overwrite)
+    counts(seed, "seeds", 0)
     features = text_features(earlier.using if earlier else using)
     rows = load_texts(data, **reading)
     assert rows.texts is not None
@@ -116,13 +118,13 @@ def embed(
     )
 
 
-def _checked_target(out: str | os.PathLike[str], overwrite: bool) -> Path:
-    if (target := Path(out)).suffix.lower() not in SUFFIXES:
+def _checked_target(out: str | os.PathLike[str], inputs: list[Path], overwrite: bool) -> Path:
+    check_outputs(target := Path(out), inputs=inputs, overwrite=overwrite)
+    if target.suffix.lower() not in SUFFIXES:
         raise InputError(
             f"Features go with their labels and texts in a {' or '.join(SUFFIXES)} file, "
             f"which {target} is not."
         )
-    refuse_existing(target, overwrite=overwrite)
     return target
 
 

@@ -1,6 +1,5 @@
 """The rows that are done so far, on disk, so that an interrupted `embed` goes on from them."""
 
-import glob
 import json
 import os
 import shutil
@@ -13,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pcabench.data.arrays import Array, is_sparse
-from pcabench.data.files import replacing, write_text
+from pcabench.data.files import naming, replacing, write_text
 from pcabench.data.locking import locked
 from pcabench.methods.features.protocol import State
 
@@ -45,7 +44,7 @@ class Work:
     def append(self, X: Array) -> None:
         parts = (X.data, X.indices, np.diff(X.indptr)) if is_sparse(X) else (X,)
         for name, part in zip(_TYPES, parts, strict=False):
-            with (self._folder / name).open("ab") as file:
+            with naming(path := self._folder / name), path.open("ab") as file:
                 size = file.truncate(self._sizes.get(name, 0))
                 self._sizes[name] = size + file.write(part.astype(_TYPES[name]).tobytes())
                 file.flush()
@@ -80,5 +79,3 @@ def working(out: Path, key: str) -> Iterator[Work]:
                 top.rmdir()
             raise
         shutil.rmtree(top)
-        for scratch in out.parent.glob(f".{glob.escape(out.name)}.[0-9]*.part"):
-            scratch.unlink()  # left by a process that was killed as it wrote

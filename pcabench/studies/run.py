@@ -23,12 +23,13 @@ from pcabench.measure.machine import describe_machine
 from pcabench.measure.probe import probe
 from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
 from pcabench.measure.rounds import Rounds
-from pcabench.measure.store import RESULT_NAME, save_run
+from pcabench.measure.store import RESULT_NAME
 from pcabench.studies import run_plan
 from pcabench.studies.backends import how_to_install
+from pcabench.studies.inputs import input_files
 from pcabench.studies.penalty import fixed_C
 from pcabench.studies.prepared import Using, prepare
-from pcabench.studies.run_folder import claimed, folder_under
+from pcabench.studies.run_folder import check_folder, claimed, folder_under
 from pcabench.studies.run_forecast import Forecast
 
 if TYPE_CHECKING:
@@ -97,6 +98,9 @@ def run(
     """
     check_numbers(seed, threads, device, repeats, timeout, processes)
     names = chosen_backends(backends, backend_names())
+    inputs = input_files(data, {"labels": labels, "split": split, "groups": groups}, using)
+    if out is not None:
+        check_folder(Path(out), inputs)
     problem = rows, components, reducer, C, dims, classes, dtype, seed
     dataset, exam, sizes, widths, notes = pose(data, labels, split, groups, *problem, using)
 
@@ -128,11 +132,12 @@ def run(
     folder = Path(out) if out is not None else None
     if folder is None and under is not None:
         folder = folder_under(Path(under), fresh)
+        check_folder(folder, inputs)
     if folder is None:
-        return RunResult(_measure(fresh, exam, None, progress), None, 0)
-    with claimed(folder, fresh, overwrite) as begun:
-        path = folder / RESULT_NAME
-        return RunResult(_measure(begun, exam, path, progress), path, len(begun.cells))
+        return RunResult(_measure(fresh, exam, lambda _: None, progress), None, 0)
+    with claimed(folder, fresh, overwrite) as (begun, save):
+        record = _measure(begun, exam, save, progress)
+        return RunResult(record, folder / RESULT_NAME, len(begun.cells))
 
 
 def pose(
@@ -233,7 +238,10 @@ def _need_one(found: tuple[BackendInfo, ...], device: int | None) -> None:
 
 
 def _measure(
-    record: Run, exam: Exam, path: Path | None, progress: Callable[[Progress], None] | None
+    record: Run,
+    exam: Exam,
+    save: Callable[[Run], None],
+    progress: Callable[[Progress], None] | None,
 ) -> Run:
     planned = run_plan.blank_cells(record.settings, record.data.dims)
     stored = {cell.key for cell in record.cells}
@@ -246,8 +254,7 @@ def _measure(
         nonlocal record
         record = replace(record, cells=(*record.cells, cell))
         record = replace(record, complete=len(record.cells) == len(planned) and not rounds)
-        if path is not None:
-            save_run(record, path)
+        save(record)
         if progress is not None:
             progress(Progress(cell, len(record.cells), len(planned), forecast.after(cell)))
 
@@ -271,8 +278,7 @@ def _measure(
         began = time.monotonic()
         [cells_now] = again.top_up([record.cells], number)
         record = replace(record, cells=cells_now, complete=number == rounds)
-        if path is not None:
-            save_run(record, path)
+        save(record)
         if progress is not None:
             progress(Progress(None, number, rounds, (rounds - number) * (time.monotonic() - began)))
     return record

@@ -1,18 +1,18 @@
 """Where a run is stored, and whether an earlier one there can be continued."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pcabench.data.files import name_stem, refuse_existing
+from pcabench.data.files import check_outputs, name_stem, refuse_existing, remove, together
 from pcabench.data.locking import locked
 from pcabench.errors import InputError
 from pcabench.measure.records import Run
-from pcabench.measure.store import RESULT_NAME, read_run
+from pcabench.measure.store import RESULT_NAME, read_run, save_run
 
 PAGE_NAME = "report.html"
 
@@ -30,6 +30,12 @@ def _conditions(run: Run) -> dict[str, Any]:
     }
 
 
+def check_folder(folder: Path, inputs: Iterable[Path], *others: Path | None) -> None:
+    """Results that are there already may be resumed, which `claimed` decides."""
+    files = folder / RESULT_NAME, folder / PAGE_NAME
+    check_outputs(*files, *others, folder=folder, inputs=inputs, overwrite=True)
+
+
 def folder_under(parent: Path, fresh: Run) -> Path:
     """A folder named for the run: that of an unfinished one like it, or else a new one."""
     digest = hashlib.sha256(repr(_conditions(fresh)).encode()).hexdigest()[:6]
@@ -43,17 +49,29 @@ def folder_under(parent: Path, fresh: Run) -> Path:
 
 
 @contextmanager
-def claimed(folder: Path, fresh: Run, overwrite: bool) -> Iterator[Run]:
-    """Lock the folder, and yield the run to go on with: the stored one, or `fresh`."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, where a folder for the results should go.")
+def claimed(
+    folder: Path, fresh: Run, overwrite: bool
+) -> Iterator[tuple[Run, Callable[[Run], None]]]:
+    """Lock the folder. Yield the run to go on with, the stored one or `fresh`, and how to save it.
+
+    A run that is overwritten stays whole, with its page, until the first cell is saved.
+    """
+    result, page = folder / RESULT_NAME, folder / PAGE_NAME
+    stale: list[Path] = []
+
+    def save(run: Run) -> None:
+        with together():
+            save_run(run, result)
+            while stale:
+                remove(stale.pop())
+
     with locked(folder, f"Another run is writing to {folder}."):
-        if overwrite or not (folder / RESULT_NAME).exists():
-            refuse_existing(folder / PAGE_NAME, overwrite=overwrite)
-            (folder / PAGE_NAME).unlink(missing_ok=True)  # it would describe the run before
-            yield fresh
+        if overwrite or not result.exists():
+            refuse_existing(page, overwrite=overwrite)
+            stale += [page] * (result.exists() and page.exists())
+            yield fresh, save
         else:
-            yield _resumable(folder / RESULT_NAME, fresh)
+            yield _resumable(result, fresh), save
 
 
 def _resumable(path: Path, fresh: Run) -> Run:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import cached_property, partial
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pcabench.backends.placement import backend_and_place
@@ -14,6 +15,7 @@ from pcabench.data.cluster.rows import loading_onto
 from pcabench.errors import InputError
 from pcabench.estimators.stored import StoredModel
 from pcabench.studies import sweep_rule
+from pcabench.studies.inputs import input_files
 from pcabench.studies.penalty import fixed_C
 from pcabench.studies.prepared import Prepared, Using, prepare
 from pcabench.studies.run_plan import component_counts, counts
@@ -34,6 +36,9 @@ FORMAT, FORMAT_VERSION = "pcabench-sweep", 1
 
 class SweepResult:
     """The verdict, its evidence in `table` and `record`, and the chosen `model`."""
+
+    inputs: Iterable[Path] = ()
+    """The files that were read, which `save` refuses to replace."""
 
     def __init__(self, record: Sweep, stored: StoredModel, time: Callable[[], Timings]) -> None:
         self.record, self._stored, self._time = record, stored, time
@@ -62,7 +67,7 @@ class SweepResult:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write `model` as a .npz file."""
-        self._stored.save(path, overwrite=overwrite)
+        self._stored.save(path, overwrite=overwrite, inputs=self.inputs)
 
     def document(self) -> dict[str, Any]:
         """All of it, fit for JSON."""
@@ -96,6 +101,7 @@ def sweep(
     asked = None if components is None else counts(components, "components", 1)
     penalty, say = fixed_C(C), progress or (lambda _: None)
     _check_options(tolerance, metric, recall, seed)
+    inputs = input_files(X, {"labels": y, "split": split, "groups": groups, "texts": texts}, using)
     fitter, place = backend_and_place(backend, X)
     with place.active():
         X = left_in_place(X, fitter) if using is None else X
@@ -107,7 +113,9 @@ def sweep(
             raise fitter.lacks("logistic")
         allowed = 1 - recall if prepared.data.codes is None else tolerance
         deciding = None if metric == "auto" else metric
-        return _sweep(uploaded(prepared, fitter), fitter, asked, penalty, deciding, allowed, say)
+        found = _sweep(uploaded(prepared, fitter), fitter, asked, penalty, deciding, allowed, say)
+    found.inputs = [path.absolute() for path in inputs]
+    return found
 
 
 def _sweep(

@@ -10,12 +10,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.data.files import csv_line, refuse_existing, replacing
+from pcabench.data.files import check_outputs, csv_line, naming, replacing, together
 from pcabench.data.limits import MOST_DENSIFIED_BYTES
 from pcabench.data.source import ArraySource
 from pcabench.engine.project import predict, project
 from pcabench.errors import InputError, NotFiniteError
-from pcabench.estimators.stored import StoredModel, read_model, score_dtype
+from pcabench.estimators.stored import StoredModel, model_file, read_model, score_dtype
+from pcabench.studies.inputs import input_files
 from pcabench.studies.transform_input import input_blocks
 
 _BLOCK_VALUES = 2**22
@@ -51,16 +52,16 @@ def transform(
     target, labels = (None if path is None else Path(path) for path in (out, predictions))
     if target is None and labels is None:
         raise InputError("Name a file to write, with --out or --predictions.")
+    made_with = stored.text_step.using if stored.text_step else None
+    inputs = [model_file(model), *input_files(data, reading, using, made_with)]
+    check_outputs(target, labels, inputs=inputs, overwrite=overwrite)
     if target is not None and target.suffix != ".npy":
         raise InputError(f"The reduced vectors are written as a .npy file, which {target} is not.")
     if labels is not None and stored.classifier is None:
         raise InputError("This model was made without labels, so it cannot predict any.")
-    if labels is not None and target is not None and labels.resolve() == target.resolve():
-        raise InputError("The vectors and the predictions need a file each.")
-    refuse_existing(target, labels, overwrite=overwrite)
 
     rows, lines = 0, _label_lines(stored)
-    with ExitStack() as stack:
+    with together(), ExitStack() as stack:
         writer = None if target is None else _NpyWriter(stack.enter_context(_writing(target)))
         label_file = None if labels is None else stack.enter_context(_writing(labels))
         for X in input_blocks(stored, data, max(1, _BLOCK_VALUES // stored.dims), using, reading):
@@ -71,8 +72,9 @@ def transform(
             if not rows:  # the first block settles the type
                 dtype = X.dtype if stored.projection is None else score_dtype(X.dtype)
             rows += X.shape[0]
-            if writer is not None:
-                writer.append(_dense(scores, rows), dtype)
+            if writer is not None and target is not None:
+                with naming(target):  # or the error would be laid to the other open file
+                    writer.append(_dense(scores, rows), dtype)
     names = (None if path is None else str(path) for path in (out, predictions))
     return Transformed(rows, stored.dims, scores.shape[1], str(dtype), *names)
 
@@ -132,3 +134,4 @@ class _NpyWriter:
         np.lib.format.write_array_header_1_0(self._file, header)
         self._file.seek(0, os.SEEK_END)
         self._file.write(values.data)
+        self._file.flush()

@@ -135,10 +135,14 @@ def read_recipe(folder: Path) -> Recipe:
     )
 
 
+def model_files(folder: Path) -> list[Path]:
+    found = {p for n in _FILES for at in ("", "[0-9]_*/") for p in folder.glob(at + n)}
+    return sorted(filter(Path.is_file, found))
+
+
 def fingerprint(folder: Path) -> bytes:
     digest = hashlib.sha256()
-    for path in sorted({p for n in _FILES for at in ("", "[0-9]_*/") for p in folder.glob(at + n)}):
-        if path.is_file():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+    for path in model_files(folder):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.digest()

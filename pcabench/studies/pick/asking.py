@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pcabench.data.checks import checked_dtype
+from pcabench.data.files import check_outputs
 from pcabench.data.limits import MOST_CLASSES, check_width
+from pcabench.data.staging import clear_leftovers
 from pcabench.engine.pca.decompose import check_components
 from pcabench.errors import InputError
+from pcabench.studies.pick.cache import calibration_file
 from pcabench.studies.pick.sample import Opened
 from pcabench.studies.pick.shape import Shape
 
@@ -31,9 +34,13 @@ def refuse(why: str, **given: Any) -> None:
 
 
 def check_unused(folder: str | os.PathLike[str] | None) -> None:
-    path = None if folder is None else Path(folder)
-    if path and path.exists() and (not path.is_dir() or any(path.iterdir())):
+    """An empty folder holds no input either."""
+    if folder is None:
+        return
+    clear_leftovers(path := Path(folder))
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists. Give --save a new or an empty folder.")
+    check_outputs(calibration_file(path, 1), inputs=(), overwrite=False)
 
 
 def bare_shape(

@@ -3,8 +3,6 @@
 import hashlib
 import inspect
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -13,6 +11,7 @@ from pathlib import Path
 import pcabench
 from pcabench.backends.protocol import Backend, may_use_gpu
 from pcabench.backends.registry import get_backend
+from pcabench.data.files import remove, together
 from pcabench.errors import InputError, UnavailableError
 from pcabench.measure.machine import blas_kernels, describe_machine
 from pcabench.measure.probe import probe
@@ -39,13 +38,12 @@ def calibration(
         return runs, f"This machine was calibrated on {when} UTC; --recalibrate does it again."
     runs = calibrate(names, threads, gpu, progress)
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            save_calibration(runs, whole := Path(scratch, "whole"))
-            shutil.rmtree(folder, ignore_errors=True)
-            whole.rename(folder)
+        with together():
+            for stale in list(folder.glob("*.json")):
+                remove(stale)
+            save_calibration(runs, folder)
     except OSError as error:
-        return runs, f"This machine was calibrated just now. That could not be cached: {error}."
+        return runs, f"This machine was calibrated just now. That could not be cached: {error}"
     return runs, "This machine was calibrated just now."
 
 
@@ -54,8 +52,13 @@ def cache_folder() -> Path:
 
 
 def save_calibration(runs: Sequence[Run], folder: Path) -> None:
-    for number, run in enumerate(runs, 1):
-        save_run(run, folder / f"calibration-{number:02}.json")
+    with together():
+        for number, run in enumerate(runs, 1):
+            save_run(run, calibration_file(folder, number))
+
+
+def calibration_file(folder: Path, number: int) -> Path:
+    return folder / f"calibration-{number:02}.json"
 
 
 def _stored(folder: Path) -> list[Run]:
