@@ -54,6 +54,11 @@ class TextStep:
                 key: np.frombuffer(base64.b64decode(values), dtype).reshape(shape)
                 for key, (dtype, shape, values) in found["state"].items()
             }
-            return cls(str(found["using"]), str(found["name"]), state, bool(found["fitted"]))
-        except (LookupError, TypeError, AttributeError) as error:
+            step = cls(found["using"], found["name"], state, found["fitted"])
+        except (LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ValueError("the record of its features is not whole") from error
+        typed = (type(step.using), type(step.name), type(step.fitted)) == (str, str, bool)
+        numbers = (a.dtype == np.uint8 or a.dtype.kind == "f" for a in state.values())
+        if not (typed and all(numbers)):
+            raise ValueError("the record of its features has a value of the wrong type")
+        return step

@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from tokenize import TokenError
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,6 +21,11 @@ from pcabench.errors import InputError
 
 FORMAT, FORMAT_VERSION = "pcabench-model", 1
 MODEL_NAME = "model.npz"
+# RuntimeError is for a zip that claims a password or a later method, and for endless nesting.
+_DAMAGE = (
+    *(ValueError, OverflowError, RuntimeError, EOFError, OSError, SyntaxError),
+    *(TokenError, zipfile.error, zlib.error),
+)
 
 
 def score_dtype(vectors: np.dtype[Any]) -> np.dtype[Any]:
@@ -62,7 +68,10 @@ class StoredModel:
             arrays |= {} if fitted.mean is None else {"mean": fitted.mean}
         if (model := self.classifier) is not None:
             header["classifier"] = {"solver": model.solver, "C": self.C}
-            header["classifier"] |= {"iterations": model.iterations, "converged": model.converged}
+            header["classifier"] |= {
+                "iterations": model.iterations,
+                "converged": model.converged,
+            }
             arrays |= {"coef": model.coef, "intercept": model.intercept}
         if (classes := self.classes) is not None:
             arrays["classes"] = np.array(classes.tolist()) if classes.dtype.hasobject else classes
@@ -100,55 +109,80 @@ def read_model(path: str | os.PathLike[str]) -> StoredModel:
     file = model_file(path)
     if not file.is_file():
         raise InputError(f"{file} is not there.")
-    if not zipfile.is_zipfile(file):
+    with file.open("rb") as opened:
+        try:
+            return _read(file, opened)
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            raise InputError(f"{file} is damaged: {str(error).rstrip('.')}.") from error
+
+
+def _read(file: Path, opened: BinaryIO) -> StoredModel:
+    if not zipfile.is_zipfile(opened):
         raise InputError(f"{file} is not a model that `pcabench sweep` saved, or was cut off.")
-    try:
-        with file.open("rb") as opened, np.load(opened, allow_pickle=False) as arrays:
-            header = json.loads(arrays["header"].item()) if "header" in arrays else {}
-            if header.get("format") != FORMAT:
-                raise InputError(f"{file} is not a model that `pcabench sweep` saved.")
-            if header["format_version"] != FORMAT_VERSION:
-                raise InputError(
-                    f"{file} has format version {header['format_version']!r}, and this pcabench "
-                    f"reads version {FORMAT_VERSION}. Upgrade pcabench."
-                )
-            return _parsed(header, arrays)
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, zipfile.error, zlib.error) as error:
-        raise InputError(f"{file} is damaged: {error}.") from error
+    with np.lib.npyio.NpzFile(opened, allow_pickle=False) as archive:
+        header = json.loads(str(archive["header"])) if "header" in archive else {}
+        if not isinstance(header, dict) or header.get("format") != FORMAT:
+            raise InputError(f"{file} is not a model that `pcabench sweep` saved.")
+        if (version := _field(header, "format_version", int)) != FORMAT_VERSION:
+            raise InputError(
+                f"{file} has format version {version}, and this pcabench reads version "
+                f"{FORMAT_VERSION}. Upgrade pcabench."
+            )
+        # All are read: one whose name is damaged must not pass for one that is left out.
+        return _parsed(header, {name: np.asarray(archive[name]) for name in archive})
+
+
+def _field[T](record: Mapping[str, Any], name: str, kind: type[T], least: int = 0) -> T:
+    if name not in record:
+        raise ValueError(f"{name} is missing")
+    value = record[name]
+    if kind is float:
+        sound = type(value) in (int, float)
+    else:
+        sound = type(value) is kind and (kind is not int or least <= value < 2**63)
+    if not sound:
+        raise ValueError(f"{name} cannot be {repr(value)[:40]}")
+    return value
 
 
 def _parsed(header: dict[str, Any], arrays: Mapping[str, HostArray]) -> StoredModel:
+    def length(name: str, least: int) -> int:
+        if (array := _field(arrays, name, np.ndarray)).ndim != 1 or len(array) < least:
+            raise ValueError(f"{name} must be a list of at least {least}")
+        return len(array)
+
     def numbers(name: str, *shape: int) -> HostArray:
-        array = arrays[name]
+        array = _field(arrays, name, np.ndarray)
         if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
             raise ValueError(f"{name} must be {' x '.join(map(str, shape))} finite numbers")
         return array
 
-    width = dims = int(header["dims"])
+    width = dims = _field(header, "dims", int, 1)
     fitted = model = classes = C = None
-    if about := header.get("projection"):
-        width = len(arrays["variances"])
+    if "projection" in header or "axes" in arrays:
+        about, width = _field(header, "projection", dict), length("variances", 1)
         fitted = Decomposition(
             mean=numbers("mean", dims) if "mean" in arrays else None,
             axes=numbers("axes", width, dims),
             variances=numbers("variances", width),
             singular_values=numbers("singular_values", width),
             noise=numbers("noise", width),
-            total_variance=float(about["total_variance"]),
-            solver=str(about["solver"]),
+            total_variance=float(_field(about, "total_variance", float)),
+            solver=_field(about, "solver", str),
         )
-    if about := header.get("classifier"):
-        classes, C = arrays["classes"], float(about["C"])
-        outputs = 1 if len(classes) == 2 else len(classes)
+    if "classifier" in header or "coef" in arrays:
+        about, count = _field(header, "classifier", dict), length("classes", 2)
+        classes, C = arrays["classes"], float(_field(about, "C", float))
+        outputs = 1 if count == 2 else count
         model = LinearModel(
             numbers("coef", outputs, width),
             numbers("intercept", outputs),
-            int(about["iterations"]),
-            str(about["solver"]),
-            bool(about["converged"]),
+            _field(about, "iterations", int),
+            _field(about, "solver", str),
+            _field(about, "converged", bool),
         )
     step = TextStep.loads(arrays[STEP_MEMBER].tobytes()) if STEP_MEMBER in arrays else None
-    rows, backend = int(header["rows"]), str(header["backend"])
+    rows, backend = _field(header, "rows", int, 1), _field(header, "backend", str)
     return StoredModel(dims, rows, backend, fitted, model, classes, C, step)

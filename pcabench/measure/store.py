@@ -7,6 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pcabench.data.files import write_text
 from pcabench.errors import InputError
 from pcabench.measure.asv_runs import asv_runs
@@ -66,10 +68,20 @@ def read_run(path: Path) -> Run:
 
 def _checked(run: Run) -> Run:
     names = {info.name for info in run.backends}
+    data = run.data
+    sizes = (data.rows, data.dims, 1 if data.classes is None else data.classes)
+    if not _are_counts(*sizes, least=1) or data.dtype not in np.sctypeDict:
+        raise ValueError("data has a size or a type that cannot be")
+    if not _are_counts(run.settings.test_rows):
+        raise ValueError(f"settings.test_rows cannot be {run.settings.test_rows}")
+    if any(info.device not in ("cpu", "gpu") for info in run.backends):
+        raise ValueError("a backend has a device that cannot be")
     for number, cell in enumerate(run.cells):
+        if cell.classifier is not None and data.classes is None:
+            raise ValueError(f"cells[{number}] has a classifier, and the data no classes")
         times = [*(time for stage in cell.samples.values() for time in stage), cell.pace or 1]
         counts = set(map(len, cell.samples.values()))
-        if cell.backend not in names or min(cell.rows, cell.components) < 1:
+        if cell.backend not in names or not _are_counts(cell.rows, cell.components, least=1):
             raise ValueError(f"cells[{number}] has a backend or a size that cannot be")
         if len(counts) > 1 or min(times) < 0 or (cell.status == "ok" and not cell.seconds):
             raise ValueError(f"cells[{number}] has times that cannot be")
@@ -83,6 +95,10 @@ def _checked(run: Run) -> Run:
             ):
                 raise ValueError(f"cells[{number}] has a process that cannot be")
     return run
+
+
+def _are_counts(*values: int, least: int = 0) -> bool:
+    return all(least <= value < 2**63 for value in values)
 
 
 def as_paths(paths: Paths) -> list[Path]:

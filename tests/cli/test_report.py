@@ -51,7 +51,7 @@ def test_a_named_page_is_replaced_only_on_request(capfd):
         (["in", "other.json", "--chart", "a.svg"], "different data"),
         (["nowhere"], "not there"),
         (["in", "--chart", "a.png"], "must end in .svg"),
-        (["in", "--out", "a.html", "--csv", "a.html"], "a file of their own"),
+        (["in", "--out", "a.html", "--csv", "a.html"], "a file of its own"),
     ],
 )
 def test_bad_use_exits_2_and_writes_nothing(capfd, arguments, cause):

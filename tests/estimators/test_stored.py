@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,9 +6,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from pcabench import InputError, load_model, sweep
+from tests.released import RELEASED
 from tests.studies.test_sweep import planted
 
-VERSION_1 = Path(__file__).with_name("model-version-1.npz")
+VERSION_1 = RELEASED / "model-dense.npz"
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +43,6 @@ def test_a_file_is_replaced_only_on_request(saved):
     found.save(path, overwrite=True)
 
 
-def test_a_version_1_file_opens_whole():
-    model = load_model(VERSION_1)
-    X = np.array([[1.0, 2, 3], [-4, 2, 3]])
-    np.testing.assert_allclose(model[0].transform(X), [[0, 0], [-3, -4]], atol=1e-12)
-    np.testing.assert_allclose(model.decision_function(X), [0.5, -1.5])
-    assert model.predict(X).tolist() == ["yes", "no"]
-    np.testing.assert_allclose(model[0].explained_variance_ratio_, [0.5, 0.25])
-    assert (model[1].C, model[0].n_samples_) == (2.0, 11)
-
-
 def header(**changes):
     return lambda old: json.dumps({**json.loads(old.item()), **changes})
 
@@ -63,10 +53,16 @@ def header(**changes):
         ("header", header(format_version=2), "Upgrade"),
         ("header", header(format="other"), "not a model"),
         ("header", lambda _: "[", "damaged"),
-        ("axes", lambda old: old[:, :2], "axes must be 2 x 3"),
+        ("axes", lambda old: old[:, :2], "axes must be 4 x 8"),
         ("mean", lambda old: old * np.nan, "mean must be"),
         ("classes", lambda old: old.astype(object), "damaged"),
-        ("coef", None, "damaged"),
+        ("coef", None, "coef is missing"),
+        ("classes", lambda old: old[0], "classes must be a list"),
+        ("header", lambda _: "[" * 10**5, "damaged"),
+        ("header", header(format_version="1"), "format_version cannot be '1'"),
+        ("header", header(dims=float("inf")), "dims cannot be inf"),
+        ("header", header(projection=None), "projection cannot be None"),
+        ("header", header(classifier={}), "C is missing"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(tmp_path, name, change, message):
@@ -82,3 +78,17 @@ def test_a_file_that_was_cut_off_is_refused(tmp_path):
     (tmp_path / "model.npz").write_bytes(VERSION_1.read_bytes()[:900])
     with pytest.raises(InputError, match="cut off"):
         load_model(tmp_path)
+
+
+def test_a_changed_byte_is_refused_unless_it_changes_no_prediction(tmp_path):
+    whole, X = VERSION_1.read_bytes(), np.eye(8)
+    expected, refused = load_model(VERSION_1).predict_proba(X), 0
+    for at in [*range(0, len(whole), 7), whole.rindex(b"mean.npy")]:
+        (tmp_path / "model.npz").write_bytes(
+            whole[:at] + bytes([whole[at] ^ 129]) + whole[at + 1 :]
+        )
+        try:
+            np.testing.assert_array_equal(load_model(tmp_path).predict_proba(X), expected)
+        except InputError:
+            refused += 1
+    assert refused > len(whole) / 14

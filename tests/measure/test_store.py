@@ -1,15 +1,14 @@
 import json
-import os
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
 
 from pcabench.errors import InputError
 from pcabench.measure.store import read_run, read_runs, run_document, save_run
+from tests.disk import full_beyond
 from tests.measure import made_up
 
-VERSION_1 = Path(__file__).with_name("format_version_1.json")
 RUN = made_up.run(made_up.cell("numpy", 1.0), made_up.failed("cuml", "timeout", "é\n"))
 
 
@@ -19,27 +18,6 @@ def test_a_run_comes_back_as_it_was_saved(tmp_path):
         assert read_run(tmp_path / "a.json") == run
 
 
-def assert_holds(record, stored):
-    if isinstance(stored, dict):
-        for name, value in stored.items():
-            assert_holds(getattr(record, name) if is_dataclass(record) else record[name], value)
-    elif isinstance(stored, list):
-        for item, value in zip(record, stored, strict=True):
-            assert_holds(item, value)
-    else:
-        assert record == stored
-
-
-def test_a_file_of_format_version_1_opens_whole():
-    """The file is a small real run. It stays as it is when the format moves on."""
-    stored = json.loads(VERSION_1.read_text())
-    assert (stored.pop("format"), stored.pop("format_version")) == ("pcabench-run", 1)
-    run = read_run(VERSION_1)
-    assert_holds(run, stored)
-    assert {cell.status for cell in run.cells} == {"ok", "unsupported", "unavailable"}
-    assert any(cell.classifier and cell.classifier.trials for cell in run.cells)
-
-
 def test_the_manual_names_every_field():
     manual = (Path(__file__).parents[2] / "docs" / "results.md").read_text()
     cell = RUN.cells[0]
@@ -47,13 +25,9 @@ def test_the_manual_names_every_field():
     assert [f.name for r in records for f in fields(r) if f"`{f.name}`" not in manual] == []
 
 
-def test_a_failed_write_leaves_the_last_file_whole(tmp_path, monkeypatch):
-    def full(_):
-        raise OSError("no space left")
-
+def test_a_failed_write_leaves_the_last_file_whole(tmp_path):
     save_run(RUN, tmp_path / "a.json")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="no space"):
+    with full_beyond(100), pytest.raises(OSError, match=r"a\.json could not be written"):
         save_run(replace(RUN, cells=()), tmp_path / "a.json")
     assert read_run(tmp_path / "a.json") == RUN
     assert [path.name for path in tmp_path.iterdir()] == ["a.json"]
@@ -72,6 +46,11 @@ def edited(tmp_path, change):
         (lambda d: d.update(format_version=2), "version 2.*Upgrade"),
         (lambda d: d.update(format_version="1"), "damaged"),
         (lambda d: d.update(format="other"), "not a result"),
+        (lambda d: d["data"].update(dims=0), "data has a size"),
+        (lambda d: d["data"].update(dtype="wide"), "data has a size or a type"),
+        (lambda d: d["data"].update(classes=None), "no classes"),
+        (lambda d: d["settings"].update(test_rows=-1), "test_rows cannot be -1"),
+        (lambda d: d["backends"][0].update(device="abacus"), "device that cannot be"),
         (lambda d: d.pop("machine"), "machine is missing"),
         (lambda d: d["cells"][0].update(status="fine"), r"cells\[0\].status cannot be 'fine'"),
         (lambda d: d["cells"][0].update(rows="many"), r"cells\[0\].rows"),

@@ -7,7 +7,7 @@ import pcabench
 from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError
 from pcabench.measure.records import Cell
-from pcabench.measure.store import RESULT_NAME, save_run
+from pcabench.measure.store import RESULT_NAME, read_run, save_run
 from pcabench.studies import run_plan
 from pcabench.studies.prepared import Prepared
 from pcabench.studies.run_folder import PAGE_NAME, claimed, folder_under
@@ -93,6 +93,7 @@ def test_a_users_file_is_replaced_only_on_request(tmp_path, name):
     with pytest.raises(InputError, match=name):
         claimed(tmp_path, made_up.run(), False).__enter__()
     assert (tmp_path / name).read_text() == "{}"
-    with claimed(tmp_path, made_up.run(), True) as begun:
-        assert begun == made_up.run()
-        assert not (tmp_path / PAGE_NAME).exists()
+    with claimed(tmp_path, made_up.run(), True) as (begun, save):
+        assert (tmp_path / name).read_text() == "{}"
+        save(begun)
+    assert read_run(tmp_path / RESULT_NAME) == made_up.run()
