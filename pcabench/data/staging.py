@@ -10,7 +10,6 @@ Each file first becomes a link to its place in `current`, which changes no conte
 """
 
 import errno
-import fcntl
 import os
 import secrets
 import shutil
@@ -104,6 +103,8 @@ def _new_staging(folder: Path) -> tuple[Path, int]:
 
 def _locked(staging: Path, *, optional: bool) -> int:
     """A handle that holds the lock, unless that is `optional` and the file system has none."""
+    import fcntl  # Windows has none, and can still read a model
+
     handle = os.open(staging / "lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
         try:

@@ -137,11 +137,13 @@ def _read(file: Path, opened: BinaryIO) -> StoredModel:
 def _field[T](record: Mapping[str, Any], name: str, kind: type[T], least: int = 0) -> T:
     if name not in record:
         raise ValueError(f"{name} is missing")
-    value = record[name]
+    value: Any = record[name]
     if kind is float:
         sound = type(value) in (int, float)
     else:
-        sound = type(value) is kind and (kind is not int or least <= value < 2**63)
+        sound = type(value) is kind
+    if sound and kind is int:
+        sound = least <= value < 2**63
     if not sound:
         raise ValueError(f"{name} cannot be {repr(value)[:40]}")
     return value
