@@ -21,6 +21,13 @@ def sweep(
     reading: options.Reading,
     using: options.Using = None,
     components: options.Components = None,
+    keep: Annotated[
+        str,
+        Option(
+            metavar="safe|estimate|K",
+            help="Components of the saved model: the proven count, the likely one, or K.",
+        ),
+    ] = "safe",
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
@@ -31,7 +38,7 @@ def sweep(
         str, Option(metavar="auto|accuracy|macro_f1", help="auto takes macro_f1 if imbalanced.")
     ] = "auto",
     recall: Annotated[float, Option(help="Without labels, the recall@10 to keep.")] = 0.9,
-    backend: Annotated[str, Option(metavar="NAME", help="Who fits.")] = "auto",
+    backend: Annotated[str, Option(metavar="NAME", help="Library that does the fitting.")] = "auto",
     seed: options.Seed = 0,
     csv: options.Csv = None,
     overwrite: options.Overwrite = False,
@@ -54,6 +61,7 @@ def sweep(
     settings: dict[str, Any] = {
         "using": using,
         "components": options.whole_numbers(components, "--components"),
+        "keep": int(keep) if keep.isdecimal() else keep,
         "C": options.penalty(C),
         "tolerance": tolerance,
         "metric": metric,

@@ -1,5 +1,6 @@
 """Shuffled, stratified, seeded splits that keep copies and groups together."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from pcabench.data.arrays import HostArray
 from pcabench.data.dataset import Dataset
 from pcabench.data.duplicates import units
+from pcabench.data.names import listed
 from pcabench.errors import InputError
 
 HELD_OUT_SHARE = 0.2
 FOLDS = 5
-# With fewer rows than this, one validation set is too small to resolve a point of accuracy.
-CROSS_VALIDATE_BELOW = 20_000
+# These resolve about a third of a point of accuracy, so further folds are left out.
+ENOUGH_VALIDATION_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,11 @@ class Splits:
     """For every row of the data, a number shared by the rows that were kept together."""
     own_validation: bool
     notes: tuple[str, ...]
+
+    @property
+    def training(self) -> HostArray:
+        """The rows of the model that the test rows score."""
+        return self.folds[0][0] if self.own_validation else self.development
 
 
 def make_splits(data: Dataset, seed: int) -> Splits:
@@ -50,8 +57,22 @@ def make_splits(data: Dataset, seed: int) -> Splits:
             f"There are too few distinct rows to hold any out: {len(np.unique(unit)):,} "
             "after copies and groups are kept together."
         )
-    notes = _copy_notes(data, unit) + _class_notes(data, test, folds)
+    notes = _copy_notes(data, unit)
+    if own and (reason := _unknown_labels(data, *folds[0], "validation")):
+        raise InputError(f"{reason}. Mend those labels, or name these rows as test rows.")
+    if reason := _unknown_labels(data, development, test, "test"):
+        notes.append(f"{reason}, so they count as unlabelled, and there are no test scores.")
+        test = test[:0]
+    notes += _class_notes(data, development, test, folds)
     return Splits(development, test, folds, unit, own, tuple(notes))
+
+
+def rows_to_validate(wanted: float, data: Dataset, splits: Splits) -> float:
+    """How many more rows `data` needs for its splits to have `wanted` validation rows."""
+    if splits.own_validation:
+        return wanted - len(splits.folds[0][1])
+    more = wanted * (1 if wanted <= ENOUGH_VALIDATION_ROWS else FOLDS) - len(splits.development)
+    return more / (1 - HELD_OUT_SHARE) if data.split is None else more
 
 
 def nested_order(codes: HostArray, rng: np.random.Generator) -> HostArray:
@@ -92,7 +113,7 @@ def _validation_masks(
     fold = ((position * FOLDS).astype(np.int64) + stratum) % FOLDS
     fold[alone] = -1  # a class's only rows are needed for training
     masks = [mask for number in range(FOLDS) if (mask := fold == number).any()]
-    return masks if len(unit) < CROSS_VALIDATE_BELOW else masks[:1]
+    return masks[: math.ceil(ENOUGH_VALIDATION_ROWS * FOLDS / len(unit))]
 
 
 def _copy_notes(data: Dataset, unit: HostArray) -> list[str]:
@@ -113,27 +134,37 @@ def _copy_notes(data: Dataset, unit: HostArray) -> list[str]:
     return notes
 
 
+def _unknown_labels(data: Dataset, training: HostArray, rows: HostArray, part: str) -> str:
+    """Empty unless no training row shares a label with `rows`, as when -1 hides the answers."""
+    if data.codes is None or data.classes is None or not len(rows):
+        return ""
+    held = np.unique(data.codes[rows])
+    if np.isin(held, data.codes[training]).any():
+        return ""
+    return (
+        f"No training row has a label of the {len(rows):,} {part} rows "
+        f"({listed(data.classes[held])})"
+    )
+
+
 def _class_notes(
-    data: Dataset, test: HostArray, folds: list[tuple[HostArray, HostArray]]
+    data: Dataset, development: HostArray, test: HostArray, folds: list[tuple[HostArray, HostArray]]
 ) -> list[str]:
     if data.codes is None or data.classes is None:
         return []
-    notes, count = [], len(data.classes)
+    notes, used = [], np.unique(data.codes[np.concatenate([development, test])])
     parts = {
         "training": folds[0][0] if len(folds) == 1 else np.concatenate([t for t, _ in folds]),
         "validation": np.concatenate([validation for _, validation in folds]),
         "test": test,
     }
     for part, rows in parts.items():
-        absent = data.classes[np.bincount(data.codes[rows], minlength=count) == 0]
+        absent = data.classes[np.setdiff1d(used, data.codes[rows])]
         if len(absent) and len(rows):
-            names = ", ".join(f'"{name}"' for name in absent[:5]) + (
-                ", ..." if len(absent) > 5 else ""
-            )
             effect = (
                 "It can never be predicted."
                 if part == "training"
-                else f"Macro-F1 there covers the other {count - len(absent)} classes."
+                else f"Macro-F1 there covers the other {len(used) - len(absent)} classes."
             )
-            notes.append(f"No {part} rows for the rare class {names}. {effect}")
+            notes.append(f"No {part} rows for the rare class {listed(absent, 5)}. {effect}")
     return notes

@@ -42,8 +42,8 @@ def surveyed(data: Dataset, drop_nonfinite: bool, show_row: Callable[[int], str]
     findings.append(_counted(_duplicates(data), "duplicate row"))
     warnings = []
     if data.codes is not None and data.classes is not None:
-        check_classes(len(data.classes), count)
         sizes = np.bincount(data.codes)
+        check_classes(data.classes, sizes)
         span = f"{sizes.min():,}" + f" to {sizes.max():,}" * bool(sizes.max() > sizes.min())
         findings.append(f"{count:,} labels in {len(sizes):,} classes of {span} rows")
         warnings = _class_warnings(data.classes, sizes)

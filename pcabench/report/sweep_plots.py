@@ -1,4 +1,4 @@
-"""The figures of a sweep. Each marks the chosen k."""
+"""The figures of a sweep. Each marks the saved count."""
 
 from typing import Any
 
@@ -27,8 +27,8 @@ def _against_k(axes: Axes, found: Sweep, title: str) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel("components (log scale)")
     axes.set_title(title, loc="left")
-    if found.k < found.dims:
-        axes.axvline(found.k, color="black", linewidth=1, label=f"k = {found.k}")
+    if (k := found.k_saved) < found.dims:
+        axes.axvline(k, color="black", linewidth=1, label=f"k = {k}")
 
 
 def _curve(
@@ -63,8 +63,9 @@ def quality(found: Sweep) -> Figure:
     bounds = [100 * row.loss_bound for row in rows]
     right.fill_between(counts, losses, bounds, color=colour, alpha=0.2, label="to the 95% bound")
     _against_k(right, found, f"Loss against full width, in points of {METRICS[found.metric]}")
-    if found.k < found.k_safe < found.dims:
-        right.axvline(found.k_safe, color="black", linestyle=":", label=f"k_safe = {found.k_safe}")
+    for k, (name, dashes) in {found.k: ("likely", ":"), found.k_safe: ("proven", "-.")}.items():
+        if k not in (found.k_saved, found.dims):
+            right.axvline(k, color="black", linestyle=dashes, label=f"{name}: k = {k}")
     right.axhline(100 * found.tolerance, color=_GREEN, linestyle="--", label="tolerance")
     right.legend(loc="upper right", **_ON_WHITE)
     return figure

@@ -16,9 +16,9 @@ def print_sweep(out: Console, result: SweepResult, said: tuple[str, ...] = ()) -
         say(out, line)
     out.print()
     say(out, text.problem(found))
-    say(out, f"{text.legend(found)} * marks the choice.")
+    say(out, f"{text.legend(found)} * marks the saved model.")
     header, rows = text.table(found, timings)
-    chosen = found.row(found.k)
+    chosen = found.row(found.k_saved)
     table(out, header, [["*" * (row is chosen) + k, *rest] for row, (k, *rest) in rows])
     for line in text.spectrum(found) + [note for note in found.notes if note not in said]:
         say(out, line)

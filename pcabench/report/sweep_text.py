@@ -20,49 +20,78 @@ def _goal(found: Sweep) -> str:
 def headline(found: Sweep) -> str:
     if found.learnable is False:
         return "Undecided: no classifier does clearly better than chance, at any width."
-    if found.verdict == "undecided":
-        return f"Undecided: {found.validation_rows:,} validation rows are too few to tell."
     if found.verdict == "keep":
         return f"Keep all {found.dims:,} dimensions: do not reduce."
-    if found.sparse and found.row(found.k).bytes >= found.vector_bytes:
-        return f"{found.k:,} of {found.dims:,} dimensions will do, but the sparse rows are smaller."
-    return f"Reduce to {found.k:,} of {found.dims:,} dimensions."
+    if found.verdict == "undecided":
+        if not (tried := _reductions(found)):
+            return "Undecided: no count below the full width was tried."
+        if 2 * tried[-1].loss - tried[-1].loss_bound > found.tolerance:
+            return "Undecided: every count that you gave falls short, and no other was tried."
+        likely = f"{found.k:,} of {found.dims:,} dimensions will probably do"
+        if found.k == found.dims:
+            likely = f"k={tried[-1].k} probably falls short"
+        return f"Undecided: {likely}, but the rows are too few to be sure."
+    kept = f"{found.k_safe:,} of {found.dims:,} dimensions"
+    if found.sparse and found.row(found.k_safe).bytes >= found.vector_bytes:
+        return f"{kept} will do, but the sparse rows are smaller."
+    return f"Reduce to {kept}."
+
+
+def _reductions(found: Sweep) -> list[Row]:
+    """With labels the last row stands for full width, even where the rank makes its count lower."""
+    return list(found.table[:-1]) if found.classes else [r for r in found.table if r.k < found.dims]
+
+
+def _result(found: Sweep, k: int) -> str:
+    row, full = found.row(k), found.table[-1]
+    against = f" against {getattr(full, found.metric):.3f}" * (found.metric != "recall")
+    return f"{getattr(row, found.metric):.3f}{against}"
 
 
 def reasons(found: Sweep) -> list[str]:
-    """What the verdict rests on."""
+    """What the verdict rests on, and which model was saved."""
     if found.learnable is False:
-        return ["Check that the labels are in the order of the vectors, or bring more rows."]
-    chosen, full = found.row(found.k), found.table[-1]
-    value = getattr(chosen, found.metric)
-    if found.k < found.dims:
-        against = f" against {getattr(full, found.metric):.3f}" * (found.metric != "recall")
-        lines = [f"From k={found.k} on, the estimate {_goal(found)} ({value:.3f}{against})."]
-        if found.k_safe < found.dims:
-            lines.append(f"With 95% confidence that holds from k_safe={found.k_safe} on.")
-        else:
-            lines.append(
-                f"No count is proven with 95% confidence, so k_safe is the full width: k={found.k} "
-                f"could lose up to {in_points(chosen.loss_bound)}."
-            )
-    elif tried := [row for row in found.table if row.loss > found.tolerance]:
-        which = f"count up to {found.table[-2].k:,}" if found.sparse else "smaller count"
-        lines = [
-            f"No {which} {_goal(found)}: k={tried[-1].k}, with "
-            f"{words.share(tried[-1].variance)} of the variance, loses {in_points(tried[-1].loss)}."
-        ]
-    else:
-        lines = ["No smaller count was tried."]
+        advice = "Check that the labels are in the order of the vectors, or bring more rows."
+        return [advice, _saved(found)]
+    lines, goal, tried = [], _goal(found), _reductions(found)
+    if found.verdict == "reduce":
+        lines.append(
+            f"With 95% confidence, k_safe={found.k_safe} {goal} ({_result(found, found.k_safe)})."
+        )
+    if found.k < found.k_safe:
+        lines.append(
+            f"By the estimate, k={found.k} {goal} ({_result(found, found.k)}), but it could lose "
+            f"up to {in_points(found.row(found.k).loss_bound)}."
+            if found.row(found.k).loss_bound > found.tolerance
+            else f"k={found.k} {goal} ({_result(found, found.k)}), but a larger count may not."
+        )
+    elif found.k == found.dims and tried:
+        lines.append(
+            f"The largest count tried, k={tried[-1].k} with {words.share(tried[-1].variance)} of "
+            f"the variance, loses {in_points(tried[-1].loss)} of {METRICS[found.metric]}; the "
+            f"tolerance is {in_points(found.tolerance)}."
+        )
+    if found.more_rows is not None:
+        kind = "labelled " * bool(found.classes) + "validation " * found.own_validation
+        lines.append(f"About {found.more_rows:,} more {kind}rows should settle the verdict.")
+    if found.verdict == "undecided" and found.components_given and found.k == found.dims:
+        lines.append("Try larger counts, or leave out --components.")
     if found.better_k is not None:
         gain = in_points(-found.row(found.better_k).loss)
         lines.append(f"k={found.better_k} beats full width by {gain}, which is beyond noise.")
-    return lines
+    return [*lines, _saved(found)]
+
+
+def _saved(found: Sweep) -> str:
+    width = f"k={found.k_saved}" if found.k_saved < found.dims else "the full width"
+    likely = found.k < found.k_saved == found.k_safe and found.learnable is not False
+    return f"The saved model has {width}" + f"; --keep estimate saves k={found.k}" * likely + "."
 
 
 def savings(found: Sweep, timings: Timings) -> list[str]:
-    if found.k == found.dims or timings.reduce_seconds is None or found.learnable is False:
+    if found.k_saved == found.dims or timings.reduce_seconds is None or found.learnable is False:
         return []
-    small, large = found.row(found.k).bytes, found.vector_bytes
+    small, large = found.row(found.k_saved).bytes, found.vector_bytes
     gain = f"{words.times(large / small)} smaller" if small < large else "no saving"
     lines = [
         f"Memory: {small:,} bytes a vector instead of {large:,} ({gain}), or "
@@ -73,7 +102,7 @@ def savings(found: Sweep, timings: Timings) -> list[str]:
         once += f" Times are for a sample of {timings.rows:,} rows, which fits in memory."
     if not timings.train_seconds:
         return [*lines, once]
-    fast, slow = (timings.train_seconds[found.row(k).k] for k in (found.k, found.dims))
+    fast, slow = (timings.train_seconds[found.row(k).k] for k in (found.k_saved, found.dims))
     gain = f"{words.times(slow / fast)} as fast" if fast < slow else "no saving"
     return [
         *lines,
@@ -83,7 +112,9 @@ def savings(found: Sweep, timings: Timings) -> list[str]:
 
 def on_test_rows(found: Sweep) -> list[str]:
     if (test := found.test) is None:
-        return ["There are no test rows, so nothing checks the choice."] * (found.k < found.dims)
+        return ["There are no test rows, so nothing checks the choice."] * (
+            found.k_saved < found.dims
+        )
     if test.chosen.recall is not None:
         return [f"On {test.rows:,} test rows, recall@10 is {words.interval(test.chosen.recall)}."]
     parts = [
@@ -98,7 +129,7 @@ def test_models(found: Sweep) -> dict[str, TestScores]:
     test = found.test
     if test is None or test.full is None or test.majority is None:
         return {}
-    chosen = {f"k={found.k}": test.chosen} if found.k < found.dims else {}
+    chosen = {f"k={found.k_saved}": test.chosen} if found.k_saved < found.dims else {}
     return {**chosen, "full width": test.full, "majority class": test.majority}
 
 
@@ -121,12 +152,15 @@ def spectrum(found: Sweep) -> list[str]:
     return lines
 
 
+def validated_by(found: Sweep) -> str:
+    return f"cross-validation in {found.folds} folds" if found.folds > 1 else "one validation set"
+
+
 def problem(found: Sweep) -> str:
     name = "Synthetic data" if found.synthetic else found.data
-    held = f"{found.folds}-fold cross-validation" if found.folds > 1 else "one validation set"
     text = f"{name}: {found.rows:,} x {found.dims:,}{' sparse' * found.sparse}"
     text += f" from {found.features}" if found.features else ""
-    scored = f"{held} of {found.validation_rows:,} rows; backend {found.backend}"
+    scored = f"{validated_by(found)} of {found.validation_rows:,} rows; backend {found.backend}"
     if found.classes is None:
         return f"{text}, no labels; {scored}; neighbours among {found.searched_rows:,} rows."
     how = "C is chosen for each k" if found.C_chosen else f"C={found.table[0].C:g}"

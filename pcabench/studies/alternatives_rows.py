@@ -45,8 +45,7 @@ def choose_rows(
     elif folds > len(splits.folds):
         notes.append(f"{folds} folds were asked for, but this split has {len(splits.folds)}.")
     tested = bool(len(splits.test))
-    training = splits.folds[0][0] if splits.own_validation else splits.development
-    final = (training, splits.test) if tested else splits.folds[0]
+    final = (splits.training, splits.test) if tested else splits.folds[0]
     return Rows(data, splits.folds[:folds], final, tested, splits.units, (*notes, *splits.notes))
 
 

@@ -41,8 +41,8 @@ def text_splits(data: Dataset, seed: int) -> Splits:
 
 def one_split(splits: Splits) -> HostArray:
     """A name for each row, with the first fold's validation rows."""
-    names = np.full(len(splits.units), "train", "U10")
-    names[splits.folds[0][1]], names[splits.test] = "validation", "test"
+    names = np.full(len(splits.units), "test", "U10")
+    names[splits.folds[0][0]], names[splits.folds[0][1]] = "train", "validation"
     return names
 
 

@@ -40,16 +40,11 @@ class Prepared:
 
     def rows_for(self, training: HostArray) -> Dataset:
         """`data` with features that have seen no rows but these."""
-        if self.learner is None or np.array_equal(training, final_training(self.splits)):
+        if self.learner is None or np.array_equal(training, self.splits.training):
             return self.data
         assert self.data.texts is not None
         encoder = self.learner.fit(self.data.texts[training], self.seed)
         return replace(self.data, X=encoder.transform(self.data.texts))
-
-
-def final_training(splits: Splits) -> HostArray:
-    """The rows of the model that the test rows score."""
-    return splits.folds[0][0] if splits.own_validation else splits.development
 
 
 def prepare(
@@ -68,7 +63,7 @@ def prepare(
     assert data.texts is not None
     splits = text_splits(data, seed)
     say(f"Preparing {features.name}")
-    training = final_training(splits) if features.learns else np.zeros(0, int)
+    training = splits.training if features.learns else np.zeros(0, int)
     encoder = features.fit(data.texts[training], seed)
     X = encoded(encoder, data.texts, say)
     if not X.shape[1] > 1:

@@ -13,7 +13,7 @@ from pcabench.data.budget import need_memory, spare_bytes
 from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import DataIdentity, Dataset
 from pcabench.data.disk import DiskRows
-from pcabench.data.splits import CROSS_VALIDATE_BELOW, nested_order
+from pcabench.data.splits import nested_order
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError
 from pcabench.measure.judge import Exam
@@ -29,6 +29,8 @@ _SYNTHETIC_CHUNK = 1_000
 _HELD_SHARE = 0.3
 # These resolve a third of a point. More would only make predicting the costliest stage.
 _MOST_TEST_ROWS = 100_000
+# The search for C samples so many rows, and stops at one fold if that holds out about a fifth.
+_ROWS_FOR_C, _ENOUGH_TO_CHOOSE_C = 20_000, 3_800
 _DEFAULT_COMPONENTS = (16, 64, 256)
 
 
@@ -47,7 +49,7 @@ def synthetic_exam(
 
     No part depends on `most_rows`, so runs of different sizes can share a chart.
     """
-    chunks = -(-max(most_rows, CROSS_VALIDATE_BELOW if classes else 0) // _SYNTHETIC_CHUNK)
+    chunks = -(-max(most_rows, _ROWS_FOR_C if classes else 0) // _SYNTHETIC_CHUNK)
     rows = _SYNTHETIC_TEST_ROWS + chunks * _SYNTHETIC_CHUNK
     needed = rows * dims * np.dtype(checked_dtype(dtype)).itemsize
     need_memory(needed, f"Making {rows:,} x {dims:,} synthetic values")
@@ -77,14 +79,18 @@ def data_exam(prepared: Prepared, C: float | None) -> tuple[Exam, tuple[str, ...
     if data.codes is None:
         return _exam(prepared, rng.permutation(data.X.shape[0]), np.arange(0), C), ()
     splits = prepared.splits
-    if not len(splits.test):
-        raise InputError(
-            "There are no test rows: the split names none, or the classes are too small."
-        )
-    order = splits.development[nested_order(data.codes[splits.development], rng)]
-    if C is None and (splits.own_validation or len(order) <= CROSS_VALIDATE_BELOW):
-        C = _best_C(prepared)
     test, notes = splits.test, splits.notes
+    if not len(test) and splits.own_validation:
+        test = splits.folds[0][1]
+        notes += ("Accuracy is measured on the validation rows, which have no say in C.",)
+    elif not len(test):
+        cause = (
+            "There are no test rows: the split has no labelled ones, or the classes are too small."
+        )
+        raise InputError(" ".join([cause, *notes]))
+    elif C is None and (splits.own_validation or len(splits.training) <= _ROWS_FOR_C):
+        C = _best_C(prepared)
+    order = splits.training[nested_order(data.codes[splits.training], rng)]
     if data.split is None and len(test) > _MOST_TEST_ROWS:
         notes += (f"Accuracy is measured on {_MOST_TEST_ROWS:,} of {len(test):,} held-out rows.",)
         test = np.sort(test[nested_order(data.codes[test], rng)[:_MOST_TEST_ROWS]])
@@ -102,12 +108,14 @@ def _exam(prepared: Prepared, order: HostArray, test: HostArray, C: float | None
     if data.codes is None:
         return Exam(data.X, None, order, test, None, held)
     if C is None:  # on a stratified sample of the training rows, however many there are
-        C = _best_C(prepared.sample(np.sort(order[:CROSS_VALIDATE_BELOW])))
+        C = _best_C(prepared.sample(np.sort(order[:_ROWS_FOR_C])))
     return Exam(data.X, data.codes, order, test, C, held)
 
 
 def _best_C(prepared: Prepared) -> float:
     """At full width, by our engine on the CPU. For sparse rows that needs hardly any components."""
+    if len((splits := prepared.splits).folds[0][1]) >= _ENOUGH_TO_CHOOSE_C:
+        prepared = replace(prepared, known_splits=replace(splits, folds=splits.folds[:1]))
     validation = Folds(prepared, get_backend("numpy"), asked=(8,)).validation()
     return PenaltySearch(validation).best(validation.width).C
 
@@ -123,8 +131,9 @@ def sizes(asked: tuple[int, ...] | None, exam: Exam) -> tuple[int, ...]:
         smaller = [int(float(f"{available / divisor:.1g}")) for divisor in (10, 3)]
         return (*(n for n in smaller if n >= max(300, 5 * classes)), available)
     if asked[-1] > available:
-        held = f" after {len(exam.test):,} are set aside for testing" if len(exam.test) else ""
-        raise InputError(f"{asked[-1]:,} rows were asked for, but there are {available:,}{held}.")
+        held = exam.X.shape[0] - available
+        rest = f" to train on; the other {held:,} are held out" * bool(held)
+        raise InputError(f"{asked[-1]:,} rows were asked for, but there are {available:,}{rest}.")
     if asked[0] < classes:
         raise InputError(f"{asked[0]:,} rows cannot cover {classes:,} classes.")
     return asked

@@ -25,13 +25,11 @@ _USUAL_AXES_VALUES = 2**26
 _BYTES_AN_AXES_VALUE, _WORKING_COPIES = 4, 8
 
 
-def component_limit(dims: int, asked: tuple[int, ...] | None) -> int:
+def component_limit(dims: int, asked: tuple[int, ...] | None, keep: tuple[int, ...]) -> int:
     """How many components to find of sparse rows."""
-    if asked is None:
-        return min(USUAL_COMPONENTS, _USUAL_AXES_VALUES // dims)
-    if (most := max((k for k in asked if k < dims), default=1)) > MOST_COMPONENTS:
+    if (most := max((k for k in (*(asked or ()), *keep) if k < dims), default=1)) > MOST_COMPONENTS:
         raise InputError(f"The limit for sparse rows is {MOST_COMPONENTS:,} components.")
-    return most
+    return most if asked else max(most, min(USUAL_COMPONENTS, _USUAL_AXES_VALUES // dims))
 
 
 class SparseFold(Fold):
@@ -102,9 +100,15 @@ class SparseFold(Fold):
 class Folds:
     """Makes the folds of prepared rows, whichever kind they are."""
 
-    def __init__(self, prepared: Prepared, backend: Backend, asked: tuple[int, ...] | None) -> None:
+    def __init__(
+        self,
+        prepared: Prepared,
+        backend: Backend,
+        asked: tuple[int, ...] | None,
+        keep: tuple[int, ...] = (),
+    ) -> None:
         self._prepared, self._backend, X = prepared, backend, prepared.data.X
-        self.most = component_limit(X.shape[1], asked) if is_sparse(X) else None
+        self.most = component_limit(X.shape[1], asked, keep) if is_sparse(X) else None
         self.rows: dict[Fold, Array] = {}
         """All rows, as each fold has them."""
         if self.most is not None:

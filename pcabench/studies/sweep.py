@@ -4,16 +4,20 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import cached_property, partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from pcabench.backends.placement import backend_and_place
 from pcabench.backends.protocol import Backend
 from pcabench.data.arrays import Place, is_sparse
 from pcabench.data.cluster.rows import loading_onto
+from pcabench.data.splits import rows_to_validate
 from pcabench.errors import InputError
 from pcabench.estimators.stored import StoredModel
 from pcabench.studies import sweep_rule
+from pcabench.studies.neighbours import MOST_QUERIES
 from pcabench.studies.penalty import fixed_C
 from pcabench.studies.prepared import Prepared, Using, prepare
 from pcabench.studies.run_plan import component_counts, counts
@@ -30,6 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT, FORMAT_VERSION = "pcabench-sweep", 1
+type Keep = int | Literal["safe", "estimate"]
 
 
 class SweepResult:
@@ -38,6 +43,7 @@ class SweepResult:
     def __init__(self, record: Sweep, stored: StoredModel, time: Callable[[], Timings]) -> None:
         self.record, self._stored, self._time = record, stored, time
         self.k, self.k_safe, self.verdict = record.k, record.k_safe, record.verdict
+        self.k_saved = record.k_saved
 
     def __repr__(self) -> str:
         return f"SweepResult(verdict={self.verdict!r}, k={self.k}, k_safe={self.k_safe})"
@@ -76,6 +82,7 @@ def sweep(
     *,
     using: Using = None,
     components: Iterable[int] | int | None = None,
+    keep: Keep = "safe",
     C: float | Literal["auto"] = "auto",
     split: Any = None,
     groups: Any = None,
@@ -92,28 +99,37 @@ def sweep(
     `X` is anything that `load` takes. Without labels, the components must instead keep
     `recall` of each row's ten nearest neighbours. Given `components`, only those counts and
     full width are tried. With `using`, which names features as in `embed`, `X` holds texts.
+
+    The model has `k_safe` components if the verdict is "reduce", and otherwise full width.
+    `keep` chooses outright: a count, or "estimate" for `k`.
     """
     asked = None if components is None else counts(components, "components", 1)
     penalty, say = fixed_C(C), progress or (lambda _: None)
-    _check_options(tolerance, metric, recall, seed)
+    _check_options(tolerance, metric, recall, seed, keep)
     fitter, place = backend_and_place(backend, X)
     with place.active():
         X = left_in_place(X, fitter) if using is None else X
         with loading_onto(fitter.upload if fitter.remote else None):
             prepared = prepare(X, y, using, seed, say, split=split, groups=groups, texts=texts)
-        if asked is not None:
-            component_counts(asked, *prepared.data.X.shape)
+        if named := sorted({*(asked or ()), *_named(keep)}):
+            component_counts(tuple(named), *prepared.data.X.shape)
         if prepared.data.codes is not None and "logistic" not in fitter.tasks:
             raise fitter.lacks("logistic")
         allowed = 1 - recall if prepared.data.codes is None else tolerance
         deciding = None if metric == "auto" else metric
-        return _sweep(uploaded(prepared, fitter), fitter, asked, penalty, deciding, allowed, say)
+        prepared = uploaded(prepared, fitter)
+        return _sweep(prepared, fitter, asked, keep, penalty, deciding, allowed, say)
+
+
+def _named(keep: Keep) -> tuple[int, ...]:
+    return () if isinstance(keep, str) else (int(keep),)
 
 
 def _sweep(
     prepared: Prepared,
     fitter: Backend,
     asked: tuple[int, ...] | None,
+    keep: Keep,
     penalty: float | None,
     metric: Metric | None,
     allowed: float,
@@ -122,14 +138,14 @@ def _sweep(
     data, splits, seed = prepared.data, prepared.splits, prepared.seed
     rows, dims = data.X.shape
     say("Decomposing")
-    folds = Folds(prepared, fitter, asked)
+    folds = Folds(prepared, fitter, asked, _named(keep))
     validation = folds.validation(metric)
     evidence: ByClassifier | ByNeighbours
     if data.codes is None:
         evidence = ByNeighbours(folds.rows, validation, splits.units, dims, seed)
     else:
         evidence = ByClassifier(data, validation, splits.units, penalty)
-    grid, notes = grid_of(asked, validation, data, folds.most)
+    grid, notes = grid_of(asked, _named(keep), validation, data, folds.most)
 
     def score(k: int) -> sweep_rule.Score:
         say(f"Scoring k={k}")
@@ -143,10 +159,13 @@ def _sweep(
         evidence.prepare(grid)
     scores = {k: score(k) for k in grid}
     decision = sweep_rule.search(
-        scores, score, evidence.reference(), evidence.pairing, allowed, full, refine=asked is None
+        scores, score, evidence.reference(), evidence.pairing, allowed, full, whole_grid=not asked
     )
     k, k_safe = (dims if count == full else count for count in (decision.k, decision.k_safe))
     learnable, errors = evidence.learnable(), validation.squared_errors()
+    unlearnable = learnable is False
+    chosen = {"safe": dims if unlearnable else k_safe, "estimate": k}
+    k_saved = chosen[keep] if isinstance(keep, str) else int(keep)
     table = table_of(decision, evidence, errors, data, validation)
 
     say("Fitting the chosen model")
@@ -155,15 +174,18 @@ def _sweep(
         for fold in validation.folds:
             fold.release()
         final = folds.make(splits.development, splits.development[:0])
-    fitted, model, test = evidence.finish(final, k, splits.test)
+    fitted, model, test = evidence.finish(final, k_saved, splits.test)
     if not (final.converged and all(fold.converged for fold in validation.folds)):
         notes.append("A solver stopped short of its tolerance, so a score may be slightly off.")
     best = min(decision.losses, key=lambda count: decision.losses[count].value)
     gain = decision.losses[best]
+    used = np.concatenate([splits.development, splits.test])
     record = Sweep(
-        verdict="undecided" if learnable is False else decision.verdict,
+        verdict="undecided" if unlearnable else decision.verdict,
         k=k,
         k_safe=k_safe,
+        k_saved=k_saved,
+        more_rows=None if unlearnable else _more_rows(prepared, evidence, decision.growth),
         metric=evidence.metric,
         tolerance=round(float(allowed), 12),
         better_k=best if gain.value < 0 and gain.is_real() else None,
@@ -177,12 +199,14 @@ def _sweep(
         rows=rows,
         dims=dims,
         vector_bytes=row_bytes(data.X),
-        classes=None if data.classes is None else len(data.classes),
+        classes=None if data.codes is None else len(np.unique(data.codes[used])),
         training_rows=len(final.training),
         validation_rows=len(validation.rows),
         searched_rows=evidence.searched,
         folds=len(validation.folds),
+        own_validation=splits.own_validation,
         C_chosen=data.codes is not None and penalty is None,
+        components_given=asked is not None,
         backend=fitter.name,
         seed=int(seed),
         notes=(*data.notes, *splits.notes, *notes),
@@ -194,12 +218,26 @@ def _sweep(
     return SweepResult(record, stored, time)
 
 
+def _more_rows(
+    prepared: Prepared, evidence: ByClassifier | ByNeighbours, growth: float | None
+) -> int | None:
+    """To two digits. Without labels, no more than `MOST_QUERIES` rows are ever scored."""
+    if growth is None:
+        return None
+    scored = growth * len(evidence.reference().influence)
+    if isinstance(evidence, ByNeighbours) and scored > MOST_QUERIES:
+        return None
+    return int(float(f"{rows_to_validate(scored, prepared.data, prepared.splits):.2g}"))
+
+
 def _timed(place: Place, *arguments: Any) -> Timings:
     with place.active():
         return measure_timings(*arguments)
 
 
-def _check_options(tolerance: float, metric: str, recall: float, seed: int) -> None:
+def _check_options(tolerance: float, metric: str, recall: float, seed: int, keep: Keep) -> None:
+    if not (int(keep) > 0 if isinstance(keep, Integral) else keep in ("safe", "estimate")):
+        raise InputError(f"keep must be safe, estimate or a number of components, not {keep!r}.")
     if not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
         raise InputError(f"tolerance is a share, such as 0.01 for one point, not {tolerance!r}.")
     if not (isinstance(recall, Real) and 0 < recall <= 1):

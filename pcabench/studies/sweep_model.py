@@ -19,9 +19,9 @@ def stored_model(
     data: Dataset, final: Fold, fitted: Decomposition, model: LinearModel | None, record: Sweep
 ) -> StoredModel:
     """At full width the projection is left out, and the classifier reads the vectors."""
-    reduces = record.k < record.dims
+    reduces = record.k_saved < record.dims
     if model is not None and reduces:  # components beyond the rank were not trained on
-        unused = record.k - model.coef.shape[1]
+        unused = record.k_saved - model.coef.shape[1]
         model = replace(model, coef=np.pad(model.coef, [(0, 0), (0, unused)]))
     elif model is not None and not is_sparse(data.X):  # it was trained on all the scores
         assert fitted.mean is not None
@@ -32,10 +32,10 @@ def stored_model(
         dims=record.dims,
         rows=record.training_rows,
         backend=record.backend,
-        projection=fitted.head(record.k) if reduces else None,
+        projection=fitted.head(record.k_saved) if reduces else None,
         classifier=model,
         classes=None if data.classes is None else data.classes[final.present],
-        C=record.row(record.k).C,
+        C=record.row(record.k_saved).C,
         text_step=data.text_step,
     )
 

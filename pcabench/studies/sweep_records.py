@@ -82,6 +82,10 @@ class Sweep:
     verdict: Verdict
     k: int
     k_safe: int
+    k_saved: int
+    """The saved model's width, which the test scores describe."""
+    more_rows: int | None
+    """About how many further rows would settle an undecided verdict, if any would."""
     metric: Literal["accuracy", "macro_f1", "recall"]
     tolerance: float
     """The loss allowed. For recall, that is one minus the target."""
@@ -104,7 +108,9 @@ class Sweep:
     validation_rows: int
     searched_rows: int | None
     folds: int
+    own_validation: bool
     C_chosen: bool
+    components_given: bool
     backend: str
     seed: int
     notes: tuple[str, ...]

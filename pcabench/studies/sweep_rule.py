@@ -12,11 +12,10 @@ from pcabench.data.arrays import HostArray
 
 type Verdict = Literal["reduce", "keep", "undecided"]
 
-# A verdict that its own bound does not prove stands if the bound is within this many
-# tolerances of the estimate. A tolerance below a point does not make that stricter.
-_NOISE_ALLOWED = 2
 _POINT = 0.01
 _ROUNDING = 1e-12
+# A one-sided 95% test has 80% power where the effect is this many times its margin.
+_POWER = 1.51
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,26 +68,37 @@ class Decision:
     k_safe: int
     verdict: Verdict
     losses: dict[int, Loss]
+    growth: float | None
+    """How many times the validation rows would probably settle it, if they are too few."""
 
 
-def decide(losses: dict[int, Loss], tolerance: float, full: int) -> Decision:
-    """`full` is the count that stands for no reduction."""
-    k = _smallest_from(losses, full, lambda loss: loss.value <= tolerance + _ROUNDING)
-    k_safe = _smallest_from(losses, full, lambda loss: loss.bound <= tolerance + _ROUNDING)
-    reduced = [count for count in losses if count < full]
-    verdict: Verdict = "reduce" if k < full else "keep"
-    if reduced:
-        deciding = losses[k if k < full else max(reduced)]
-        proven = k_safe < full or abs(deciding.value - tolerance) > deciding.margin
-        if not proven and deciding.margin > _NOISE_ALLOWED * max(tolerance, _POINT):
-            verdict = "undecided"
-    return Decision(k, k_safe, verdict, dict(sorted(losses.items())))
+def decide(losses: dict[int, Loss], tolerance: float, full: int, *, whole_grid: bool) -> Decision:
+    """`full` is the count that stands for no reduction.
+
+    `k_safe` comes from a fixed-sequence test, widest count first, so its error rate does not grow
+    with the number of counts (Westfall and Krishen 2001). The sequence may also start at a count
+    that clears twice its margin, which chance allows once in 2,000: noise in the wider counts
+    must not hide a clear gain. Only a `whole_grid` can rule reduction out.
+    """
+    losses, limit = dict(sorted(losses.items())), tolerance + _ROUNDING
+    clear = [count for count, loss in losses.items() if loss.bound + loss.margin <= limit]
+    k_safe = _smallest_from(losses, min([*clear, full]), lambda loss: loss.bound <= limit)
+    k = min(k_safe, _smallest_from(losses, full, lambda loss: loss.value <= limit))
+    widest = max(set(losses) - {full}, default=None)
+    if k_safe < full:
+        return Decision(k, k_safe, "reduce", losses, None)
+    if widest is None or losses[widest].value - losses[widest].margin > tolerance:
+        return Decision(k, k_safe, "keep" if whole_grid else "undecided", losses, None)
+    # No number of rows settles a loss that equals the tolerance, so aim at half a tolerance off.
+    distance = max(abs(losses[widest].value - tolerance), max(tolerance, _POINT / 4) / 2)
+    growth = (_POWER * losses[widest].margin / distance) ** 2
+    return Decision(k, k_safe, "undecided", losses, max(growth, 2))
 
 
-def _smallest_from(losses: dict[int, Loss], full: int, within: Callable[[Loss], bool]) -> int:
-    """The smallest count from which every larger one is `within`."""
-    smallest = full
-    for count in sorted((count for count in losses if count < full), reverse=True):
+def _smallest_from(losses: dict[int, Loss], start: int, within: Callable[[Loss], bool]) -> int:
+    """The smallest count from which every larger one below `start` is `within`."""
+    smallest = start
+    for count in sorted((count for count in losses if count < start), reverse=True):
         if not within(losses[count]):
             break
         smallest = count
@@ -103,14 +113,14 @@ def search(
     tolerance: float,
     full: int,
     *,
-    refine: bool,
+    whole_grid: bool,
 ) -> Decision:
-    """Decide on the grid, and halve the gaps below `k` and `k_safe` while their ends differ."""
+    """On a `whole_grid`, halve the gaps below `k` and `k_safe` while their ends differ."""
     scores = dict(grid)
     while True:
         losses = {k: pairing.loss(found, reference) for k, found in scores.items()}
-        decision, between = decide(losses, tolerance, full), set()
-        for chosen in (decision.k, decision.k_safe) if refine else ():
+        decision, between = decide(losses, tolerance, full, whole_grid=whole_grid), set()
+        for chosen in (decision.k, decision.k_safe) if whole_grid else ():
             below = max((k for k in scores if k < chosen), default=chosen)
             # A gap of a few percent, or of a quarter point, is not worth closing. Nor is the
             # last one: dropping a handful of columns saves nothing.

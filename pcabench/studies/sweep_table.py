@@ -8,6 +8,7 @@ import numpy as np
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.engine.records import Decomposition
+from pcabench.errors import InputError
 from pcabench.estimators.stored import score_dtype
 from pcabench.studies import sweep_rule
 from pcabench.studies.spectrum import Spectrum, describe_spectrum
@@ -17,13 +18,20 @@ from pcabench.studies.validation import Validation
 
 
 def grid_of(
-    asked: tuple[int, ...] | None, validation: Validation, data: Dataset, most: int | None
+    asked: tuple[int, ...] | None,
+    keep: tuple[int, ...],
+    validation: Validation,
+    data: Dataset,
+    most: int | None,
 ) -> tuple[list[int], list[str]]:
+    """`keep` holds the count to save, if the user named one."""
     rank, width, dims = validation.rank, validation.width, data.X.shape[1]
     # Neighbours need the mean's direction too.
     useful = rank if (sparse := is_sparse(data.X)) else min(rank + (data.codes is None), width)
     grid = sweep_rule.default_grid(useful, width) if asked is None else asked
-    kept = sorted({k for k in grid if k <= useful} | {width})
+    kept = sorted({k for k in (*grid, *keep) if k <= useful} | {width})
+    if beyond := set(keep) - {*kept, dims}:
+        raise InputError(f"Cannot keep {max(beyond):,} components: the rows have {useful:,}.")
     notes = []
     if sparse:
         more = " --components can ask for more." * (asked is None and rank == most)

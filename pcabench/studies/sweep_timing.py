@@ -38,8 +38,8 @@ def measure_timings(data: Dataset, rows: HostArray, backend: Backend, found: Swe
         return backend.project(X, fit(X, k, options), options)
 
     task: Task = "svd" if data.codes is None and "svd" in backend.tasks else "pca"
-    reducing = _seconds(backend, partial(reduce, task, found.k)) if found.k < dims else None
-    seconds = {}
+    k, seconds = found.k_saved, {}
+    reducing = _seconds(backend, partial(reduce, task, k)) if k < dims else None
     if data.codes is not None:
         present, labels = class_positions(data.codes[rows])
         placed, reduced = backend.place.put(labels), [row.k for row in found.table[:-1]]

@@ -12,7 +12,7 @@ from pcabench.backends.protocol import Backend
 from pcabench.data.arrays import HostArray
 from pcabench.data.budget import fits
 from pcabench.data.dataset import Dataset
-from pcabench.data.splits import CROSS_VALIDATE_BELOW, Splits
+from pcabench.data.splits import Splits
 from pcabench.data.threads import ordered_map
 from pcabench.measure.referee.predictions import macro_f1_value
 from pcabench.studies.folds import Fold
@@ -26,6 +26,7 @@ Metric = Literal["accuracy", "macro_f1"]
 _BALANCED = 0.85
 _FOLD_BYTES_A_VALUE = 32
 _MANY_CLASSES = 8
+_LARGE_FOLD = 16_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Validation:
         counts = sorted(map(self._columns, counts))
         # Each fit on one large fold keeps all threads busy by itself. With few classes, fits are
         # mostly Python, which threads cannot share.
-        if len(self.folds[0].training) > CROSS_VALIDATE_BELOW * 0.8 or self.classes < _MANY_CLASSES:
+        if len(self.folds[0].training) > _LARGE_FOLD or self.classes < _MANY_CLASSES:
             for fold in self.folds:
                 fold.train_in_turn(counts, sorted(penalties))
         else:

@@ -67,6 +67,8 @@ def test_nothing_is_overwritten_unasked(call):
         ["sweep", "absent.npy"],
         ["sweep", "x.npy", "--components", "a,b"],
         ["sweep", "x.npy", "--components", "17"],
+        ["sweep", "x.npy", "--keep", "17"],
+        ["sweep", "x.npy", "--keep", "best"],
         ["sweep", "x.npy", "--out", "x.npy"],
         ["transform", "x.npy", "x.npy", "--out", "z.npy"],
         ["transform", ".", "x.npy", "--out", "z.npy"],

@@ -3,7 +3,7 @@ import pytest
 
 from pcabench.data.dataset import Dataset
 from pcabench.data.duplicates import units
-from pcabench.data.splits import make_splits, nested_order
+from pcabench.data.splits import make_splits, nested_order, rows_to_validate
 from pcabench.errors import InputError
 from tests.problems import vectors
 
@@ -66,9 +66,31 @@ def test_validation_rows_come_from_the_user_s_training_rows():
     assert sorted(np.concatenate(parts_of(splits)[1:])) == list(range(70))
 
 
-def test_many_rows_get_one_validation_set():
-    splits = make_splits(Dataset(vectors(30_000, 3), np.arange(30_000) % 2), 0)
-    assert [len(held_out) for _, held_out in splits.folds] == [4800]
+@pytest.mark.parametrize(("rows", "folds"), [(30_000, 5), (60_000, 3), (130_000, 1)])
+def test_folds_stop_once_there_are_enough_validation_rows(rows, folds):
+    splits = make_splits(Dataset(vectors(rows, 3), np.arange(rows) % 2), 0)
+    assert [len(held_out) for _, held_out in splits.folds] == [0.16 * rows] * folds
+
+
+@pytest.mark.parametrize("wanted", [3_000, 30_000])
+@pytest.mark.parametrize("parts", [None, ["train", "test"], ["train", "validation"]])
+def test_the_rows_asked_for_give_the_validation_rows_wanted(wanted, parts):
+    def made(more):
+        y = np.arange(1000 + more) % 2
+        grown = "validation" if parts and "validation" in parts else "train"
+        split = parts and np.repeat([*parts, grown], [600, 400, more])
+        data = Dataset(vectors(len(y), 3), y, split=split)
+        return data, make_splits(data, 0)
+
+    _, splits = made(round(rows_to_validate(wanted, *made(0))))
+    assert sum(len(held) for _, held in splits.folds) == pytest.approx(wanted, rel=0.01)
+
+
+def test_validation_rows_without_a_known_label_are_refused():
+    split = np.repeat(["train", "validation"], 50)
+    data = Dataset(vectors(100, 3), np.where(split == "train", np.arange(100) % 2, -1), split=split)
+    with pytest.raises(InputError, match=r'50 validation rows \("-1"\)'):
+        make_splits(data, 0)
 
 
 def test_one_group_cannot_be_split():

@@ -28,6 +28,18 @@ def test_every_size_is_stratified_and_apart_from_the_test_rows(seed):
         assert np.abs(counts - rows * shares).max() < 2.5
 
 
+@pytest.mark.parametrize("hidden", [False, True])
+def test_validation_rows_are_never_trained_on(hidden):
+    split = np.repeat(["train", "validation", "test"], 100)
+    y = np.where(hidden & (split == "test"), -1, np.arange(300) % 2)
+    data = Dataset(np.random.default_rng(0).standard_normal((300, 4)), y, split=split)
+    exam, _ = run_plan.data_exam(Prepared(data, 0), None)
+    assert set(split[exam.order]) == {"train"}
+    assert set(split[exam.test]) == {"validation" if hidden else "test"}
+    with pytest.raises(InputError, match="there are 100 to train on"):
+        run_plan.sizes((200,), exam)
+
+
 def test_copies_of_a_row_stay_on_one_side():
     rng = np.random.default_rng(0)
     data = Dataset(

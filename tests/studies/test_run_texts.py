@@ -37,7 +37,7 @@ def test_cells_of_sparse_features_score_as_scikit_learns_pipeline(reducer, backe
 
 @pytest.mark.parametrize("most", [20_000, 200])
 def test_C_is_chosen_with_a_vocabulary_a_fold(most, monkeypatch):
-    monkeypatch.setattr(run_plan, "CROSS_VALIDATE_BELOW", most)
+    monkeypatch.setattr(run_plan, "_ROWS_FOR_C", most)
     seen, fit = [], Counts.fit
     monkeypatch.setattr(Counts, "fit", lambda *given: seen.append(set(given[1])) or fit(*given))
     run_plan.data_exam(prepare(TABLE, None, "tfidf", 0), None)

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_diabetes
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_fscore_support
@@ -9,6 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 
 import pcabench
+from bench.scripts.verdict_evidence import World, trial
 from pcabench import InputError, sweep
 from pcabench.backends.engine import NumpyBackend
 from pcabench.backends.sklearn import penalty
@@ -96,17 +98,21 @@ def test_test_rows_have_no_say_in_anything_that_is_chosen_or_fitted():
     assert spoiled.record.test.chosen.accuracy.value < 0.5 < clean.record.test.chosen.accuracy.value
 
 
-def test_test_scores_are_those_of_the_saved_model():
+@pytest.mark.parametrize("keep", ["safe", "estimate", 7, 40])
+def test_test_scores_are_those_of_the_saved_model(keep):
     X, y = planted()
     y = np.array(["no", "yes", "yes"])[y]
-    found = sweep(X, y, split=SPLIT)
+    found = sweep(X, y, split=SPLIT, keep=keep)
+    assert found.k_saved == {"safe": found.k_safe, "estimate": found.k}.get(keep, keep)
+    assert found.k_saved in found.table.k.tolist()
+    assert found.model[0].transform(X).shape[1] == found.k_saved
     test, said = found.record.test, found.model.predict(X[TEST])
     assert test.chosen.accuracy.value == np.mean(said == y[TEST])
     assert test.majority.accuracy.value == np.mean(y[TEST] == "yes")
     ours = [(c.precision, c.recall, c.f1, c.rows) for c in test.chosen.classes]
     theirs = precision_recall_fscore_support(y[TEST], said, average=None)
     np.testing.assert_allclose(ours, np.transpose(theirs))
-    assert (test.chosen.k, test.full.k) == (found.k, 40)
+    assert (test.chosen.k, test.full.k) == (found.k_saved, 40)
 
 
 @pytest.mark.parametrize("factor", [1e-4, 1e3])
@@ -175,6 +181,35 @@ def test_counts_beyond_the_rank_are_left_out_and_beyond_the_width_refused():
     assert any("k=90" in note for note in found.record.notes)
     with pytest.raises(InputError, match="101 components"):
         sweep(X, y, components=[101])
+    with pytest.raises(InputError, match="Cannot keep 90"):
+        sweep(X, y, keep=90)
+
+
+def test_few_sweeps_hand_over_a_model_that_fails_on_fresh_rows():
+    trials = [trial(World(600, 12, 2, 1, "hidden"), seed) for seed in range(20)]
+    assert sum(one["saved fails"] for one in trials) <= 1
+    assert sum(one["estimate fails"] for one in trials) >= 4
+
+
+@pytest.mark.parametrize("hidden", [-1, "?"])
+def test_a_test_split_without_answers_is_not_scored(hidden):
+    X, y = planted(dims=10)
+    y = np.where(TEST, hidden, y.astype(type(hidden)))
+    found, without = sweep(X, y, split=SPLIT), sweep(X[~TEST], y[~TEST], split=SPLIT[~TEST])
+    assert (found.record.test, found.record.classes) == (None, 3)
+    assert found.record.table == without.record.table
+    [note] = [note for note in found.record.notes if str(hidden) in note]
+    assert "no test scores" in note
+
+
+def test_measurements_are_not_classes():
+    X, y = load_diabetes(return_X_y=True)
+    for labels in (y, np.round(y / 100, 1), np.round(y / 100, 1).astype(str)):
+        with pytest.raises(InputError, match="not classes"):
+            sweep(X, labels)
+    codes = np.unique(y, return_inverse=True)[1]
+    for classes in (codes, 1000 + 7 * (codes % 40), codes % 10 / 2):
+        assert len(pcabench.load(X, classes).classes) == len(set(classes))
 
 
 def test_few_rows_are_undecided():
@@ -256,11 +291,17 @@ def test_any_small_problem_gives_a_consistent_answer(seed):
     found = sweep(X, y, seed=seed)
     table = found.table
     assert found.k <= found.k_safe <= dims
-    assert (found.k == dims) == (found.verdict == "keep") or found.verdict == "undecided"
+    assert found.k_saved == (found.k_safe if found.verdict == "reduce" else dims)
+    assert (found.k_saved < dims) == (found.verdict == "reduce")
     assert table.k.is_monotonic_increasing
     assert table.variance.is_monotonic_increasing
-    assert (table.loss[table.k >= found.k] <= found.record.tolerance + 1e-9).all()
-    assert (found.model if y is None else found.model[0]).transform(X).shape == (rows, found.k)
+    reduced, allowed = table[table.k < dims], found.record.tolerance + 1e-9
+    assert (reduced.loss[reduced.k == found.k] <= allowed).all()
+    assert (reduced.loss_bound[reduced.k == found.k_safe] <= allowed).all()
+    assert (found.model if y is None else found.model[0]).transform(X).shape == (
+        rows,
+        found.k_saved,
+    )
     json.dumps(found.document(), allow_nan=False)
 
 
@@ -271,6 +312,9 @@ def test_any_small_problem_gives_a_consistent_answer(seed):
         {"C": "best"},
         {"components": [0]},
         {"components": [2.5]},
+        {"keep": 0},
+        {"keep": 2.5},
+        {"keep": 9},
         {"tolerance": 1},
         {"recall": 90},
         {"metric": "auc"},

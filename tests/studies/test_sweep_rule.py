@@ -11,10 +11,9 @@ def mean_score(values):
     return Score(values.mean(), (values - values.mean()) / len(values))
 
 
-def decision(points, margin):
+def decision(points, margin, whole_grid=True):
     losses = {k: Loss(loss / 100, margin / 100) for k, loss in points.items()}
-    found = decide({**losses, 100: Loss(0, 0)}, 0.01, 100)
-    return found.verdict, found.k, found.k_safe
+    return decide({**losses, 100: Loss(0, 0)}, 0.01, 100, whole_grid=whole_grid)
 
 
 @pytest.mark.parametrize(
@@ -22,18 +21,33 @@ def decision(points, margin):
     [
         ({10: 5, 20: 0.9, 50: 0.2}, 0.5, ("reduce", 20, 50)),
         ({10: 0.5, 20: 1.5, 50: 0.2}, 0.5, ("reduce", 50, 50)),  # a lucky dip does not count
-        ({10: 5, 20: 1, 50: 0.8}, 0.5, ("reduce", 20, 100)),
-        ({10: 0.5, 50: 1.2}, 0.5, ("keep", 100, 100)),
-        ({10: 5, 50: 0.5}, 4, ("undecided", 50, 100)),
-        ({10: 9, 50: 3}, 4, ("undecided", 100, 100)),
+        ({10: 5, 20: 1, 50: 0.8}, 0.5, ("undecided", 20, 100)),
+        ({10: 0.5, 50: 1.2}, 0.5, ("undecided", 100, 100)),
+        ({10: 0.5, 50: 1.6}, 0.5, ("keep", 100, 100)),
         ({10: 40, 50: 30}, 8, ("keep", 100, 100)),  # few rows prove a large loss
         ({10: 5, 50: -9}, 8, ("reduce", 50, 50)),
-        ({10: -9, 50: 0}, 4, ("reduce", 10, 100)),
+        ({5: -4, 10: -9, 50: 2}, 4, ("reduce", 5, 5)),  # noise at 50 cannot hide this gain
+        ({10: -6, 50: 0}, 4, ("undecided", 10, 100)),
         ({}, 0, ("keep", 100, 100)),
     ],
 )
 def test_the_verdict(points, margin, expected):
-    assert decision(points, margin) == expected
+    found = decision(points, margin)
+    assert (found.verdict, found.k, found.k_safe) == expected
+    assert (found.growth is not None) == (found.verdict == "undecided")
+
+
+@pytest.mark.parametrize("points", [{}, {10: 40, 50: 30}])
+def test_chosen_counts_cannot_rule_out_the_others(points):
+    found = decision(points, 1, whole_grid=False)
+    assert (found.verdict, found.growth) == ("undecided", None)
+
+
+def test_a_loss_at_the_tolerance_passes_one_time_in_twenty_however_many_counts_are_tried():
+    rng, counts = np.random.default_rng(0), range(5, 100, 5)
+    draws = (dict(zip(counts, rng.normal(1, 0.5 / 1.645, 19), strict=True)) for _ in range(4000))
+    passed = np.mean([decision(points, 0.5).verdict == "reduce" for points in draws])
+    assert 0.04 < passed < 0.07
 
 
 def test_the_bound_is_that_of_the_paired_t_test():
@@ -79,7 +93,7 @@ def test_gaps_are_refined_only_beyond_noise(rows, expected):
 
     grid = {k: score(k) for k in (16, 32, 64)}
     pairing = Pairing(np.arange(rows), 1 / rows)
-    assert search(grid, score, grid[64], pairing, 0.01, 64, refine=True).k == expected
+    assert search(grid, score, grid[64], pairing, 0.01, 64, whole_grid=True).k == expected
 
 
 @pytest.mark.parametrize("full", [*range(1, 70), 100, 384, 768, 1000, 4096])

@@ -65,7 +65,7 @@ def test_no_fit_sees_the_rows_that_it_is_scored_on(using, kind, labels, monkeypa
     assert sorted(map(sorted, seen)) == sorted(sorted(data.texts[rows]) for rows in allowed)
 
 
-@pytest.mark.parametrize(("components", "verdict"), [(8, "reduce"), (1, "keep")])
+@pytest.mark.parametrize(("components", "verdict"), [(8, "reduce"), (1, "undecided")])
 def test_the_model_takes_new_texts_in_every_form(components, verdict, tmp_path):
     clean = labelled_texts(600)
     texts, labels = clean.text.tolist(), clean.label

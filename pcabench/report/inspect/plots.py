@@ -24,7 +24,7 @@ def short(name: str) -> str:
 
 
 def variance(found: Inspection) -> Figure:
-    return sweep_plots.variance(replace(found.sweep, k=found.k, text_lengths=None))
+    return sweep_plots.variance(replace(found.sweep, k_saved=found.k, text_lengths=None))
 
 
 def reconstruction(found: Inspection) -> Figure:

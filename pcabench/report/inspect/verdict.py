@@ -32,11 +32,11 @@ def headline(found: Inspection) -> str:
 
 def why_this_count(found: Inspection) -> str:
     sweep = found.sweep
-    held = f"{sweep.folds}-fold cross-validation" if sweep.folds > 1 else "one validation set"
+    held = sweep_text.validated_by(sweep)
     row, said = sweep.row(found.k), "You chose the count."
     if found.k_from == "sweep":
-        undecided = ", though its verdict is undecided" * (sweep.verdict == "undecided")
-        said = f"A sweep chose the count{undecided}."
+        unproven = ", though the rows do not prove it" * (sweep.k < sweep.k_safe)
+        said = f"A sweep estimates that this count is enough{unproven}."
     elif found.k_from == "widest tried":
         said = "A sweep found no count that is enough, so this is the widest that it tried."
     if row.recall is not None:

@@ -42,17 +42,16 @@ def draw_sample(
     """Every row stays on its side of `splits`. The `wanted` rows are added to the sample."""
     rng, count = np.random.default_rng(seed), data.X.shape[0]
     parts = dict(zip(_SHARES, (*splits.folds[0], splits.test), strict=True))
-    rows = np.arange(count)
+    drawn = list(parts.values())
     if count > most:
         drawn = [stratified(parts[p], data, round(s * most), rng) for p, s in _SHARES.items()]
-        rows = np.union1d(np.concatenate(drawn), np.array(wanted, np.int64))
+    rows = np.union1d(np.concatenate(drawn), np.array(wanted, np.int64))
     names, taken = one_split(splits)[rows], data.take(rows)
     X = taken.X if is_sparse(taken.X) else np.asarray(taken.X)
     taken = replace(taken, X=X, split=names, groups=splits.units[rows])
 
     part: Literal["test", "validation"] = "test" if len(splits.test) else "validation"
-    # As for the model that a sweep saves, validation rows that were drawn here are trained on.
-    trained = names == "train" if splits.own_validation else names != part
+    trained = np.isin(rows, splits.training if len(splits.test) else splits.folds[0][0])
     return Sample(taken, rows, np.flatnonzero(trained), np.flatnonzero(names == part), part)
 
 

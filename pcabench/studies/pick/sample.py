@@ -48,8 +48,8 @@ def open_data(given: Any, labels: Any, dtype: str | None, components: int, **how
             f"{data.name} holds {held}, and pick predicts for dense vectors only. "
             "pcabench run measures them."
         )
-    if data.classes is not None:
-        check_classes(len(data.classes), data.X.shape[0])
+    if data.classes is not None and data.codes is not None:
+        check_classes(data.classes, np.bincount(data.codes))
     dtype = data.X.dtype.name if dtype is None else checked_dtype(dtype)
     read_seconds = _read_seconds(data.X) if isinstance(data.X, DiskRows) else None
     rows = _sampled_rows(data, components)

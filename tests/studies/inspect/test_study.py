@@ -18,7 +18,7 @@ Y = labels_for(X, 2, sharpness=1)
 
 
 def test_the_count_and_the_test_rows_are_those_of_a_sweep_with_the_same_seed():
-    found, swept = inspect_core(X, Y, seed=3), sweep(X, Y, seed=3)
+    found, swept = inspect_core(X, Y, seed=3), sweep(X, Y, seed=3, keep="estimate")
     assert (found.k, found.k_from) == (swept.k, "sweep")
     assert found.sweep.table == swept.record.table
     assert found.linear.scores.accuracy == swept.record.test.chosen.accuracy
