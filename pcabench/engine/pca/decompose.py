@@ -2,6 +2,8 @@
 
 import math
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from pcabench.data.threads import own_threads
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import FLOAT32_SAFE, Frame
 from pcabench.engine.pca.covariance import by_covariance
+from pcabench.engine.pca.deflation import hides_components, with_weak_components
 from pcabench.engine.pca.gram import by_gram
 from pcabench.engine.pca.passes import by_costly_passes, by_few_passes
 from pcabench.engine.pca.request import Request, Solved
@@ -34,21 +37,35 @@ def decompose(
     A streamed source is read once, unless it needs float64 or its covariance would not fit.
     """
     check_components(source.shape, k, centre=centre)
+    if source.fits_float32:
+        request = _request(source, k, centre, tol, single=True)
+        # What float32 cannot hold or resolve shows in the result, so no scan looks for it first.
+        with suppress(NotFiniteError):
+            found = _record(request)
+            large = found.fitted.total_variance > FLOAT32_SAFE[0] ** 2 * source.shape[1]
+            sound = source.sparse or (found.resolved and large)
+            if sound and not hides_components(source, found.fitted, found.column_variances):
+                return found.fitted
+    return _in_float64(source, k, None, centre=centre, tol=tol)
 
-    def solve(single: bool) -> tuple[Decomposition, bool]:
-        frame = Frame.of(source.place, single)
-        request = Request(frame.rows(source), k, centre, tol, frame)
-        with frame.place.active():
-            return _record(_solve(request), request)
 
-    if source.sparse or not source.fits_float32:
-        return solve(source.fits_float32)[0]
-    # What float32 cannot hold or resolve shows in the result, so no scan looks for it first.
-    with suppress(NotFiniteError):
-        fitted, resolved = solve(single=True)
-        if resolved and fitted.total_variance > FLOAT32_SAFE[0] ** 2 * source.shape[1]:
-            return fitted
-    return solve(single=False)[0]
+def _in_float64(
+    source: Source, k: int, inherited: HostArray | None, *, centre: bool, tol: float
+) -> Decomposition:
+    """`inherited` is the rounding error in each column of rows that have been deflated.
+
+    Each deflation removes a component or more, and ends at that error.
+    """
+    found = _record(_request(source, k, centre, tol, single=False), inherited)
+    if found.fitted.rank and hides_components(source, found.fitted, found.column_variances):
+        again = partial(_in_float64, centre=centre, tol=min(tol, DEFAULT_SHORTFALL))
+        return with_weak_components(source, found.fitted, found.stored_noise, again)
+    return found.fitted
+
+
+def _request(source: Source, k: int, centre: bool, tol: float, *, single: bool) -> Request:
+    frame = Frame.of(source.place, single)
+    return Request(frame.rows(source), k, centre, tol, frame)
 
 
 def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
@@ -95,18 +112,29 @@ def _solve_streamed(request: Request) -> Solved:
     return by_covariance(request)
 
 
-def _record(solved: Solved, request: Request) -> tuple[Decomposition, bool]:
-    """Also whether the precision of the products sufficed for each variance."""
+class _Found(NamedTuple):
+    fitted: Decomposition
+    resolved: bool
+    """Whether the precision of the products sufficed for each variance."""
+    column_variances: HostArray
+    stored_noise: HostArray
+    """The variance that rounding to their type has left in each column."""
+
+
+def _record(request: Request, inherited: HostArray | None = None) -> _Found:
     source, centre = request.source, request.centre
+    with request.frame.place.active():
+        solved = _solve(request)
+        axes = with_standard_signs(to_host(solved.pairs.vectors).T)
+        mean, spread, values = fetch([solved.mean, solved.spread, solved.pairs.values])
     xp, rows = source.place.xp, source.shape[0]
-    axes = with_standard_signs(to_host(solved.pairs.vectors).T)
-    mean, spread, values = fetch([solved.mean, solved.spread, solved.pairs.values])
     values = np.minimum.accumulate(np.maximum(values, 0))
     unbias = rows / (rows - 1) if centre else 1.0
     # einsum leaves BLAS's threads asleep.
     variances = values if centre else np.maximum(values - np.einsum("kd,d", axes, mean) ** 2, 0)
-    precisions = epsilon(xp, request.frame.dtype), epsilon(xp, source.dtype)
-    noise = _rounding_noise(axes, values, mean, spread, *precisions)
+    work_eps = epsilon(xp, request.frame.dtype)
+    stored = epsilon(xp, source.dtype) ** 2 / 4 * (spread + mean * mean)
+    stored = stored if inherited is None else stored + inherited
     # A covariance is rounded by the size of each column, and a Gram matrix by that of the rows.
     sizes = (
         values[0] / rows**0.5
@@ -122,25 +150,19 @@ def _record(solved: Solved, request: Request) -> tuple[Decomposition, bool]:
         singular_values=np.sqrt(values * rows),
         total_variance=float(spread.sum()) * unbias,
         solver=f"{solved.route}+{solved.pairs.solver}",
-        noise=noise,
+        noise=_rounding_noise(axes, values, spread, stored, work_eps),
     )
-    return fitted, bool(np.all(precisions[0] * sizes <= allowed))
+    return _Found(fitted, bool(np.all(work_eps * sizes <= allowed)), spread, stored)
 
 
 def _rounding_noise(
-    axes: HostArray,
-    values: HostArray,
-    mean: HostArray,
-    spread: HostArray,
-    work_eps: float,
-    stored_eps: float,
+    axes: HostArray, values: HostArray, spread: HostArray, stored: HostArray, work_eps: float
 ) -> HostArray:
     """Variance that rounding can put on each axis: in the products, the data and the solver.
 
     The first two scale with the columns that an axis draws on, so a column that is merely
     small beside the others is not mistaken for noise.
     """
-    growth, stored = 8 * math.sqrt(len(mean)), stored_eps**2 / 4
-    by_column = (growth * work_eps + stored) * spread + stored * mean * mean
-    along = np.einsum("kd,d", np.square(axes), by_column)
+    growth = 8 * math.sqrt(len(spread))
+    along = np.einsum("kd,d", np.square(axes), growth * work_eps * spread + stored)
     return along + growth * epsilon(np, np.float64) * values[0]
