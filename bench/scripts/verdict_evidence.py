@@ -1,10 +1,10 @@
 """How often a default sweep hands over a model that loses more than its tolerance on fresh rows.
 
-python -m bench.scripts.verdict_evidence [--trials 100] [--follow-up]
+python -m bench.scripts.verdict_evidence [--trials 100] [--follow-up 10]
 
 Labels are drawn from a known logistic model, so a model's score on fresh rows is an expectation
-over the true class probabilities, and has no label noise. `--follow-up` repeats each undecided
-sweep with the further rows that it asked for.
+over the true class probabilities, and has no label noise. In the first `--follow-up` trials, an
+undecided sweep is repeated with the further rows that it asked for.
 """
 
 import argparse
@@ -133,12 +133,12 @@ def table_row(name: str, trials: list[dict[str, Any]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=100)
-    parser.add_argument("--follow-up", action="store_true")
+    parser.add_argument("--follow-up", type=int, default=10)
     options, every = parser.parse_args(), []
     print("| Rows | Classes | Decay | Signal | reduce | undecided | keep | ", end="")
     print("Saved: fails | width | Estimate: fails | width |")
     for world in WORLDS:
-        trials = [trial(world, seed, options.follow_up) for seed in range(options.trials)]
+        trials = [trial(world, seed, seed < options.follow_up) for seed in range(options.trials)]
         print(table_row(str(world), trials), flush=True)
         every += trials
     print(table_row("All | | |", every))
