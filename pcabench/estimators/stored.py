@@ -138,10 +138,7 @@ def _field[T](record: Mapping[str, Any], name: str, kind: type[T], least: int = 
     if name not in record:
         raise ValueError(f"{name} is missing")
     value: Any = record[name]
-    if kind is float:
-        sound = type(value) in (int, float)
-    else:
-        sound = type(value) is kind
+    sound = type(value) is kind or (kind is float and type(value) is int)
     if sound and kind is int:
         sound = least <= value < 2**63
     if not sound:
