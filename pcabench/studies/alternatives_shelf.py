@@ -17,7 +17,7 @@ from pcabench.data.files import replacing
 from pcabench.errors import InputError, WriteError
 from pcabench.measure.machine import describe_machine, versions
 from pcabench.measure.typed_json import from_json
-from pcabench.methods.features.model_folder import fingerprint, model_folder
+from pcabench.methods.features.model_folder import fingerprint, first_line, model_folder
 from pcabench.methods.finetuning import hardware
 from pcabench.studies.alternatives_rows import Rows
 
@@ -64,7 +64,12 @@ class Shelf:
         try:
             with replacing(place) as scratch:
                 scratch.mkdir()
-                fill(scratch)
+                try:
+                    fill(scratch)
+                except (OSError, MemoryError):
+                    raise
+                except Exception as error:  # safetensors has an error of its own for a full disk
+                    raise OSError(first_line(error)) from error
                 stored = json.dumps({"check": _digest(values), "record": values}, indent=1)
                 (scratch / RECORD).write_text(stored, encoding="utf-8")
         except WriteError:
