@@ -32,7 +32,7 @@ def hides_components(source: Source, fitted: Decomposition, column_variances: Ho
     graded = bool(np.any(varying * rows < _SMALL_COLUMN * values[0]))
     if source.sparse:
         return graded and rows * width <= _MOST_SPARSE_ENTRIES
-    return graded or weak > len(values) / 10
+    return graded or bool(weak > len(values) / 10)
 
 
 def with_weak_components(
