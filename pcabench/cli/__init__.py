@@ -1,47 +1,53 @@
-"""The `pcabench` command. Each command imports its study only when it runs."""
+"""The `pcabench` command, and how it ends. This file imports little, so Ctrl-C is met early."""
 
+import signal
 import sys
-from importlib import import_module
-from typing import Annotated
+import threading
+from typing import Any
 
-import typer
-
-from pcabench import __version__
 from pcabench.errors import InputError
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-# In the order of the help. Each is the function of its name in the file of its name.
-_COMMANDS = "run sweep transform pick embed alternatives inspect report compare backends"
-for name in _COMMANDS.split():
-    app.command()(getattr(import_module(f"{__name__}.{name}"), name))
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"pcabench {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _pcabench(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
-    """Accuracy against wall-clock time for PCA, SVD and logistic regression on CPU and GPU."""
+_INTERRUPTED = 130
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Without `arguments` it reads the process's own, and also takes charge of its Ctrl-C."""
+    pressed: list[bool] = []
+    own = arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     try:
-        app(arguments, prog_name="pcabench")
-    except (InputError, OSError, MemoryError) as error:
+        try:
+            if own:
+                _note_interrupts(pressed)
+            from pcabench.cli.app import app
+
+            app(arguments, prog_name="pcabench")
+        finally:
+            if own:  # while Python shuts down, nothing could catch the exception
+                signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except (KeyboardInterrupt, Exception) as error:
+        # A library that is interrupted as it loads raises an error of its own.
+        if pressed or isinstance(error, KeyboardInterrupt):
+            sys.exit(_INTERRUPTED)
+        if not isinstance(error, InputError | OSError | MemoryError):
+            raise
         from pcabench.report.words import printable
 
         print(f"pcabench: {printable(str(error) or 'out of memory')}", file=sys.stderr)
         sys.exit(2)
+
+
+def _note_interrupts(pressed: list[bool]) -> None:
+    def interrupt(*_: object) -> None:
+        pressed.append(True)
+        raise KeyboardInterrupt
+
+    def repeat_if_lost(lost: Any) -> None:
+        """Python prints and drops an interrupt that lands in a finaliser."""
+        if lost.exc_type is KeyboardInterrupt:
+            again = threading.get_ident(), signal.SIGINT
+            threading.Timer(0.01, signal.pthread_kill, again).start()
+        elif not pressed:
+            sys.__unraisablehook__(lost)
+
+    signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = repeat_if_lost

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,6 +11,8 @@ from typing import Any
 import array_api_compat
 import numpy as np
 from numpy.typing import NDArray
+
+from pcabench.data.interrupts import Undo
 
 type Array = Any
 """An array of any array API library, or a SciPy or CuPy sparse matrix."""
@@ -135,19 +137,29 @@ class Place:
 
         Programs that train networks often leave torch's products at a lower precision.
         """
-        with ExitStack() as stack:
-            if array_api_compat.is_cupy_namespace(self.xp):
-                stack.enter_context(self.xp.cuda.Device(self.device.id))
-            elif array_api_compat.is_torch_namespace(self.xp):
-                import torch
+        if array_api_compat.is_cupy_namespace(self.xp):
+            with self.xp.cuda.Device(self.device.id):
+                yield
+        elif array_api_compat.is_torch_namespace(self.xp):
+            import torch
 
-                stack.enter_context(torch.autocast(self.device.type, enabled=False))
-                on_cpu = self.device.type == "cpu"
-                products = (torch.backends.mkldnn if on_cpu else torch.backends.cuda).matmul
-                before, wanted = products.fp32_precision, "tf32" if tf32 and not on_cpu else "ieee"
-                if before.replace("none", "ieee") != wanted:
-                    stack.callback(setattr, products, "fp32_precision", before)
+            kind = self.device.type
+            products = (torch.backends.mkldnn if kind == "cpu" else torch.backends.cuda).matmul
+            before, wanted = products.fp32_precision, "tf32" if tf32 and kind != "cpu" else "ieee"
+            changed = before.replace("none", "ieee") != wanted
+            autocast = torch.is_autocast_enabled(kind)
+
+            def restore() -> None:
+                torch.set_autocast_enabled(kind, autocast)
+                if changed:
+                    products.fp32_precision = before
+
+            with Undo(restore):
+                torch.set_autocast_enabled(kind, False)
+                if changed:
                     products.fp32_precision = wanted
+                yield
+        else:
             yield
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any = None) -> Array:

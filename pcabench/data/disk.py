@@ -1,13 +1,13 @@
 """Vectors that stay on disk, and the source that reads them ahead of the computing."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from pcabench.data.arrays import HOST, HostArray
 from pcabench.data.lazy_rows import LazyRows
 from pcabench.data.scanned import ScannedSource
 from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block
-from pcabench.data.threads import ordered_map
+from pcabench.data.threads import in_background, ordered_map
 
 T = TypeVar("T")
 type Piece = range | HostArray
@@ -110,7 +110,8 @@ class DiskSource(ScannedSource):
         width = self.shape[1]
         # A columns x columns result is not worth making for fewer rows than columns.
         most = max(_BLOCK_BYTES // (width * self.dtype.itemsize), min(width, 2**24 // width))
-        with closing(_ReadAhead(list(self._runs(min(rows, most))))) as reader:
+        reader = _ReadAhead(list(self._runs(min(rows, most))))
+        with in_background(reader.lanes, reader.stop):
             yield from ordered_map(lambda at: function(reader.block(at)), range(reader.count))
 
     def _runs(self, step: int) -> Iterator[_Run]:
@@ -134,26 +135,36 @@ class _ReadAhead:
 
     def __init__(self, runs: list[_Run]) -> None:
         lanes = [runs[lane::_LANES] for lane in range(_LANES)]
-        self._readers = [_blocks(own) for own in lanes]
-        self._threads = [ThreadPoolExecutor(1, "pcabench-read") for _ in lanes]
         turns = ([lane] * sum(len(run.pieces) for run in own) for lane, own in enumerate(lanes))
         self._order = [lane for lane in chain(*zip_longest(*turns)) if lane is not None]
-        self._coming: dict[int, Future[Block]] = {}
-        self._asked, self._lock, self.count = 0, threading.Lock(), len(self._order)
+        self._coming = [SimpleQueue[Block | Exception]() for _ in self._order]
+        self._limits = [SimpleQueue[int | None]() for _ in lanes]
+        self.lanes = [partial(self._read, lane, own) for lane, own in enumerate(lanes)]
+        self.count = len(self._order)
 
     def block(self, at: int) -> Block:
-        with self._lock:
-            while self._asked < min(at + 1 + _LANES, self.count):
-                lane = self._order[self._asked]
-                self._coming[self._asked] = self._threads[lane].submit(next, self._readers[lane])
-                self._asked += 1
-            coming = self._coming.pop(at)
-        return coming.result()
+        for limits in self._limits:
+            limits.put(at + _LANES)
+        if isinstance(found := self._coming[at].get(), Exception):
+            raise found
+        return found
 
-    def close(self) -> None:
-        for thread, reader in zip(self._threads, self._readers, strict=True):
-            thread.shutdown(cancel_futures=True)
-            reader.close()
+    def stop(self) -> None:
+        for limits in self._limits:
+            limits.put(None)
+
+    def _read(self, lane: int, runs: list[_Run]) -> None:
+        places = [at for at, own in enumerate(self._order) if own == lane]
+        limits, allowed = iter(self._limits[lane].get, None), -1
+        with closing(_blocks(runs)) as blocks:
+            try:
+                for at in places:
+                    if allowed < at and (allowed := next((n for n in limits if n >= at), -1)) < 0:
+                        return  # it was stopped
+                    self._coming[at].put(next(blocks))
+            except Exception as error:
+                for at in places:
+                    self._coming[at].put(error)
 
 
 def _blocks(runs: list[_Run]) -> Generator[Block, None, None]:

@@ -1,8 +1,7 @@
 """Several computations over one slow source, which read each block once between them."""
 
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -11,9 +10,12 @@ from typing import TypeVar
 
 from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.data.source import DEFAULT_BLOCK_ROWS, Block, Source, Summand, View
+from pcabench.data.threads import in_background
 
 T = TypeVar("T")
-type _Request = tuple[Summand, int, "Future[list[Array]]"]
+type _Request = tuple[Summand, int]
+type _Heard = SimpleQueue[_Request | BaseException | None]
+"""What the work whose turn it is says: a sum to wait for, its failure, or None for its end."""
 
 
 def sharing_passes[T](source: Source, works: Sequence[Callable[[Source], T]]) -> list[T]:
@@ -24,44 +26,42 @@ def sharing_passes[T](source: Source, works: Sequence[Callable[[Source], T]]) ->
     """
     if len(works) == 1:
         return [works[0](source)]
-    heard: SimpleQueue[_Request | None] = SimpleQueue()
-    stopped = threading.Event()
-    results: list[Future[T]] = []
+    heard: _Heard = SimpleQueue()
+    views, results = [_Waiting(source, heard) for _ in works], dict[int, T]()
 
-    def begin(work: Callable[[Source], T]) -> None:
-        results.append(threads.submit(work, _Waiting(source, heard, stopped)))
-        results[-1].add_done_callback(lambda _: heard.put(None))
-
-    turns: list[Callable[[], object]] = [partial(begin, work) for work in works]
-    waiting: list[_Request] = []
-    with ThreadPoolExecutor(len(works), "pcabench-shared") as threads:
+    def run(number: int) -> None:
         try:
-            while turns:
-                requests = []
-                for turn in turns:
-                    turn()
-                    if request := heard.get():
-                        requests.append(request)
-                        waiting.append(request)
-                    for result in filter(Future.done, results):
-                        result.result()  # one failure ends them all
-                waiting, totals = requests, _one_pass(source, requests) if requests else []
-                turns = [partial(r[2].set_result, t) for r, t in zip(requests, totals, strict=True)]
-        finally:
-            stopped.set()
-            while not heard.empty():
-                waiting += filter(None, [heard.get()])
-            for _, _, answer in waiting:
-                answer.cancel()
-    return [result.result() for result in results]
+            views[number].turn()
+            results[number] = works[number](views[number])
+            heard.put(None)
+        except BaseException as error:
+            heard.put(error)
+
+    runs = [partial(run, number) for number in range(len(works))]
+    turns: dict[_Waiting, list[Array]] = {view: [] for view in views}
+    with in_background(runs, lambda: [view.answers.put(None) for view in views]):
+        while turns:
+            requests = {}
+            for view, totals in turns.items():
+                view.answers.put(totals)
+                if isinstance(said := heard.get(), BaseException):
+                    raise said  # one failure ends them all
+                if said:
+                    requests[view] = said
+            found = _one_pass(source, list(requests.values())) if requests else []
+            turns = dict(zip(requests, found, strict=True))
+    return [results[number] for number in range(len(works))]
 
 
 class _Waiting(View):
-    def __init__(
-        self, parent: Source, heard: "SimpleQueue[_Request | None]", stopped: threading.Event
-    ) -> None:
+    def __init__(self, parent: Source, heard: _Heard) -> None:
         super().__init__(parent)
-        self._heard, self._stopped = heard, stopped
+        self._heard, self.answers = heard, SimpleQueue[list[Array] | None]()
+
+    def turn(self) -> list[Array]:
+        if (totals := self.answers.get()) is None:
+            raise CancelledError
+        return totals
 
     def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
         return function
@@ -70,11 +70,8 @@ class _Waiting(View):
         return self._parent.select(rows)
 
     def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
-        answer: Future[list[Array]] = Future()
-        self._heard.put((function, rows, answer))
-        if self._stopped.is_set():
-            raise CancelledError
-        return answer.result()
+        self._heard.put((function, rows))
+        return self.turn()
 
 
 def _one_pass(source: Source, requests: list[_Request]) -> list[list[Array]]:
@@ -83,9 +80,9 @@ def _one_pass(source: Source, requests: list[_Request]) -> list[list[Array]]:
     def all_parts(block: Block) -> tuple[Array, ...]:
         place = Place.of(block.X)
         block = replace(block, X=place.cast(block.X, place.work_dtype(block.X.dtype)))
-        parts = [function(block) for function, _, _ in requests]
+        parts = [function(block) for function, _ in requests]
         lengths[:] = map(len, parts)
         return tuple(chain.from_iterable(parts))
 
-    totals = iter(source.sum(all_parts, min(rows for _, rows, _ in requests)))
+    totals = iter(source.sum(all_parts, min(rows for _, rows in requests)))
     return [list(islice(totals, length)) for length in lengths]

@@ -6,29 +6,51 @@ which a threaded BLAS cannot. The thread count is whatever BLAS was allowed, so
 """
 
 import os
+import sys
 import threading
+from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-R = TypeVar("R")
+from pcabench.data.interrupts import Undo
 
 _thread = threading.local()
+_running: "ContextVar[_Job[Any] | None]" = ContextVar("job", default=None)
 
 
 class _Claim:
     """BLAS's thread count is process-wide, so concurrent fits share one claim on it."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.saved: list[int] = []
+        self.lock = threading.RLock()
+        self.holders: set[object] = set()
+        self.saved: list[int] | None = None
+
+    def hold(self, holder: object, held: bool) -> None:
+        """Either way, it can be repeated after an interrupt."""
+        try:  # Python 3.14 can be interrupted between taking a lock and entering its `with`
+            self.lock.acquire()
+            (self.holders.add if held else self.holders.discard)(holder)
+            if self.holders and self.saved is None:
+                self.saved = [library.get_num_threads() for library in _blas()]
+                _limit_blas()
+            elif not self.holders and self.saved is not None:
+                for library, saved in zip(_blas(), self.saved, strict=True):
+                    library.set_num_threads(saved)
+                self.saved = None
+        finally:
+            try:  # noqa: SIM105 - a call to `suppress` could itself be interrupted
+                self.lock.release()
+            except RuntimeError:  # it was interrupted while it waited
+                pass
 
 
 _claim = _Claim()
@@ -59,15 +81,21 @@ def reads_in_place() -> bool:
     return blas_architecture() in ("skylakex", "cooperlake", "sapphirerapids")
 
 
+class _Withdrawn(BaseException):
+    """Ends a job whose result is no longer wanted."""
+
+
 class _Job[R]:
     """Done by the first thread that gets to it. It is lighter than a future."""
 
-    def __init__(self, work: Callable[[], R]) -> None:
-        self._work, self._outcome = [work], list[R]()
+    def __init__(self, work: Callable[[], R], *, mapped: bool = True) -> None:
+        """A job that is `mapped` has one core, and whoever gave it out holds BLAS's threads."""
+        self._work, self._outcome, self.mapped = [work], list[R](), mapped
         self._claims: dict[str, int] = {}
         self._error: BaseException | None = None
-        self.unfinished = threading.Lock()
-        self.unfinished.acquire()
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+        self.finished = self.withdrawn = False
 
     def _is_mine(self) -> bool:
         """One atomic step that names its thread, so that an interrupt cannot lose a claim."""
@@ -78,48 +106,80 @@ class _Job[R]:
         if not (self._is_mine() and self._work):
             return
         try:
-            _thread.busy = True
-            if getattr(_thread, "unlimited", False):  # MKL keeps a count for each thread
-                _limit_blas()
-                _thread.unlimited = False
-            self._outcome.append(self._work.pop()())
+            copy_context().run(self._run)
         except kept as error:
             self._error = error
         finally:
-            _thread.busy = False
-            self.unfinished.release()
+            self.finished = True
+            self._unfinished.release()
+
+    def _run(self) -> None:
+        _running.set(self)
+        if getattr(_thread, "unlimited", False):  # MKL keeps a count for each thread
+            _limit_blas()
+            _thread.unlimited = False
+        self._outcome.append(self._work.pop()())
+
+    def wait(self) -> None:
+        if not (self.finished or sys.is_finalizing()):  # by then no other thread runs
+            self._unfinished.acquire()
 
     def result(self) -> R:
-        with self.unfinished:
-            if self._error is not None:
-                raise self._error
-            return self._outcome.pop()
+        if self._error is not None:
+            raise self._error
+        return self._outcome.pop()
 
-    def withdraw(self) -> bool:
-        """False if another thread has it."""
-        if mine := self._is_mine():
+    def withdraw(self) -> None:
+        """If another thread has it, that stops at its next block."""
+        self.withdrawn = True
+        if self._is_mine():
             self._work.clear()
-        return mine
+            self.finished = True
 
 
-@cache
-def _helpers(count: int) -> "SimpleQueue[_Job[Any]]":
+def _stop_if_withdrawn() -> None:
+    if (job := _running.get()) and job.withdrawn:
+        raise _Withdrawn
+
+
+def _in_mapped_job() -> bool:
+    _stop_if_withdrawn()
+    return bool((job := _running.get()) and job.mapped)
+
+
+def _abandon(jobs: deque[_Job[Any]]) -> None:
+    for job in jobs:
+        job.withdraw()
+    for job in jobs:
+        job.wait()
+
+
+_queues: dict[int, SimpleQueue[_Job[Any]]] = {}
+
+
+def _helpers(count: int) -> SimpleQueue[_Job[Any]]:
     """The queue that so many threads serve."""
-    queue: SimpleQueue[_Job[Any]] = SimpleQueue()
+    if count not in _queues:
+        # Only the main thread is interrupted, so another one starts them: all, or none.
+        start_new_thread(_start_helpers, (count, queue := SimpleQueue[_Job[Any]]()))
+        _queues.setdefault(count, queue)
+    return _queues[count]
 
+
+def _start_helpers(count: int, queue: SimpleQueue[_Job[Any]]) -> None:
     def serve() -> None:
         _thread.unlimited = True
         while True:
             queue.get().attempt()
 
-    for _ in range(count):
-        threading.Thread(target=serve, name="pcabench-block", daemon=True).start()
-    return queue
+    if _queues.setdefault(count, queue) is queue:
+        for _ in range(count):
+            threading.Thread(target=serve, name="pcabench-block", daemon=True).start()
 
 
 def _after_fork() -> None:
-    _helpers.cache_clear()
-    _claim.lock = threading.Lock()
+    _queues.clear()
+    _claim.lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -134,20 +194,12 @@ def cpu_count() -> int:
 @contextmanager
 def own_threads() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the number that it had."""
-    with _claim.lock:
-        if _claim.holders == 0:
-            _claim.saved = [library.get_num_threads() for library in _blas()]
-            _limit_blas()
-        _claim.holders += 1
-        count = min(_claim.saved, default=cpu_count())
-    try:
-        yield count
-    finally:
-        with _claim.lock:
-            _claim.holders -= 1
-            if _claim.holders == 0:
-                for library, saved in zip(_blas(), _claim.saved, strict=True):
-                    library.set_num_threads(saved)
+    if _in_mapped_job():
+        yield min(_claim.saved or [cpu_count()])
+        return
+    with Undo(partial(_claim.hold, holder := object(), False)):
+        _claim.hold(holder, True)
+        yield min(_claim.saved or [cpu_count()])
 
 
 def ordered_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -155,15 +207,17 @@ def ordered_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterato
 
     The caller is one of the threads, so none is woken merely to collect a result.
     """
-    if len(items) < 2 or getattr(_thread, "busy", False):
-        yield from map(function, items)
+    if _in_mapped_job() or len(items) < 2:
+        for item in items:
+            _stop_if_withdrawn()
+            yield function(item)
         return
     with own_threads() as count:
         if count == 1:
             yield from map(function, items)
             return
         pending: deque[_Job[R]] = deque()
-        try:
+        with Undo(partial(_abandon, pending)):
             for item in items:
                 pending.append(_Job(partial(function, item)))
                 _helpers(count - 1).put(pending[-1])
@@ -171,17 +225,30 @@ def ordered_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterato
                     yield _first_result(pending)
             while pending:
                 yield _first_result(pending)
-        finally:
-            for job in [job for job in pending if not job.withdraw()]:
-                job.unfinished.acquire()
 
 
-def _first_result(pending: "deque[_Job[R]]") -> R:
+def _first_result[R](pending: deque[_Job[R]]) -> R:
     for job in pending:
-        if not pending[0].unfinished.locked():
+        if pending[0].finished:
             break
         job.attempt(Exception)  # an interrupt does not wait its turn
+    pending[0].wait()
     return pending.popleft().result()
+
+
+@contextmanager
+def in_background(
+    works: Sequence[Callable[[], object]], stop: Callable[[], object]
+) -> Iterator[None]:
+    """A thread for each of the `works`. On exit, call `stop` and wait for them.
+
+    An executor would do, but an interrupt can leave one of its locks held for good.
+    """
+    jobs = deque(_Job(work, mapped=False) for work in works)
+    with Undo(partial(_abandon, jobs)), Undo(stop):
+        for job in jobs:
+            start_new_thread(job.attempt, ())
+        yield
 
 
 def each[T](function: Callable[[T], object], items: Sequence[T]) -> None:

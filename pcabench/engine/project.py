@@ -140,12 +140,13 @@ def _mapped(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
     return out
 
 
+@unbuffered
 def _mapped_into(frame: Frame, matrix: Array, offset: Array, out: Array, block: Block) -> Array:
     xp, rows = frame.place.xp, block.X.shape[0]
     if not rows:
         return frame.place.put(True)
     own = out[block.start : block.start + rows, :]
-    with np.errstate(all="ignore"), unbuffered(), frame.place.active():
+    with np.errstate(all="ignore"), frame.place.active():
         frame.ops.affine_into(own, frame.enter(block.X), matrix, offset)
     # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.
     return xp.all(xp.isfinite(own[:, 0]))

@@ -38,7 +38,7 @@ def row_products(X: Array, frame: Frame) -> RowProducts:
     return RowProducts(lower, with_mean, mean, spread)
 
 
-@unbuffered()
+@unbuffered
 def _part(frame: Frame, mean: Array, spread: Array, block: Block) -> tuple[Array, Array]:
     """Also fills in these columns' `mean` and `spread`."""
     place, ops, (count, rows) = frame.place, frame.ops, block.X.shape

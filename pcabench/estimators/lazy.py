@@ -10,6 +10,7 @@ import numpy as np
 from pcabench.backends.placement import own_place
 from pcabench.data.arrays import HOST, Array, HostArray, to_host
 from pcabench.data.cluster import is_dask
+from pcabench.data.interrupts import interruptible
 
 
 def on_its_device[F: Callable[..., Any]](method: F) -> F:
@@ -20,7 +21,7 @@ def on_its_device[F: Callable[..., Any]](method: F) -> F:
         with (own_place(X) or HOST).active():
             return method(self, X, *arguments, **options)
 
-    return cast(F, apply)
+    return cast(F, interruptible(apply))
 
 
 def where_it_is(method: Callable[[Any, Any], Array]) -> Callable[..., Array]:
@@ -40,7 +41,7 @@ def where_it_is(method: Callable[[Any, Any], Array]) -> Callable[..., Array]:
         vars(fitted).pop("feature_names_in_", None)
         return map_rows(partial(_applied, fitted, method.__name__), as_matrix(X), like)
 
-    return apply
+    return interruptible(apply)
 
 
 def one_row_like(X: Any) -> Any:

@@ -1,11 +1,10 @@
-import threading
-
 import numpy as np
 import pytest
 
 from pcabench.data.arrays import to_host
 from pcabench.data.shared import sharing_passes
 from tests.engine.blocks import Blocks
+from tests.engine.interrupted import busy_threads
 
 X = np.random.default_rng(0).integers(-9, 9, (50, 3)) / 4  # its powers add up exactly
 
@@ -37,4 +36,4 @@ def test_a_failure_ends_every_work(where, place):
 
     with pytest.raises(ZeroDivisionError):
         sharing_passes(Blocks(place, X, [7]), [powers(place, 9), failing, powers(place, 9)])
-    assert not [thread for thread in threading.enumerate() if "shared" in thread.name]
+    assert not busy_threads()

@@ -1,7 +1,6 @@
 import sys
 import threading
 import time
-from functools import cache
 from itertools import count
 from types import SimpleNamespace
 
@@ -108,6 +107,6 @@ def test_every_thread_gets_one_blas_thread_where_the_count_is_its_own(monkeypatc
 
     library, together = Counts(), threading.Barrier(3, timeout=30)
     monkeypatch.setattr(threads, "_blas", lambda: [library])
-    monkeypatch.setattr(threads, "_helpers", cache(threads._helpers.__wrapped__))
+    monkeypatch.setattr(threads, "_queues", {})
     seen = threads.ordered_map(lambda _: (together.wait(), library.count)[1], range(3))
     assert (list(seen), library.count) == ([1, 1, 1], 3)

@@ -93,7 +93,7 @@ class _Blocks:
         return solved[:, :, 0] * self._scale
 
 
-@unbuffered()
+@unbuffered
 def _bends_into(bends: HostArray, held: Block, parameters: HostArray, span: slice) -> None:
     """Classes x rows of what each row adds to the mean curvature: p (1 - p)."""
     p = parameters[:, :-1] @ held.X[span].T

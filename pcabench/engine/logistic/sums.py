@@ -12,7 +12,7 @@ type Sums = tuple[Array, ...]
 _LEAST_KEPT = 1e-3
 
 
-@unbuffered()
+@unbuffered
 def block_sums(stride: int, exactly: bool, block: Block, frame: Frame, *model: Array) -> Sums:
     """The loss, and its slopes by column and by intercept, for all classes but the first.
 
@@ -48,7 +48,7 @@ def squared_lengths(block: Block, frame: Frame) -> Array:
     return frame.ops.total(lengths if weights is None else lengths * xp.astype(weights, X.dtype))
 
 
-@unbuffered()
+@unbuffered
 def dual_sums(
     kept: Array | None, balancing: Array | None, block: Block, frame: Frame, *model: Array
 ) -> Sums:
@@ -79,7 +79,7 @@ def dual_sums(
     return divergence, ops.combine_rows(change[1:, :], X), ops.row_totals(change[1:, :])
 
 
-@unbuffered()
+@unbuffered
 def hessian_product(block: Block, frame: Frame, *model: Array) -> Sums:
     """With the step that follows the model, for all classes but the first."""
     _, weighted, u = _linearised(block, frame, *model)
@@ -87,7 +87,7 @@ def hessian_product(block: Block, frame: Frame, *model: Array) -> Sums:
     return frame.ops.combine_rows(change, block.X), frame.ops.row_totals(change)
 
 
-@unbuffered()
+@unbuffered
 def hessian_diagonal(block: Block, frame: Frame, *model: Array) -> Sums:
     """The sums of p (1 - p) times 1, the rows, and their squares."""
     ops, X = frame.ops, block.X

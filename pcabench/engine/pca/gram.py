@@ -39,7 +39,7 @@ def by_gram(request: Request, X: Array) -> Solved:
     return Solved(replace(pairs, values=values, vectors=axes), mean, spread, "gram")
 
 
-@unbuffered()
+@unbuffered
 def _mapped_part(
     frame: Frame, mean: Array, far: bool, centre: bool, left: Array, length: Array, block: Block
 ) -> Array:

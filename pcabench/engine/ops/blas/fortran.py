@@ -37,7 +37,7 @@ def _call(name: str, like: HostArray, *arguments: bytes | int | HostArray) -> No
         if isinstance(x, int)
         else x
         if isinstance(x, bytes)
-        else x.ctypes
+        else x.ctypes.data  # ctypes would turn an interrupt in its own conversion into an error
         for x in arguments
     ]
     _function(_PREFIXES[like.dtype.char] + name)(*pointers)

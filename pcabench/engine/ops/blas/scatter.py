@@ -1,8 +1,7 @@
 """The scatter of a block of rows, centred a few hundred rows at a time while they are cached."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, Literal
 
 import numpy as np
@@ -19,15 +18,19 @@ _MIRROR_ROWS = 128
 _ABOVE = ~np.tri(_MIRROR_ROWS, dtype=bool)
 
 
-@contextmanager
-def unbuffered() -> Iterator[None]:
+def unbuffered[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """To broadcast over rows shorter than its buffer, NumPy copies them into it, for no gain."""
-    with np.errstate():  # which also restores the buffer's size
-        np.setbufsize(_SHORT_BUFFER)
-        yield
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> R:
+        with np.errstate():  # which also restores the buffer's size
+            np.setbufsize(_SHORT_BUFFER)
+            return function(*arguments, **options)
+
+    return call
 
 
-@unbuffered()
+@unbuffered
 def move_into(out: HostArray, X: HostArray, shift: HostArray) -> None:
     """`out[...] = X - shift`, in the type of `out`."""
     if X.dtype == np.float16:
