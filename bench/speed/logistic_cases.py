@@ -16,7 +16,6 @@ from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.source import ArraySource
 from pcabench.engine.records import LinearModel
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
-from pcabench.measure.referee.sparse import SparseLogisticReferee
 
 Labelled = tuple[Array, HostArray]
 
@@ -37,9 +36,7 @@ def likeliest_first(peers: list[Peer]) -> list[Peer]:
 def train(X: Array, y: HostArray, C: float) -> Leg:
     y = np.unique(y, return_inverse=True)[1]
     classes = int(y.max()) + 1
-    referee = (
-        SparseLogisticReferee(X, y, C) if is_sparse(X) else LogisticReferee(ArraySource(X, y), C)
-    )
+    referee = LogisticReferee(ArraySource(X, y), C)
 
     def theirs(backend: Backend, options: Options) -> LinearModel:
         return backend.fit_logistic(backend.upload(X), Training(y, classes, C), options)

@@ -24,10 +24,7 @@ from pcabench.measure.referee.decomposition import (
 )
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
 from pcabench.measure.referee.predictions import Estimate
-from pcabench.measure.referee.sparse import (
-    SparseDecompositionReferee,
-    SparseLogisticReferee,
-)
+from pcabench.measure.referee.sparse import SparseDecompositionReferee
 from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Answer, Job
@@ -76,7 +73,7 @@ class Judge:
         self._exam, self._sparse = exam, is_sparse(exam.X)
         self._few = min(_CHECKED_ROWS, _CHECKED_VALUES // exam.X.shape[1])
         self._exact: dict[tuple[int, str | None], DecompositionReferee] = {}
-        self._unreduced: dict[int, LogisticReferee | SparseLogisticReferee] = {}
+        self._unreduced: dict[int, LogisticReferee] = {}
         self._picked: dict[bytes, HostArray] = {}
         self._latest: tuple[str, LogisticReferee] | None = None
         self._fetched: tuple[HostArray, LogisticReferee] | None = None
@@ -164,7 +161,7 @@ class Judge:
         Features too large to hold twice are those that its `fitted` axes give.
         """
         size = 8 * job.rows * job.components
-        referee: LogisticReferee | SparseLogisticReferee | None
+        referee: LogisticReferee | None
         if fitted is not None and (job.rows > self._exam.held_rows or not fits(size, KEPT_SHARE)):
             referee = self._referee_through(job, fitted)
         else:
@@ -192,13 +189,11 @@ class Judge:
             self._latest = digest, LogisticReferee(self._rows(job.rows), job.C, through=fitted)
         return self._latest[1]
 
-    def _logistic_referee(
-        self, job: Job, worker: Worker
-    ) -> LogisticReferee | SparseLogisticReferee | None:
+    def _logistic_referee(self, job: Job, worker: Worker) -> LogisticReferee | None:
         if job.reducer is None:
             if job.rows not in self._unreduced and self._sparse and job.labels is not None:
                 X = self._exam.X[self._exam.training(job.rows)]
-                self._unreduced[job.rows] = SparseLogisticReferee(X, job.labels, job.C)
+                self._unreduced[job.rows] = LogisticReferee(ArraySource(X, job.labels), job.C)
             elif job.rows not in self._unreduced:
                 self._unreduced[job.rows] = LogisticReferee(self._rows(job.rows), job.C)
             return self._unreduced[job.rows]

@@ -11,6 +11,11 @@ from pcabench.measure.referee import TARGET, usable
 
 # A solver within the target may be this far off in what it claims about its own axes.
 _CLAIM_LIMIT = 1e-2
+# The share by which one component's variance may be off. On real embeddings, randomized solvers
+# that just meet the target are up to 0.22 off in their weakest.
+_COMPONENT_LIMIT = 0.3
+# Rounding explains so much of the first eigenvalue in float64, and of the rows' squares in float32.
+_UNRESOLVED, _UNSTORED = 1e-11, 1e-14
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class DecompositionReferee:
 
     def __init__(self, source: Source, *, centre: bool) -> None:
         rows, dims = source.shape
-        self._rows, self._centre = rows, centre
+        self._rows, self._size, self._centre = rows, min(rows, dims), centre
         self._mean = source.sum(lambda block: (block.X.sum(axis=0, dtype=np.float64),))[0] / rows
         origin = self._mean if centre else np.zeros(dims)
 
@@ -41,7 +46,8 @@ class DecompositionReferee:
         # Wide data is kept as it is, since its scatter matrix would be the larger of the two.
         self._wide = source.gather() - origin if dims > rows else None
         self._scatter = source.sum(scatter)[0] if self._wide is None else self._wide @ self._wide.T
-        self._best = np.cumsum(np.maximum(np.linalg.eigvalsh(self._scatter)[::-1], 0))
+        self._values = np.maximum(np.linalg.eigvalsh(self._scatter)[::-1], 0)
+        self._total = float(np.trace(self._scatter))
 
     def _scatter_along(self, axes: HostArray) -> HostArray:
         if self._wide is not None:
@@ -52,7 +58,7 @@ class DecompositionReferee:
         if faults := malformed(fitted, k, len(self._mean)):
             return DecompositionScore(1.0, 0.0, faults)
         axes = fitted.axes.astype(np.float64)
-        best, total = self._best[k - 1], self._best[-1]
+        best, total = self._values[:k].sum(), self._total
         if best == 0:
             return DecompositionScore(0.0, 1.0)
         # Only the span counts: neither long nor repeated axes may collect extra variance.
@@ -82,7 +88,21 @@ class DecompositionReferee:
             * self._rows
             / best,
         }
-        return tuple(fault for fault, error in errors.items() if not error <= _CLAIM_LIMIT)
+        faults = tuple(fault for fault, error in errors.items() if not error <= _CLAIM_LIMIT)
+        misclaimed = (fitted.variances - variances) * (self._rows - self._centre)
+        return faults or self._component_faults(along, along + misclaimed)
+
+    def _component_faults(self, along: HostArray, claimed: HostArray) -> tuple[str, ...]:
+        """One large column hides any error in the other components from the sums."""
+        exact = self._values[: len(along)]
+        squares = self._total + self._centre * self._rows * (self._mean @ self._mean)
+        real = int(np.count_nonzero(exact > _UNRESOLVED * exact[0] + _UNSTORED * squares))
+        # The weakest tenth of the whole spectrum is held to the size of the next.
+        sizes = np.maximum(exact, exact[: self._size - self._size // 10][-1])
+        errors = np.maximum(np.abs(along - exact), np.abs(claimed - exact))[:real] / sizes[:real]
+        if not real or errors[worst := int(errors.argmax())] <= _COMPONENT_LIMIT:
+            return ()
+        return (f"the variance of component {worst + 1} is off by {errors[worst]:.0%}",)
 
 
 def malformed(fitted: Decomposition, k: int, dims: int) -> tuple[str, ...]:

@@ -2,11 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.decomposition import PCA, TruncatedSVD
 
 from pcabench.backends.fitted import decomposition_of
+from pcabench.data.arrays import HOST
 from pcabench.data.source import ArraySource
 from pcabench.measure.referee.decomposition import DecompositionReferee, projection_faults
+from pcabench.measure.referee.sparse import SparseDecompositionReferee
+from tests.engine.blocks import Blocks
+from tests.problems import vectors
 
 K = 5
 
@@ -76,6 +81,50 @@ def test_planted_faults_are_named(fault):
     found = score(X, WRONG[fault](exact(X)))
     assert fault in "; ".join(found.faults)
     assert not found.met
+
+
+REFEREES = {
+    "dense": lambda X, centre: DecompositionReferee(ArraySource(X), centre=centre),
+    "streamed": lambda X, centre: DecompositionReferee(Blocks(HOST, X, [7, 7, 30]), centre=centre),
+    "sparse": lambda X, centre: SparseDecompositionReferee(csr_array(X), centre=centre),
+}
+
+
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize("shape", [(300, 20), (40, 60)])
+@pytest.mark.parametrize("kind", REFEREES)
+def test_one_large_column_hides_no_wrong_component(kind, shape, centre):
+    X = data(*shape) - 3
+    X[:, -1] = 1e4 * np.random.default_rng(1).standard_normal(len(X))
+    solver = PCA(K + 5, svd_solver="full") if centre else TruncatedSVD(K + 5, algorithm="arpack")
+    more, referee = decomposition_of(solver.fit(X), "", centred=centre), REFEREES[kind](X, centre)
+    fitted = more.head(K)
+    assert referee.score(fitted, K).met
+
+    misclaimed = replace(fitted, variances=fitted.variances * [1, 1, 1.5, 1, 1])
+    weaker = replace(fitted, axes=more.axes[[0, 1, 2, 3, 9]])
+    weaker = replace(weaker, variances=more.variances[[0, 1, 2, 3, 9]])
+    for wrong, number in ((misclaimed, 3), (weaker, 5)):
+        assert (found := referee.score(wrong, K)).shortfall < 1e-6
+        assert found.faults[0].startswith(f"the variance of component {number} is off by")
+
+
+@pytest.mark.parametrize("k", [10, 100, 180])
+def test_a_randomized_solver_that_meets_the_shortfall_passes(k):
+    X = vectors(1500, 250, decay=0.5)
+    referee = DecompositionReferee(ArraySource(X), centre=True)
+    for power in range(12):
+        pca = PCA(k, svd_solver="randomized", iterated_power=power, random_state=0).fit(X)
+        if (found := referee.score(decomposition_of(pca, "", centred=True), k)).shortfall <= 1e-3:
+            break
+    assert found.met
+    assert found.shortfall > 1e-4
+
+
+def test_rounding_beyond_the_rank_is_no_fault():
+    X = (data(300, 4) @ data(4, 20, seed=1)).astype(np.float32)
+    pca = PCA(10, svd_solver="covariance_eigh").fit(X)
+    assert score(X, decomposition_of(pca, "", centred=True), 10).met
 
 
 def test_long_repeated_or_empty_axes_collect_no_variance():

@@ -12,6 +12,8 @@ from pcabench.backends.sklearn import penalty
 from pcabench.data.source import ArraySource
 from pcabench.measure.referee import logistic
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
+from tests.engine.hostile_logistic import Problem, drawn
+from tests.engine.test_hostile_logistic import KINDS, spoilt
 
 
 def data(classes, rows=400, dims=8, seed=0):
@@ -99,7 +101,7 @@ class Counted(ArraySource):
 @pytest.mark.parametrize("form", ["plain", "rare class", "rare column"])
 def test_a_sample_steers_to_the_optimum_of_all_rows(monkeypatch, form, room):
     monkeypatch.setattr(logistic, "_SAMPLE_VALUES", 8 * 1500)
-    monkeypatch.setattr(logistic, "fits", lambda *_: room)
+    monkeypatch.setattr("pcabench.measure.referee.rows.fits", lambda *_: room)
     X, y = data(3, 20_000)
     if form == "rare class":
         y[:3] = 3
@@ -127,3 +129,26 @@ def test_features_through_a_decomposition_are_its_scores(monkeypatch, classes, s
     referee = LogisticReferee(ArraySource(form(X), y), 1.0, decomposition_of(pca, "", centred=True))
     expected = objective(model, scores, y, 1.0) / best - 1
     assert referee.gap(model_of(model, "")) == pytest.approx(expected, abs=2e-7)
+
+
+def assert_gaps_are_the_oracle_s(problem):
+    """Whichever answer the referee starts from."""
+    for most in (0, 2, 2000):
+        model = problem.fit(most_iterations=most)
+        found = LogisticReferee(ArraySource(problem.X, problem.y), problem.C).gap(model)
+        assert 1 + found == pytest.approx(1 + problem.gap(model.coef, model.intercept), rel=1e-5)
+
+
+@pytest.mark.parametrize("unknowns", [0, 2000])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_few_huge_values_do_not_hide_the_optimum(monkeypatch, kind, form, unknowns):
+    monkeypatch.setattr(logistic, "_MOST_UNKNOWNS", unknowns)
+    problem = spoilt(kind, 0, 1000)
+    assert_gaps_are_the_oracle_s(Problem(form(problem.X), problem.y))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_hostile_columns_do_not_hide_the_optimum(seed):
+    problem = drawn(seed, most_rows=400)
+    assert_gaps_are_the_oracle_s(Problem(problem.X, problem.y, problem.C))

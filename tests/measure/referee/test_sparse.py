@@ -37,7 +37,7 @@ def test_shortfalls(centre, shape, all_eigenvalues, monkeypatch):
 def test_objective_gaps(classes, C):
     X = scipy.sparse.random_array((150, 200), density=0.05, rng=0, format="csr")
     y = np.arange(150) % classes
-    ours = sparse.SparseLogisticReferee(X, y, C)
+    ours = LogisticReferee(ArraySource(X, y), C)
     dense = LogisticReferee(ArraySource(X.toarray(), y), C)
     rough, exact = (
         SKLEARN.fit_logistic(X, Training(y, classes, C), options)
