@@ -31,8 +31,6 @@ class Reducer:
     """The type that each value is kept in. None leaves it as it is."""
     settings: tuple[Setting, ...] = ()
     takes_sparse: bool = True
-    restores: bool = False
-    """Whether it centres, and `inverse_transform` must undo that before cosines mean anything."""
 
     def make(self, X: Array, k: int, seed: int = 0, **chosen: Any) -> Pipeline:
         """An unfitted transformer to `k` values a row, for rows of the kind and shape of `X`."""
@@ -109,16 +107,16 @@ REDUCERS = {
     reducer.name: reducer
     for reducer in (
         Reducer("none", None, None),
-        Reducer("pca", _principal, restores=True),
-        Reducer("pca+float16", _principal, "float16", restores=True),
-        Reducer("pca+int8", _principal, "int8", restores=True),
+        Reducer("pca", _principal),
+        Reducer("pca+float16", _principal, "float16"),
+        Reducer("pca+int8", _principal, "int8"),
         Reducer("float16", None, "float16", takes_sparse=False),
         Reducer("int8", None, "int8", takes_sparse=False),
         Reducer("svd", _singular),
         Reducer("random", _random),
         Reducer("leading", _leading, takes_sparse=False),
-        Reducer("ica", _independent, restores=True),
+        Reducer("ica", _independent),
         Reducer("kernel-pca", _kernel, settings=(Setting("gamma", (0.1, 0.5, 2.5, 12.5), (0, 2)),)),
-        Reducer("autoencoder", _autoencoder, restores=True),
+        Reducer("autoencoder", _autoencoder),
     )
 }

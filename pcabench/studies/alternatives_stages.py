@@ -85,15 +85,10 @@ def with_copies(plain: Inputs, features: Features, rows: Rows) -> Inputs:
 
 
 class Reduced:
-    """One reducer at one size and setting, which all classifiers on it share.
+    """One reducer at one size and setting, which all classifiers on it share."""
 
-    With `restored`, a reducer that centres gives back what its values say of the original rows.
-    """
-
-    def __init__(
-        self, inputs: Inputs, reducer: Reducer, k: int, chosen: Chosen, seed: int, restored: bool
-    ) -> None:
-        self._inputs, self._reducer, self._restored = inputs, reducer, restored
+    def __init__(self, inputs: Inputs, reducer: Reducer, k: int, chosen: Chosen, seed: int) -> None:
+        self._inputs, self._reducer = inputs, reducer
         self._k, self._chosen, self._seed = k, chosen, seed
 
     def _fitted(self, pair: Pair, clock: Clock) -> tuple[Any, Pair]:
@@ -102,8 +97,6 @@ class Reduced:
             training = model.fit_transform(pair[0])
         with clock.stage("predict"):
             held = model.transform(pair[1])
-        if self._restored and self._reducer.restores and not is_sparse(pair[0]):
-            training, held = map(model.inverse_transform, (training, held))
         return model, (training, held)
 
     @cached_property

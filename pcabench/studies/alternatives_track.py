@@ -63,8 +63,8 @@ class Track:
     def _reduction(self, entry: Entry, chosen: Chosen) -> Reduced:
         if self._latest != (key := (entry.reducer.name, entry.size)):
             self._latest, self._reduced = key, {}
-        restored, k = entry.classifier is None, entry.components or 0
-        fresh = Reduced(self._inputs, entry.reducer, k, chosen, self._seed, restored)
+        k = entry.components or 0
+        fresh = Reduced(self._inputs, entry.reducer, k, chosen, self._seed)
         return self._reduced.setdefault(repr(chosen), fresh)
 
     def _bytes(self, entry: Entry) -> float | None:

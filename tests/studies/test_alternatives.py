@@ -214,12 +214,32 @@ def test_without_labels_recall_is_that_of_a_plain_search(form):
     assert found.point("full width").test_recall.value == 1
 
 
-def test_without_labels_pca_does_not_lose_through_centring():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 12)) + 5
-    found = alternatives(X, reducers="ica,leading", bytes=12, folds=1).record
-    assert found.point("pca k=3").recall == found.point("ica k=3").recall == 1
-    assert found.point("leading k=3").recall < 0.8
+def recall_of(X, stored):
+    def nearest(rows):
+        unit = rows / np.linalg.norm(rows.astype(float), axis=1, keepdims=True)
+        return np.argsort(np.eye(len(unit)) * 9 - unit @ unit.T)[150:, :10]
+
+    return np.mean([np.isin(*pair) for pair in zip(nearest(X), nearest(stored), strict=True)])
+
+
+def test_without_labels_recall_is_that_of_the_vectors_as_stored():
+    X, split = clouds(300)[0], np.repeat(["train", "validation", "test"], [150, 100, 50])
+    found = alternatives(X, split=split, reducers="all", bytes=16).record
+    points, X = [point for point in found.points if point.status == "ok"], X[:250]
+    assert {point.reducer for point in points} >= set(REDUCERS) - {"float16"}
+    for point in points:
+        model = REDUCERS[point.reducer].make(X[:150], point.components, **point.settings)
+        stored = model.fit(X[:150]).transform(X)
+        assert stored.shape[1] == (point.components or 16)
+        assert point.recall == pytest.approx(recall_of(X, stored), abs=0.003), point.name
+
+    centred = X - X[:150].mean(axis=0)
+    scores = centred @ np.linalg.svd(centred[:150])[2].T
+    low, high = scores[:150].min(axis=0), scores[:150].max(axis=0)
+    in_bytes = low + np.rint((scores - low) / (high - low) * 254).clip(0, 254) * (high - low) / 254
+    by_hand = {"pca k=4": scores[:, :4], "pca+float16 k=8": scores[:, :8].astype("f2")}
+    for name, stored in {**by_hand, "pca+int8 k=16": in_bytes}.items():
+        assert found.point(name).recall == pytest.approx(recall_of(X, stored), abs=0.003)
 
 
 def test_sparse_rows_stay_sparse_and_count_their_stored_values(monkeypatch):
