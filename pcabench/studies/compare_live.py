@@ -15,7 +15,7 @@ from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
 from pcabench.measure.rounds import Rounds, Sides, ran
 from pcabench.studies import run_plan
 from pcabench.studies.compare_readings import cell_name, side_of_runs
-from pcabench.studies.compare_rules import Check, Rules
+from pcabench.studies.compare_rules import Check, Limit, Rules, Verdict
 from pcabench.studies.compare_stats import LEAST_PROCESSES
 from pcabench.studies.run import check_numbers, chosen_backends, pose
 
@@ -94,7 +94,13 @@ class LiveComparison:
                 reason = "A process failed when its cell was measured again."
                 checks[key] = replace(checks[key], verdict="undecided", reason=reason)
             checks |= {(check.cell, check.metric): check for check in found}
-            suspects = [(c.cell, c.metric) for c in found if c.suspect and c.verdict != "worse"]
+            # All times of a cell are shown from the same processes, so that they add up.
+            for new in self._judge(rules, fresh):
+                if new.kind == "seconds" and (key := (new.cell, new.metric)) not in suspects:
+                    checks[key] = _cleared_before(new, rules.time)
+                    found.append(checks[key])
+            in_doubt = {c.cell for c in found if c.suspect and c.verdict != "worse"}
+            suspects = [(c.cell, c.metric) for c in found if c.suspect and c.cell in in_doubt]
             if 2 * time.monotonic() - began > self._deadline:
                 break
         return list(checks.values()), self._runs(sides)
@@ -136,6 +142,16 @@ class LiveComparison:
             run = replace(self._plan, pcabench=place.version, machine=machine, complete=True)
             runs.append(replace(run, backends=tuple(infos), cells=cells))
         return runs
+
+
+def _cleared_before(check: Check, limit: Limit) -> Check:
+    """A time that earlier processes cleared is in doubt again only if it is now past the limit."""
+    base, head = float(check.base or 0), float(check.head or 0)
+    if head - base >= limit.at(base):
+        reason = "It was within the limit in one set of processes, and not in the next."
+        return replace(check, verdict="undecided", reason=reason, suspect=True)
+    verdict: Verdict = "better" if check.verdict == "better" else "same"
+    return replace(check, verdict=verdict, reason="", suspect=False)
 
 
 def _plan(places: Sequence[OtherInstallation], work: Work) -> tuple[Run, Exam]:

@@ -53,7 +53,7 @@ class Check:
     base: float | str | None = None
     head: float | str | None = None
     ratio: float | None = None
-    """Head over base, for time and memory; `low` and `high` bound it with 90% confidence."""
+    """`head` over `base`, for time and memory; `low` and `high` bound it with 90% confidence."""
     low: float | None = None
     high: float | None = None
     processes: int = 0
@@ -61,10 +61,8 @@ class Check:
     reason: str = ""
     suspect: bool = False
     """Whether these samples leave room for a change past the limit."""
-
-    @property
-    def noisy(self) -> bool:
-        return self.ratio is not None
+    noisy: bool = False
+    """Whether a statistical test gave the verdict."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ class Rules:
                         reason = f"Base ran on {old.hardware}, and head on {new.hardware}."
                         check = replace(blank, base=check.base, head=check.head, reason=reason)
                     checks.append(check)
-        return checks
+        return _within_the_total(checks)
 
     def _cost(
         self,
@@ -144,14 +142,16 @@ class Rules:
     ) -> Check:
         limit = self.time if blank.kind == "seconds" else MEMORY
         count = min(len(before), len(now))
-        check = replace(blank, base=median(before), head=median(now), processes=count)
+        base, head = level(before), level(now)
+        check = replace(blank, base=base, head=head, processes=count)
         if count < LEAST_PROCESSES:
             reason = f"Samples from {LEAST_PROCESSES} processes a side are needed, not {count}."
             return replace(check, reason=f"{reason} {cure}")
         if max(*before, *now) < limit.absolute:
             return replace(check, verdict="same")
         # Far below the absolute limit a ratio means nothing, and at zero there is none.
-        before, now = (tuple(max(x, limit.absolute / 10) for x in side) for side in (before, now))
+        least = limit.absolute / 10
+        before, now = (tuple(max(x, least) for x in side) for side in (before, now))
         change = (paired if self.together else unpaired)(before, now)
         allowed = math.log1p(limit.at(level(before)) / level(before))
         margin = change.margin(_MISS_RISK)
@@ -159,12 +159,14 @@ class Rules:
         check = replace(
             check,
             verdict=verdict,
-            ratio=math.exp(change.mean),
-            low=math.exp(change.mean - margin),
-            high=math.exp(change.mean + margin),
             reason="The samples are too noisy to tell." * (verdict == "undecided"),
             suspect=change.mean + margin >= allowed,
+            noisy=True,
         )
+        if min(base, head) >= least:
+            # Pairs cancel the machine's drift, so they tell head's figure better than its own mean.
+            low, ratio, high = (math.exp(change.mean + side * margin) for side in (-1, 0, 1))
+            check = replace(check, head=base * ratio, ratio=ratio, low=low, high=high)
         if self.together or blank.kind != "seconds" or not (old.paces and new.paces):
             return check
         return self._allowing_for_drift(check, change, allowed, unpaired(old.paces, new.paces).mean)
@@ -191,6 +193,20 @@ class Rules:
             f"{'slower' if drift > 0 else 'faster'} for head. Measure again, or compare live."
         )
         return replace(check, verdict="undecided", reason=reason)
+
+
+def _within_the_total(checks: list[Check]) -> list[Check]:
+    """Each figure leaves out its own disturbed pairs, so a large stage could pass the total."""
+    total = next((c for c in checks if (c.kind, c.metric) == ("seconds", "total")), None)
+
+    def within(check: Check) -> Check:
+        match total, check:
+            case Check(head=float(most)), Check(kind="seconds", base=float(base), head=float(head)):
+                if head > most:
+                    return replace(check, base=base * most / head, head=most)
+        return check
+
+    return [within(check) for check in checks]
 
 
 def _quality(cell: str, metric: str, before: float, now: float) -> Check:

@@ -8,7 +8,7 @@ McLaughlin's trimmed t, and Yuen's for two samples).
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, variance
+from statistics import fmean, geometric_mean, variance
 
 from scipy.special import stdtrit
 
@@ -37,8 +37,9 @@ def _trimmed(values: Sequence[float]) -> Change:
 
 
 def level(values: Sequence[float]) -> float:
-    """The typical value of one side."""
-    return math.exp(_trimmed([math.log(value) for value in values]).mean)
+    """The typical value of one side. If each value is under another side's, so is this."""
+    kept = sorted(values)[len(values) // 5 : len(values) - len(values) // 5]
+    return kept[0] * geometric_mean(value / kept[0] for value in kept) if kept[0] > 0 else 0.0
 
 
 def paired(base: Sequence[float], head: Sequence[float]) -> Change:

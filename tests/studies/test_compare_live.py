@@ -99,6 +99,15 @@ def test_a_slowdown_that_does_not_come_back_is_cleared():
     assert {check.verdict for check in ruling.checks} == {"same"}
 
 
+def test_all_times_of_a_cell_come_from_the_same_processes():
+    plant("clock.now[0] += 0.015 if number <= 5 else 0.9")
+    times = {c.metric: c for c in compare("HEAD", ".", **SMALL).checks if c.kind == "seconds"}
+    total = times.pop("total")
+    assert times["fit"].head == pytest.approx(1.0)
+    assert total.head == pytest.approx(sum(check.head for check in times.values()))
+    assert (total.verdict, times["train"].verdict) == ("worse", "same")
+
+
 def test_doubt_that_outlasts_the_budget_is_undecided(tmp_path):
     plant("clock.now[0] += 0.2 * (number % 2)")
     ruling = compare("HEAD", ".", **SMALL, budget=0)
