@@ -62,6 +62,17 @@ def test_a_few_huge_values_do_not_end_the_fit(place, kind, seed):
     assert_proven(problem := spoilt(kind, seed), problem.fit(place))
 
 
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_estimator_reaches_the_optimum_beside_a_few_huge_values(kind, seed):
+    problem = spoilt(kind, seed)
+    model = pcabench.LogisticRegression().fit(problem.X, problem.y)
+    assert model.converged_
+    assert model.score(problem.X, problem.y) > 0.71
+    start = problem.parameters(model.coef_, model.intercept_)
+    assert problem.value(start) <= problem.descend(start) * (1 + model.tol)
+
+
 @pytest.mark.parametrize("remote", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
 def test_huge_values_that_a_sample_of_streamed_rows_misses(monkeypatch, kind, remote):

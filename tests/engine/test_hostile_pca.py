@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from pcabench import PCA
 from pcabench.data.source import ArraySource
 from pcabench.engine.pca.decompose import decompose
+from tests.engine import hostile_pca
 from tests.problems import exact_variances, hostile_columns, shortfall, vectors
 
 
@@ -32,3 +34,48 @@ def test_a_strong_shared_drift_leaves_every_sound_axis(place):
     ours = decompose(ArraySource(place.put(X := X.astype(np.float32))), 64)
     assert ours.rank == 64
     np.testing.assert_allclose(ours.variances, exact_variances(X), rtol=3e-4)
+
+
+@pytest.mark.parametrize("centre", [True, False])
+@pytest.mark.parametrize(("rows", "dims", "k"), [(1500, 400, 400), (350, 500, 200), (900, 700, 90)])
+def test_close_variances_far_under_the_first_are_told_apart(rows, dims, k, centre):
+    X = vectors(rows, dims, decay=0.1, mean=0) + 1.5 * vectors(rows, 1, mean=0, seed=1)
+    problem = hostile_pca.Problem("tall", X, k, centre, 1e-6)
+    assert problem.errors(problem.fit())[1] < 2e-4
+
+
+def assert_whitened(X, k, **options):
+    scores = (pca := PCA(k, whiten=True, **options)).fit_transform(X)
+    assert pca.rank_ == k
+    np.testing.assert_allclose(pca.explained_variance_, exact_variances(X)[:k], rtol=3e-4)
+    np.testing.assert_allclose(scores.std(axis=0, ddof=1, dtype=float), 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "tol"), [(300, 1e-6), (300, 0), (500, 1e-6), (500, 0)])
+def test_real_rows_beside_one_large_column_are_whitened(real_data, rows, tol):
+    bert = np.load(real_data / "phrasebank" / "bert.npy")[:rows]
+    for seed in range(10):
+        column = 1e4 * np.random.default_rng(seed).standard_normal(rows, np.float32)
+        assert_whitened(np.column_stack([bert, column]), 32, tol=tol)
+
+
+@pytest.mark.parametrize("drift", [30, 300, 3000])
+def test_whitening_keeps_every_component_under_a_shared_drift(drift):
+    for seed in range(10):
+        X = np.random.default_rng(seed).standard_normal((3000, 64))
+        assert_whitened((X + np.linspace(0, drift, 3000)[:, None]).astype(np.float32), 64)
+
+
+@pytest.mark.parametrize("seed", [*range(14), 20, 63, 76, 725, 1383, 1735])
+def test_drawn_problems_are_right_on_every_route(seed):
+    problem = hostile_pca.drawn(seed)
+    assert not any(hostile_pca.faults(problem, problem.fit()).values())
+
+
+def test_the_long_run_counts_faults(monkeypatch, capsys):
+    def of_some_rows(problem):
+        return decompose(ArraySource(problem.X[::2]), problem.k, centre=problem.centre)
+
+    monkeypatch.setattr(hostile_pca.Problem, "fit", of_some_rows)
+    hostile_pca.main(["--trials", "1"])
+    assert "hung: 0, wrong: 1, unconverged: 0, failed by the referee: 1" in capsys.readouterr().out

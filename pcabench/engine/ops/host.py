@@ -1,5 +1,6 @@
 """The ops for NumPy arrays and SciPy's sparse matrices."""
 
+from functools import partial
 from operator import call
 from typing import Any
 
@@ -12,6 +13,10 @@ from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops.blas import fortran, scatter, softmax, thin
 from pcabench.engine.ops.blas.tiles import multiply_tiles
 from pcabench.engine.ops.portable import Ops
+
+# Divide and conquer merges eigenvalues that differ by a few epsilons of the largest. Under this
+# share of it, that would be a thousandth of their own size in float32.
+_STEEP = 5e-3
 
 
 class HostOps(Ops):
@@ -69,13 +74,14 @@ class HostOps(Ops):
             )
             if found[2] == least and not found[4]:  # equal eigenvalues can defeat it
                 return found[0][:least], found[1]
-        if (
-            tuned.LEAST_SHARED <= size <= tuned.ONE_THREAD_SIZE
-        ):  # the same steps, two of them side by side
+        if size >= tuned.LEAST_SHARED:  # the same steps, two of them side by side
             scale = rounded.diagonal().max() or np.float32(1)
             reduced = fortran.Tridiagonal(np.divide(rounded, scale, order="C"))
-            halves: list[Any] = list(ordered_map(call, [reduced.rotation, reduced.eigenpairs]))
-            rotation, (values, vectors) = halves
+            rough = np.sort(reduced.diagonal)
+            steep = least and rough[-least] < _STEEP * rough[-1]
+            steps = [reduced.rotation, partial(reduced.eigenpairs, np.float64 if steep else "f4")]
+            each_of: Any = ordered_map if size <= tuned.ONE_THREAD_SIZE else map
+            rotation, (values, vectors) = each_of(call, steps)
             return values * scale, self.product(vectors, rotation).T
         values, vectors, failed = scipy.linalg.lapack.ssyevd(rounded.T, lower=1)
         if failed:

@@ -15,6 +15,7 @@ from pcabench.engine.pca.lanczos import (
     Eigenpairs,
     Operator,
     lanczos,
+    mixed_up,
 )
 
 _REFINED_RANGE = 1e-6
@@ -53,7 +54,8 @@ def _mostly_in_float32(matrix: Array, k: int, ops: Ops) -> tuple[Array, Array] |
     """At least the `k` largest eigenpairs, ascending, in about half the time of float64.
 
     float32 finds the space of the weakest vectors but not their order within it, so those are
-    solved again among themselves. None if over a tenth of the `k` are too weak even for that.
+    solved again among themselves. None if over a tenth of the `k` are too weak even for that,
+    or if it cannot tell close values apart.
     """
     xp = ops.xp
     scale = xp.max(xp.linalg.diagonal(matrix)) + 1e-300
@@ -63,14 +65,15 @@ def _mostly_in_float32(matrix: Array, k: int, ops: Ops) -> tuple[Array, Array] |
         return None
     weak = int(xp.count_nonzero(values <= FLOAT32_RANGE * values[-1]))
     if weak and values.shape[0] < matrix.shape[0]:
-        values, vectors = ops.eigh_float32(rounded)
+        values, vectors = ops.eigh_float32(rounded, matrix.shape[0])
         weak = int(xp.count_nonzero(values <= FLOAT32_RANGE * values[-1]))
     strong = vectors[:, max(weak, values.shape[0] - k) :].T
     # Rayleigh quotients are right to twice the digits of their vectors.
-    lengths = xp.vecdot(strong, strong)
-    values = (
-        xp.astype(xp.vecdot(strong, ops.product(strong, rounded)), xp.float64) * scale / lengths
-    )
+    lengths, products = xp.vecdot(strong, strong), ops.product(strong, rounded)
+    values = xp.astype(xp.vecdot(strong, products), xp.float64) / lengths
+    if mixed_up(values, strong, products):
+        return None
+    values *= scale
     strong = strong / xp.sqrt(lengths)[:, None]
     if strong.shape[0] == k:
         return values, strong.T

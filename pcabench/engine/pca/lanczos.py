@@ -28,6 +28,8 @@ _EACH_VALUE, _FLOAT64_RANGE = 1e4, 1e-11
 _FLAT_DIGITS = 5
 # A pair of columns misses a third eigenvalue too often among values as near as this share.
 _NEAR_FOR_A_PAIR = 3e-3
+# Neighbours may move each other's value by this share.
+_MIXING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def lanczos(
             # A digit takes about 6% more vectors where the spectrum decays, 25% where it is flat.
             missing = math.log10(excess)
             more = missing * (0.06 if missing < _FLAT_DIGITS else 0.25)
-            if space.spent * (0.5 + more) > most_vectors:  # giving up wins nothing back
+            if not space.spent * (0.5 + more) <= most_vectors:  # giving up wins nothing back
                 return None
             look_at = int(space.spent * (1.02 + min(more, 0.5))) + 1
         most_vectors -= space.spent
@@ -198,16 +200,28 @@ class _Krylov:
         upper = self._upper[:count, :count]
         order = xp.arange(count, device=self._place.device)
         matrix = xp.where(order[:, None] <= order, upper, upper.T)
-        single = self._dtype == xp.float32
-        vectors = (self._ops.eigh_float32 if single else xp.linalg.eigh)(matrix)[1]
-        mixing = xp.astype(xp.flip(vectors[:, count - most :], axis=1), xp.float64)
-        mixing /= xp.linalg.vector_norm(mixing, axis=0)
-        # Rayleigh quotients are right to twice the digits of their vectors.
-        values = xp.sum(mixing * self._ops.product(matrix, mixing), axis=0)
+        for solve in [self._ops.eigh_float32] * (self._dtype == xp.float32) + [xp.linalg.eigh]:
+            mixing = xp.astype(xp.flip(solve(matrix)[1][:, count - most :], axis=1), xp.float64)
+            mixing /= xp.linalg.vector_norm(mixing, axis=0)
+            # Rayleigh quotients are right to twice the digits of their vectors.
+            values = xp.sum(mixing * (moved := self._ops.product(matrix, mixing)), axis=0)
+            if solve is xp.linalg.eigh or not mixed_up(values, mixing.T, moved.T):
+                break
         last = mixing[count - self._block :, :]
         squares = xp.sum(last * (self._squares(self._rest) @ last), axis=0)
         values, squares = to_host(xp.stack([values, squares]))
         return _Ritz(values, np.sqrt(np.abs(squares)), mixing)
+
+
+def mixed_up(values: Array, vectors: Array, products: Array) -> bool:
+    """Whether float32 took a cluster of values, far under the largest, for copies of one.
+
+    The `vectors` are rows, in the order of their `values`, and so are their `products`.
+    """
+    xp = Place.of(vectors).xp
+    couplings = xp.abs(xp.vecdot(vectors[1:, :], products[:-1, :]))
+    couplings, gaps = xp.astype(couplings, values.dtype), xp.abs(values[1:] - values[:-1])
+    return bool(xp.any(couplings**2 > _MIXING * xp.abs(values[1:]) * xp.maximum(gaps, couplings)))
 
 
 def _shortfall_bound(found: HostArray, residuals: HostArray, k: int, block: int) -> float:

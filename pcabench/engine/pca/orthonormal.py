@@ -8,6 +8,8 @@ from pcabench.engine.ops import ops_for
 # Within this squared distance of the identity, Cholesky's method loses no digits.
 _NEAR_IDENTITY = 0.25
 _NUDGE = 1e-4
+# Some BLAS libraries add up a whole column in one float32 total, which loses digits from here on.
+_LONG = 2**14
 
 
 def orthonormal(V: Array, place: Place) -> tuple[Array, Array]:
@@ -15,6 +17,9 @@ def orthonormal(V: Array, place: Place) -> tuple[Array, Array]:
     xp, ops, count = place.xp, ops_for(place), V.shape[1]
     gram = xp.astype(V.T @ V, xp.float64, copy=False)
     squares = xp.linalg.diagonal(gram)
+    if V.shape[0] > _LONG and V.dtype != xp.float64:
+        exact = xp.sum(V * V, axis=0, dtype=xp.float64)
+        gram, squares = gram + place.eye(count) * (exact - squares), exact
     scaling = 1 / (xp.sqrt(squares) + 1e-300)
     cosines = gram * scaling[:, None] * scaling[None, :]
     errors = xp.tril(cosines) - place.eye(count)

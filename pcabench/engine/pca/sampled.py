@@ -33,6 +33,12 @@ from pcabench.errors import NotFiniteError
 _HEAVY = 4
 # The reported variances may be off by this share of their sum, or by ten times the tolerance.
 _VARIANCE_ERROR = 1e-2
+# Each may be off by this many times as much, as a share of itself.
+_EACH_VARIANCE = 10
+# No component may be so weak that about this many drawn rows could hold all of it.
+_FEWEST_HOLDERS = 4
+# A row's length says too little of components that have under this share of the variance in all.
+_LEAST_TAIL = 0.01
 _PROBED_SHARE = 4
 _BLOCK_ROWS, _PILOT_ROWS = 8192, 256
 
@@ -62,7 +68,7 @@ def _from_sample(request: Request, need: float, allowed: float) -> Solved:
     frame = Frame.of(HOST, request.frame.single, mean)
     fixed = _scatter(source, np.flatnonzero(is_heavy), frame, mean) / rows
     drawn, count = np.zeros((width, width)), 0
-    while True:
+    while True:  # `need` grows by a fifth or more each time, until all rows are drawn
         more = _drawn(need, len(light))
         more = len(light) if more > 0.7 * len(light) else more
         drawn += _scatter(source, light[count:more], frame, mean)
@@ -82,7 +88,10 @@ def _from_sample(request: Request, need: float, allowed: float) -> Solved:
         # The variance of a mean of `count` light rows, for each unit of their own variance.
         noise = (len(light) / rows) ** 2 * (1 / count - 1 / len(light))
         shortfall, error = _errors(probed, frame, pairs, drawn / count, noise, k)
-        excess = max(shortfall / tol, (error / allowed) ** 2)
+        holders = pairs.values[k - 1] / (_HEAVY * total * noise + 1e-300)
+        excess = max(shortfall / tol, (error / allowed) ** 2, _FEWEST_HOLDERS / max(holders, 1e-9))
+        if matrix.trace() - pairs.values[: k - 1].sum() < _LEAST_TAIL * total:
+            excess = np.inf
         if excess <= 1:
             pairs = replace(pairs, values=pairs.values[:k], vectors=pairs.vectors[:, :k])
             return Solved(pairs, mean, spread, "sample")
@@ -178,7 +187,9 @@ def _errors(
     distances = (values - values[k - 1 : k + 1].mean()) / (deviations + 1e-150)
     shortfall += 0.5 * np.sum(deviations * np.exp(-(distances**2) / 2)) * (len(values) > k)
     error = np.hypot(0.8 * deviations[:k], 2 * bias).sum() + 2 * np.linalg.norm(deviations[:k])
-    return float(shortfall), float(error)
+    # One large variance would hide the others' errors from the sum.
+    worst = np.max((3 * deviations[:k] + bias) / np.maximum(values[:k], 1e-150))
+    return float(shortfall), float(max(error, min(worst, 1e9) / _EACH_VARIANCE))
 
 
 def _fourth_moments(

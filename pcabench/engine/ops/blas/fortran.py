@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import LowLevelCallable
 from scipy.linalg import cython_blas, cython_lapack
 
@@ -94,9 +95,9 @@ class Tridiagonal:
         _succeeds("orgtr", matrix, b"L", size, matrix, size, self._scales, work, len(work))
         return matrix
 
-    def eigenpairs(self) -> tuple[HostArray, HostArray]:
-        """Of T, ascending, with a vector to a row."""
-        size, values, beside = self._size, self.diagonal.copy(), self.beside.copy()
+    def eigenpairs(self, dtype: DTypeLike) -> tuple[HostArray, HostArray]:
+        """Of T, ascending, with a vector to a row. They are found in `dtype`, and rounded."""
+        size, values, beside = self._size, self.diagonal.astype(dtype), self.beside.astype(dtype)
         vectors = np.empty((size, size), values.dtype)
         work, places = (
             np.empty(1 + 4 * size + size**2, values.dtype),
@@ -105,4 +106,5 @@ class Tridiagonal:
         room = work, len(work), places, len(places)
         if not _succeeds("stedc", values, b"I", size, values, beside, vectors, size, *room):
             raise np.linalg.LinAlgError("The eigenvalues did not converge.")
-        return values, vectors
+        own = self.diagonal.dtype
+        return values.astype(own, copy=False), vectors.astype(own, copy=False)
