@@ -72,15 +72,17 @@ class HostOps(Ops):
             found = scipy.linalg.lapack.ssyevr(
                 rounded.T, range="I", il=size - least + 1, iu=size, lower=1, lwork=64 * size
             )
-            if found[2] == least and not found[4]:  # equal eigenvalues can defeat it
+            # Equal eigenvalues can defeat it.
+            if found[2] == least and not found[4] and found[0][0] >= _STEEP * found[0][least - 1]:
                 return found[0][:least], found[1]
-        if size >= tuned.LEAST_SHARED:  # the same steps, two of them side by side
+        if least or size >= tuned.LEAST_SHARED:  # ssyevd's steps, two of them side by side
             scale = rounded.diagonal().max() or np.float32(1)
             reduced = fortran.Tridiagonal(np.divide(rounded, scale, order="C"))
             rough = np.sort(reduced.diagonal)
             steep = least and rough[-least] < _STEEP * rough[-1]
             steps = [reduced.rotation, partial(reduced.eigenpairs, np.float64 if steep else "f4")]
-            each_of: Any = ordered_map if size <= tuned.ONE_THREAD_SIZE else map
+            shared = tuned.LEAST_SHARED <= size <= tuned.ONE_THREAD_SIZE
+            each_of: Any = ordered_map if shared else map
             rotation, (values, vectors) = each_of(call, steps)
             return values * scale, self.product(vectors, rotation).T
         values, vectors, failed = scipy.linalg.lapack.ssyevd(rounded.T, lower=1)
