@@ -37,9 +37,13 @@ def sharing_passes[T](source: Source, works: Sequence[Callable[[Source], T]]) ->
         except BaseException as error:
             heard.put(error)
 
+    def stop() -> None:
+        for view in views:
+            view.answers.put(None)
+
     runs = [partial(run, number) for number in range(len(works))]
     turns: dict[_Waiting, list[Array]] = {view: [] for view in views}
-    with in_background(runs, lambda: [view.answers.put(None) for view in views]):
+    with in_background(runs, stop):
         while turns:
             requests = {}
             for view, totals in turns.items():

@@ -66,7 +66,7 @@ def test_whitening_keeps_every_component_under_a_shared_drift(drift):
         assert_whitened((X + np.linspace(0, drift, 3000)[:, None]).astype(np.float32), 64)
 
 
-@pytest.mark.parametrize("seed", [*range(18), 35, 63, 98, 228, 1576])
+@pytest.mark.parametrize("seed", [*range(18), 35, 63, 98, 228, 360, 1576])
 def test_drawn_problems_are_right_on_every_route(seed):
     problem = hostile_pca.drawn(seed)
     assert not any(hostile_pca.faults(problem, problem.fit()).values())

@@ -18,7 +18,7 @@ from pcabench.engine.pca.lanczos import (
     mixed_up,
 )
 
-_REFINED_RANGE = 1e-6
+_REFINED_RANGE, _MOST_CANCELLED = 1e-6, 300
 
 
 def block_size(k: int, place: Place) -> int:
@@ -74,6 +74,11 @@ def _mostly_in_float32(matrix: Array, k: int, ops: Ops) -> tuple[Array, Array] |
     if mixed_up(values, strong, products):
         return None
     values *= scale
+    # A weak axis that draws on large columns needs the digits that rounding the matrix lost.
+    sizes = (strong * strong) @ xp.linalg.diagonal(rounded)
+    if bool(xp.any(doubtful := sizes * scale > _MOST_CANCELLED * values)):
+        own = xp.astype(strong[doubtful], xp.float64)
+        values[doubtful] = xp.vecdot(own, ops.product(own, matrix)) / xp.vecdot(own, own)
     strong = strong / xp.sqrt(lengths)[:, None]
     if strong.shape[0] == k:
         return values, strong.T
