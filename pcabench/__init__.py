@@ -11,7 +11,7 @@ _HOMES = {
     "TruncatedSVD": "estimators.decomposition",
     "LogisticRegression": "estimators.logistic",
     "InputError": "errors",
-    "load": "data.load",
+    "load": "io.load",
     "synthetic": "data.synthetic",
     "use_scheduler": "data.cluster",
     "list_backends": "studies.backends",

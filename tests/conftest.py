@@ -81,4 +81,4 @@ def real_data():
 @pytest.fixture
 def streaming(monkeypatch):
     """Leave every .npy and Parquet file on disk, however small."""
-    monkeypatch.setattr("pcabench.data.load._too_large", lambda files: True)
+    monkeypatch.setattr("pcabench.io.load._too_large", lambda files: True)

@@ -86,7 +86,7 @@ def in_memory(folder: Path) -> Callable[[], object]:
 
 
 def streamed(folder: Path) -> Callable[[], object]:
-    import pcabench.data.load
+    import pcabench.io.load
 
     return partial(pcabench.PCA(COMPONENTS).fit, folder)
 

@@ -145,7 +145,7 @@ def _taking(
 
 def loaded(data: str | None, reading: Reading) -> Any:
     """Load the data, and tell whoever watches what was read before any fit starts."""
-    from pcabench.data.load import load
+    from pcabench.io.load import load
     from pcabench.report.terminal import console, say
 
     if data in (None, "synthetic"):  # each study makes that at the size it needs

@@ -28,7 +28,7 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
     It is not scanned for NaN: the engine meets any in its sums, and raises then.
     """
     if isinstance(X, str | os.PathLike):
-        from pcabench.data.load import open_rows
+        from pcabench.io.load import open_rows
 
         X = open_rows(X)
     if _is_plain(X) and not hasattr(estimator, "feature_names_in_"):

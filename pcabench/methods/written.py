@@ -5,8 +5,8 @@ import re
 from dataclasses import fields
 from typing import Any
 
-from pcabench.data.names import listed, quoted
 from pcabench.errors import InputError
+from pcabench.io.names import listed, quoted
 
 _SETTINGS = re.compile(r"(.+?):(\w+=.*)", re.DOTALL)
 _NUMBERS = {

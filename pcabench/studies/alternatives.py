@@ -12,8 +12,8 @@ from typing import Any, Literal
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from pcabench.data.load import load
 from pcabench.errors import InputError
+from pcabench.io.load import load
 from pcabench.measure.machine import describe_machine, versions
 from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.reducers import REDUCERS

@@ -14,10 +14,10 @@ import pandas as pd
 from pcabench import __version__
 from pcabench.data.arrays import HostArray
 from pcabench.data.files import refuse_existing
-from pcabench.data.readers.embedded import read_step
-from pcabench.data.readers.file import File
 from pcabench.data.text_step import TextStep
 from pcabench.errors import InputError
+from pcabench.io.file import File
+from pcabench.io.readers.embedded import read_step
 from pcabench.methods.features import Encoder, Features, restored, text_features
 from pcabench.studies.embed_file import SUFFIXES, write_features
 from pcabench.studies.embed_texts import (

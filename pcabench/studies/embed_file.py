@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.data.files import replacing
-from pcabench.data.readers import sparse
-from pcabench.data.readers.embedded import STEP_KEY
-from pcabench.data.readers.npy import TEXT_MEMBERS
 from pcabench.data.text_step import STEP_MEMBER, TextStep
+from pcabench.io.readers import sparse
+from pcabench.io.readers.embedded import STEP_KEY
+from pcabench.io.readers.npy import TEXT_MEMBERS
 
 SUFFIXES = (".parquet", ".npz")
 _BLOCK_VALUES, _PIECE_BYTES = 2**23, 2**25

@@ -10,9 +10,9 @@ import scipy.sparse
 
 from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.dataset import Dataset
-from pcabench.data.load import load
 from pcabench.data.splits import Splits, make_splits
 from pcabench.errors import InputError
+from pcabench.io.load import load
 from pcabench.methods.features.protocol import Encoder, Features, holds_texts
 from pcabench.methods.features.word_means import bare_words
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.dataset import Dataset
-from pcabench.data.load import load_vectors
 from pcabench.data.splits import Splits, make_splits
 from pcabench.data.text_step import TextStep
 from pcabench.errors import InputError
+from pcabench.io.load import load_vectors
 from pcabench.methods.features import Features, text_features
 from pcabench.studies.embed_texts import empty_notes, encoded, load_texts, text_splits
 

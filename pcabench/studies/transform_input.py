@@ -7,12 +7,12 @@ from typing import Any
 
 from pcabench.data.arrays import Array, HostArray
 from pcabench.data.dataset import Dataset
-from pcabench.data.load import read_blocks, unchecked
-from pcabench.data.readers.embedded import shared_step
-from pcabench.data.shards import exists, find_shards
 from pcabench.data.text_step import TextStep
 from pcabench.errors import InputError
 from pcabench.estimators.stored import StoredModel
+from pcabench.io.load import read_blocks, unchecked
+from pcabench.io.readers.embedded import shared_step
+from pcabench.io.shards import exists, find_shards
 from pcabench.methods.features import restored
 from pcabench.methods.features.protocol import holds_texts
 from pcabench.studies.embed_texts import encoded

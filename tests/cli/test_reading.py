@@ -11,7 +11,7 @@ import pytest
 import pcabench
 from tests.cli.invoke import invoke
 from tests.cli.test_run import QUICK
-from tests.data.forms import FORMS, listed
+from tests.io.forms import FORMS, listed
 
 DATA = pcabench.synthetic(500, 12)
 LABELS = np.array(["<script>", "=1+1", "[red]$x^$"])[DATA.X[:, 0].argsort().argsort() * 3 // 500]

@@ -9,9 +9,9 @@ import pytest
 import pcabench
 from pcabench.data.arrays import to_host
 from pcabench.data.disk import DiskRows
-from pcabench.data.load import open_rows
 from pcabench.data.splits import make_splits
 from pcabench.data.staged import StagedSource
+from pcabench.io.load import open_rows
 from tests.shards import FORMS, write_shards
 
 

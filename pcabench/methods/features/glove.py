@@ -11,12 +11,12 @@ from pathlib import PurePath
 import numpy as np
 
 from pcabench.data.arrays import HostArray
-from pcabench.data.names import quoted
-from pcabench.data.readers.file import File, first_lines
-from pcabench.data.readers.formats import blaming
-from pcabench.data.readers.words import word_vector_width
-from pcabench.data.shards import find_shards
 from pcabench.errors import InputError
+from pcabench.io.file import File, first_lines
+from pcabench.io.names import quoted
+from pcabench.io.readers.formats import blaming
+from pcabench.io.readers.words import word_vector_width
+from pcabench.io.shards import find_shards
 from pcabench.methods.features.protocol import Encoder, Features, State, Texts, check_same
 from pcabench.methods.features.word_means import WordMeans
 

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pcabench.data.names import quoted
 from pcabench.errors import InputError
 from pcabench.extras import need
+from pcabench.io.names import quoted
 
 # Each of these, and nothing else, can change a vector. Code and pickles are never fetched.
 _FILES = (

@@ -11,9 +11,9 @@ from typing import Protocol
 import numpy as np
 
 from pcabench.data.arrays import HostArray
-from pcabench.data.names import listed, quoted
 from pcabench.data.splits import nested_order
 from pcabench.errors import InputError
+from pcabench.io.names import listed, quoted
 from pcabench.methods.features.model_folder import without_path
 from pcabench.methods.features.word_means import bare_words
 from pcabench.methods.finetuning.faithful import Clues

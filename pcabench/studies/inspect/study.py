@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from pcabench.data.dataset import Dataset
-from pcabench.data.load import load
 from pcabench.data.splits import make_splits
 from pcabench.errors import InputError
+from pcabench.io.load import load
 from pcabench.methods.features import text_features
 from pcabench.studies.embed_texts import load_texts, text_splits
 from pcabench.studies.inspect import clusters, ends, shape

@@ -11,9 +11,9 @@ from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.checks import check_classes, checked_dtype, row_list
 from pcabench.data.dataset import Dataset
 from pcabench.data.disk import DiskRows
-from pcabench.data.load import unchecked
 from pcabench.data.splits import nested_order
 from pcabench.errors import InputError, NotFiniteError
+from pcabench.io.load import unchecked
 
 _SAMPLE_VALUES, _FEWEST_ROWS, _MOST_ROWS = 12_000_000, 4_000, 30_000
 _ROWS_A_CLASS = 20

@@ -9,10 +9,10 @@ from typing import Any
 from pcabench.backends.registry import backend_names
 from pcabench.data.budget import memory_budget, need_memory, parse_budget, spare_bytes
 from pcabench.data.dataset import Dataset
-from pcabench.data.load import load_dense
 from pcabench.data.synthetic import synthetic
 from pcabench.data.threads import cpu_count, own_threads
 from pcabench.errors import InputError
+from pcabench.io.load import load_dense
 from pcabench.measure.records import Run
 from pcabench.measure.store import Paths, read_runs
 from pcabench.studies.penalty import fixed_C

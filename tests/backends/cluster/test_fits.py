@@ -8,8 +8,8 @@ import pytest
 
 from pcabench.backends import Training
 from pcabench.backends.registry import get_backend
-from pcabench.data.load import open_rows
 from pcabench.errors import NotFiniteError, UnavailableError
+from pcabench.io.load import open_rows
 from tests.backends.cluster.traffic import rows_within
 from tests.problems import exact_variances, gap, labels_for, shortfall, vectors
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from pcabench.data.load import open_rows
 from pcabench.errors import InputError, UnsupportedError
+from pcabench.io.load import open_rows
 from tests.backends.conformance import Conformance
 from tests.problems import vectors
 

@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
-from pcabench.data.load import load
 from pcabench.errors import InputError
+from pcabench.io.load import load
 from pcabench.methods.features import text_features
 from pcabench.methods.features.model_folder import model_folder
 from tests.methods.features.tiny import add_steps, save_model, token_vectors

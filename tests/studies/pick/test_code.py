@@ -11,7 +11,7 @@ import pcabench
 from pcabench.backends.protocol import Training
 from pcabench.backends.registry import get_backend
 from pcabench.backends.sklearn import penalty
-from pcabench.data.load import open_rows
+from pcabench.io.load import open_rows
 from pcabench.measure.workload import Choice
 from pcabench.studies.pick.code import python_for
 from pcabench.studies.pick.records import Question

@@ -10,10 +10,10 @@ import scipy.sparse
 import pcabench
 from pcabench.backends.fitted import model_of
 from pcabench.backends.registry import get_backend
-from pcabench.data import load
 from pcabench.data.disk import DiskSource
 from pcabench.data.source import ArraySource
 from pcabench.errors import InputError
+from pcabench.io import load
 from pcabench.measure.referee.logistic import LogisticReferee
 from pcabench.measure.store import read_runs
 from pcabench.studies.pick import cache, calibration, sample, study

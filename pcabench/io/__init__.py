@@ -1,0 +1,1 @@
+"""Files and objects in memory as data sets: readers, column roles, shards and joins."""

@@ -1,0 +1,152 @@
+"""The files behind a path: itself, or the shards of a folder, a zip or a pattern, in order."""
+
+import glob
+import os
+import re
+import zipfile
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path, PurePath
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from pcabench.errors import InputError
+from pcabench.io.file import File, Table
+from pcabench.io.names import listed, quoted, role_of, without_split
+from pcabench.io.readers.formats import BINARY, TEXT, blaming
+from pcabench.io.readers.phrasebank import at_agreement
+from pcabench.io.vectors import kind_of
+
+_SPLIT_ORDER = {None: 0, "train": 0, "validation": 1, "test": 2}
+_PAPERWORK = re.compile(r"readme|licen[cs]e|state|dataset_(info|dict)s?|config", re.IGNORECASE)
+_SERIAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+|[^/]*=[^/]*/")
+
+
+@dataclass(frozen=True)
+class Shards:
+    name: str
+    files: list[File]
+    companions: dict[str, list[File]] = field(default_factory=dict)
+    """Files beside the shards that are named for a role, such as labels.txt."""
+    others: list[File] = field(default_factory=list)
+
+
+def exists(given: str | os.PathLike[str]) -> bool:
+    return bool(_matches(given))
+
+
+def find_shards(given: str | os.PathLike[str], agreement: int | None = None) -> Shards:
+    paths = _matches(given)
+    if not paths:
+        raise InputError(f"{given} is not there.")
+    path = paths[0]
+    name, mixed = Path(os.path.abspath(given if len(paths) > 1 else path)).name, False  # noqa: PTH100
+    if len(paths) > 1:
+        root = os.path.commonpath([path.absolute().parent for path in paths])
+        files = [File(p, p.absolute().relative_to(root).as_posix()) for p in paths if p.is_file()]
+    elif mixed := path.is_dir():
+        files = [File(p, p.relative_to(path).as_posix()) for p in path.rglob("*") if p.is_file()]
+    elif not path.is_file():
+        raise InputError(f"{given} is not a regular file. Save its content to one.")
+    elif mixed := path.suffix.lower() == ".zip":
+        with blaming(File(path, name)), zipfile.ZipFile(path) as archive:
+            files = [File(path, inner, zipped=True) for inner in archive.namelist()]
+    else:
+        files = [File(path, name)]
+    if chosen := at_agreement(files, agreement, name):
+        return Shards(name, [chosen])
+    return _sorted_out(files, name) if mixed else Shards(name, _in_order(files, name))
+
+
+def _matches(given: str | os.PathLike[str]) -> list[Path]:
+    path = os.path.expanduser(given)  # noqa: PTH111 - Path's raises on an unknown user
+    if os.path.exists(path):  # noqa: PTH110 - Path's raises on a name that is too long
+        return [Path(path)]
+    return [Path(match) for match in glob.glob(path, recursive=True)]  # noqa: PTH207
+
+
+def _sorted_out(found: list[File], name: str) -> Shards:
+    """The one series of files in a folder that holds the data, and what goes with it."""
+    series = defaultdict(list)
+    for file in found:
+        path = PurePath(file.stem)
+        hidden = any(part.startswith((".", "_")) for part in path.parts)
+        if file.suffix in (*BINARY, *TEXT) and not hidden and not _PAPERWORK.fullmatch(path.name):
+            stem = _SERIAL.sub("", without_split(file.stem)[0]).strip("_-./ ")
+            series[stem, file.suffix].append(file)
+    beside = {key: role for key in series if (role := role_of(key[0]))}
+    main = [key for key in series if key not in beside] or list(series)
+    main = [key for key in main if key[1] in BINARY] or main
+    if not main:
+        raise InputError(f"{name} holds no file in a format that pcabench reads.")
+    if len(main) > 1:
+        raise InputError(
+            f"{name} holds files that are not shards of one set: "
+            f"{listed(sorted(series[key][0].name for key in main))}. Give one file, or a pattern "
+            "in quotes, such as 'folder/part-*.parquet'."
+        )
+    files = _in_order(series.pop(main[0]), name)
+    roles = [beside.get(key) for key in series]
+    companions = {
+        role: _in_order(series.pop(key), name)
+        for key, role in beside.items()
+        if roles.count(role) == 1 and key in series
+    }
+    return Shards(name, files, companions, [file for rest in series.values() for file in rest])
+
+
+def _in_order(files: list[File], name: str) -> list[File]:
+    """Training files first, and shard 2 before shard 10."""
+
+    def key(file: File) -> tuple[int, list[int | str], str]:
+        parts = re.split(r"([0-9]+)", file.name.casefold())
+        natural = [int(part) if at % 2 else part for at, part in enumerate(parts)]
+        return _SPLIT_ORDER[without_split(file.stem)[1]], natural, file.name
+
+    if not files:
+        raise InputError(f"{name} matches folders only. Give one folder, or a pattern for files.")
+    return sorted(files, key=key)
+
+
+def gap_notes(files: list[File]) -> list[str]:
+    """Whether shards that are numbered in steps of one, or "of" a total, are all there."""
+    series = defaultdict(list)
+    for file in files:
+        if match := re.match(r"(\D*)([0-9]+)(?:-of-([0-9]+))?", file.name):
+            series[match[1], int(match[3] or 0)].append(int(match[2]))
+    notes = []
+    for (start, total), numbers in series.items():
+        steps = {after - before for before, after in pairwise(sorted(numbers))}
+        if len(numbers) < total or (min(steps, default=0) == 1 and max(steps) > 1):
+            notes.append(f"Some shards named {quoted(start + '...')} seem to be missing.")
+    return notes if len(files) > 1 else []
+
+
+def placed(table: Table, file: File) -> Table:
+    """A shard with what its path says: a split, and columns such as label=cat/."""
+    pairs = re.findall(r"([^/=]+)=([^/]*)/", file.name)
+    if pairs and table.columns:
+        rows = len(next(iter(table.columns.values())))
+        more = {key: pa.chunked_array([pa.repeat(unquote(value), rows)]) for key, value in pairs}
+        table = replace(table, columns=more | table.columns)
+    return replace(table, split=without_split(file.stem)[1])
+
+
+def by_split(table: Table) -> list[Table]:
+    """Arrays named like X_train and X_test, as a table for each split."""
+    parts: dict[str | None, dict[str, object]] = defaultdict(dict)
+    for name, column in table.columns.items():
+        rest, split = without_split(name)
+        parts[split][rest or "vectors"] = column
+    loose = [kind_of(column) for column in parts.pop(None, {}).values()] if len(parts) > 1 else []
+    held = (
+        any("vectors" in kind_of(column) for column in part.values()) for part in parts.values()
+    )
+    if len(parts) < 2 or "vectors" in loose or not all(held):
+        return [table]
+    return [
+        replace(table, name=f"{table.name} ({split})", columns=parts[split], split=split)
+        for split in sorted(parts, key=_SPLIT_ORDER.__getitem__)
+    ]
