@@ -1,27 +1,27 @@
-"""A file to read, and the table of named columns that every reader makes of one."""
+"""A file to read: its bytes, or its text."""
 
 import bz2
 import gzip
 import lzma
-import math
+import os
 import zipfile
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from charset_normalizer import from_bytes
 
 from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
-from pcabench.io.readers.sparse import holds_sparse_rows, sparse_rows
 
-type Column = Any
-"""An Arrow chunked array, a NumPy, HDF5 or sparse array, or the error that using it would be."""
+type Text = Any
+"""An Arrow buffer of UTF-8, with line feeds for line ends."""
+
+BLANKS = " \t\r\n"
+"""`str.strip` would also take U+0085 and others that can be a token."""
 
 _OPENERS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
@@ -30,8 +30,7 @@ _OPENERS: dict[str, Callable[[Any], Any]] = {
     ".zst": lambda raw: pa.input_stream(raw, compression="zstd"),
     ".lz4": lambda raw: pa.input_stream(raw, compression="lz4"),
 }
-# In order of preference: the library's own ranking goes by language, which labels do not have.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 
 
 @dataclass(frozen=True)
@@ -65,83 +64,66 @@ class File:
         with place.open("rb") as raw, opener(raw) as stream:
             return stream.read(size) if size >= 0 else stream.read()
 
-    def mapped(self) -> HostArray:
-        """The bytes, read-only, and without a copy if the file is plain."""
-        if self.is_plain:
-            return np.memmap(self.path, np.uint8, "r")
-        return np.frombuffer(self.read(), np.uint8)
+    def buffer(self) -> Any:
+        """The bytes, in memory that Arrow owns, and without a copy if the file is plain."""
+        if not self.is_plain:
+            return arrow_buffer(self.read())
+        with pa.memory_map(os.fsencode(self.path)) as mapped:
+            return mapped.read_buffer()
 
-    def utf8(self) -> bytes:
-        """The text, with line feeds for line ends."""
-        data = self.read()
-        if not data.isascii():
-            fits = from_bytes(
-                data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-            )
-            data = str(min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding))).encode()
-        if b"\0" in data:
+    def mapped(self) -> HostArray:
+        return np.frombuffer(self.buffer(), np.uint8)
+
+    def text(self) -> Text:
+        data = self.buffer()
+        if np.frombuffer(data, np.int8).min(initial=1) > 0 and not count(data, "\r"):
+            return data  # ASCII with line feeds is `Text` as it lies
+        from bs4.dammit import UnicodeDammit
+
+        text = UnicodeDammit(bytes(data), user_encodings=_ENCODINGS).unicode_markup or ""
+        if "\0" in text:
             raise self.fault("it is neither text nor in a format that pcabench reads")
-        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        return arrow_buffer(text.replace("\r\n", "\n").replace("\r", "\n").encode())
 
     def fault(self, cause: str) -> InputError:
         return InputError(f"{self.name} cannot be read: {cause.rstrip('.')}.")
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Columns as the file has them. What they mean is decided in `layout`."""
+def arrow_buffer(data: bytes | memoryview) -> Any:
+    """A copy for Arrow's readers, whose threads may be the last to let go of their input.
 
-    name: str
-    columns: dict[str, Column]
-    written: bool = False
-    """The file is text, so it does not say what type its numbers have."""
-    skipped: str = ""
-    """What the reader passed over, such as a title."""
-    split: str | None = None
-    """The split that the name of the file or array gives to all rows."""
-    first_row: int = 0
+    To free Python's memory they need the interpreter, and abort the process if it is exiting.
+    """
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return buffer
 
 
-def first_lines(data: bytes) -> list[str]:
-    """Enough lines that are not blank to recognise a format by."""
-    lines = data[: 1 << 20].decode(errors="ignore").split("\n")
-    whole = lines[:-1] if len(data) > 1 << 20 else lines
-    return [line for line in whole if line.strip()][:20] or list(filter(str.strip, lines))
+def count(text: Text, character: str) -> int:
+    codes, step = np.frombuffer(text, np.uint8), 1 << 18
+    pieces = (codes[at : at + step] for at in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
-def named(pairs: Iterable[tuple[object, Column]]) -> dict[str, Column]:
-    """Columns under distinct names that are not empty, with records opened into their fields."""
-    columns: dict[str, Column] = {}
-    seen = Counter[str]()
-    for number, (given, column) in enumerate(pairs):
-        name = str(given).strip() or f"Unnamed: {number}"
-        seen[name] += 1
-        name += f" ({seen[name]})" * (seen[name] > 1)
-        if isinstance(column, pa.ChunkedArray):
-            if isinstance(column.type, pa.BaseExtensionType):
-                chunks = [chunk.storage for chunk in column.chunks]
-                column = pa.chunked_array(chunks, column.type.storage_type)
-            if _holds_one_record(column):  # as an API answers a request for one text
-                column = pc.list_flatten(column)
-            if holds_sparse_rows(column):
-                columns[name] = sparse_rows(column)
-                continue
-            if pa.types.is_struct(column.type):
-                fields = [f"{name}.{field.name}" for field in column.type]
-                columns |= named(zip(fields, column.flatten(), strict=True))
-                continue
-            if pa.types.is_dictionary(column.type):
-                column = column.cast(column.type.value_type)
-            if pa.types.is_string_view(column.type):
-                column = column.cast(pa.large_string())
-        columns[name] = column
-    return columns
+def lines_of(text: Text) -> dict[int, str]:
+    """The lines that are not blank, by their numbers."""
+    lines = enumerate(str(text, "utf-8", "ignore").split("\n"), 1)
+    return {number: line for number, line in lines if line.strip(BLANKS)}
 
 
-def _holds_one_record(column: Column) -> bool:
-    records = pa.types.is_list(column.type) and pa.types.is_struct(column.type.value_type)
-    return records and bool((pc.list_value_length(column).to_numpy() == 1).all())
+def first_lines(text: Text) -> list[str]:
+    """Enough whole lines to recognise a format by, or else the start of the first."""
+    lines = list(lines_of(text[: 1 << 20]).values())
+    return lines[: -1 if len(text) > 1 << 20 else None][:20] or lines
 
 
-def arrow_columns(table: Any) -> dict[str, Column]:
-    return named(zip(table.column_names, pa.table(table).columns, strict=True))
+@contextmanager
+def blaming(file: File) -> Iterator[None]:
+    """Turn what a library raises on a damaged file into one line that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # no library lists what damage can make it raise
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:200]
+        raise file.fault(f"it is damaged, cut off or not what its name says ({cause})") from error

@@ -20,19 +20,21 @@ from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.scan import scan_rows
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError
-from pcabench.io.file import File, Table
+from pcabench.io.file import File
+from pcabench.io.kinds import kind_of
 from pcabench.io.labels import role_values
 from pcabench.io.names import listed, quoted
 from pcabench.io.readers.embedded import shared_step
-from pcabench.io.readers.formats import read_pieces
-from pcabench.io.readers.lazy import table_opener
-from pcabench.io.readers.memory import column_of
-from pcabench.io.roles import Layout, find_column, find_layout
-from pcabench.io.shards import Shards, exists, find_shards, gap_notes
-from pcabench.io.sidecar import read_sidecar
+from pcabench.io.readers.formats import disk_reader, read_pieces, read_table
+from pcabench.io.readers.memory import is_table, read_memory
+from pcabench.io.readers.nested import column_of
+from pcabench.io.readers.sparse import aligned
+from pcabench.io.roles import Layout, find_layout
+from pcabench.io.shards import Shards, by_split, exists, find_shards, gap_notes, placed
+from pcabench.io.sidecar import Rows, joined, read_sidecar
 from pcabench.io.survey import surveyed
-from pcabench.io.tables import stacked, tables_of
-from pcabench.io.vectors import kind_of
+from pcabench.io.table import Table, row_count
+from pcabench.io.vectors import stacked
 
 BLOCK_ROWS = 8192
 MOST_SPARSE_DIMS = 2**22
@@ -56,11 +58,14 @@ def load(
     """Read and check a data set. Its `notes` say what was taken and what the check found.
 
     `path` is a file, a folder, zip or pattern of shards, "digits", "synthetic", or data in
-    memory: an array, a sparse matrix, a tensor, a data frame or a `Dataset`.
+    memory: an array, a sparse matrix, a tensor, a data frame, a dict, a `datasets.Dataset`,
+    or what `load` returned.
 
     `labels`, `split`, `groups` and `texts` are each a column, a file, "file:column", a sequence,
-    or "none". `vectors` is a column or array, a pattern such as "dim_*", a range such as
-    "1:768", a list of columns, or "none". What is left out is found, if it has one plain reading.
+    a table, or "none". A file or table is matched to the vectors by a key that both hold, or else
+    by position. `vectors` is a column or array, a dotted path, a pattern such as "dim_*", a range
+    such as "1:768", a list of columns, or "none". What is left out is found, if it has one plain
+    reading.
     `header` says whether a CSV file has one, and `agreement` chooses a file of Financial
     PhraseBank. Rows with NaN or infinity are an error unless `drop_nonfinite` is set.
 
@@ -92,12 +97,13 @@ def unchecked(
     else:
         shards = _shards(path, agreement)
         lazily = loads_onto_cluster() or _too_large(shards.files)
-        reader = table_opener(shards.files) if lazily else None
-        tables = list(tables_of(path, shards, vectors, header, reader))
-    chosen = _chosen(tables[0], given)
-    given = {**shards.companions, **given}
-    layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - given.keys())
-    X, sizes = (known.X, [known.X.shape[0]]) if known else stacked(tables, layout)
+        reader = disk_reader(shards.files) if lazily else None
+        tables = list(_tables(path, shards, vectors, header, reader))
+    names = {r: str(value) for r, value in given.items() if isinstance(value, str | int)}
+    chosen = {role: column for role, name in names.items() if (column := tables[0].find(name))}
+    layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - {*given, *shards.companions})
+    X, sizes = (known.X, [known.X.shape[0]]) if known else _matrix(tables, layout)
+    rows = Rows(tables, layout.vectors, sizes)
     X = handed_over(X) if isinstance(X, DiskRows) else X
 
     fields: dict[str, Any] = {}
@@ -106,10 +112,10 @@ def unchecked(
         if role in layout.roles:
             name = layout.roles[role]
             fields[field], said[role] = role_values(tables, name, role), quoted(name)
-        elif role in shards.companions and given[role] is shards.companions[role]:
-            fields[field], said[role] = read_sidecar(given[role], None, role, tables, sizes)
         elif role in given:
-            fields[field], said[role] = _given(given[role], role, tables, sizes)
+            fields[field], said[role] = _given(given[role], role, rows)
+        elif role in shards.companions:
+            fields[field], said[role] = read_sidecar(shards.companions[role], None, role, rows)
         elif role == "split" and len(named := {t.split for t in tables}) > 1 and None not in named:
             fields[field] = np.repeat([str(table.split) for table in tables], sizes)
             said[role] = "the names"
@@ -128,6 +134,43 @@ def unchecked(
         data = replace(data, text_step=shared_step(shards.files) if layout.vectors else None)
         _check_split(data, layout.roles.get("split") != "split")
     return data, _row_namer(tables, sizes)
+
+
+def _tables(
+    given: Any,
+    shards: Shards,
+    vectors: str | None,
+    header: bool | None,
+    reader: Callable[[File, bool | None], Iterable[Table]] | None = None,
+) -> Iterator[Table]:
+    """Tables with the same columns, whose rows follow one another."""
+
+    def read() -> Iterator[Table]:
+        if not shards.files:
+            yield read_memory(given)
+        for file in shards.files:
+            for table in reader(file, header) if reader else [read_table(file, header)]:
+                yield placed(table, file) if len(shards.files) > 1 else table
+
+    parts = (p for t in read() for p in ([t] if vectors and t.find(vectors) else by_split(t)))
+    tables = (table for table in parts if any(map(row_count, table.columns.values())))
+    if (first := next(tables, None)) is None:
+        raise InputError(f"{shards.name} has no rows.")
+    return iter(aligned([first, *tables])) if first.open_ended else chain([first], tables)
+
+
+def _matrix(tables: list[Table], layout: Layout) -> tuple[Any, list[int]]:
+    """For labelled text, one without columns."""
+    if layout.vectors:
+        return stacked(tables, layout.vectors)
+    if "texts" not in layout.roles:
+        names = [name for name in tables[0].columns if tables[0].column(name) is not None]
+        raise InputError(
+            f"{tables[0].name} has no vectors or texts in {listed(names, 12)}. "
+            "Name the column with --vectors or --texts."
+        )
+    sizes = [row_count(table.column(layout.roles["texts"])) for table in tables]
+    return np.empty((sum(sizes), 0), np.float32), sizes
 
 
 def _check_split(data: Dataset, replaced: bool) -> None:
@@ -186,15 +229,13 @@ def read_blocks(
         tables: Iterator[Table] = iter([Table(known.name, {"array": known.X})])
     else:
         pieces = partial(read_pieces, rows=rows)
-        tables = tables_of(path, _shards(path, None), vectors, header, pieces)
+        tables = _tables(path, _shards(path, None), vectors, header, pieces)
     seen = [next(tables)]
     if not any("vectors" in kind_of(column) for column in seen[0].columns.values()):
         seen += tables  # to tell a dimension from a label may take all of its values
-    layout, width = find_layout(seen, vectors, {}, ()), None
-    if not layout.vectors:
-        raise InputError(f"{seen[0].name} holds no vectors.")
+    names, width = _vector_columns(seen, vectors), 0
     for group in chain([seen], ([table] for table in tables)):
-        X, _ = stacked(group, layout, width)
+        X, _ = stacked(group, names, width)
         width = X.shape[1]
         for start in range(0, X.shape[0], rows):
             yield X[start : start + rows]
@@ -202,12 +243,14 @@ def read_blocks(
 
 def open_rows(path: str | os.PathLike[str], vectors: str | None = None) -> Any:
     """The vectors alone, unchecked, and left on disk where their format allows it."""
-    reader = table_opener([], others=False)
-    tables = list(tables_of(path, find_shards(path), vectors, None, reader))
-    layout = find_layout(tables, vectors, {}, ())
-    if not layout.vectors:
+    tables = list(_tables(path, find_shards(path), vectors, None, disk_reader(None)))
+    return stacked(tables, _vector_columns(tables, vectors))[0]
+
+
+def _vector_columns(tables: list[Table], vectors: str | None) -> list[str]:
+    if not (names := find_layout(tables, vectors, {}, ()).vectors):
         raise InputError(f"{tables[0].name} holds no vectors.")
-    return stacked(tables, layout)[0]
+    return names
 
 
 def _too_large(files: list[File]) -> bool:
@@ -232,16 +275,12 @@ def _known(given: Any) -> Dataset | None:
 def _shards(given: Any, agreement: int | None) -> Shards:
     if isinstance(given, str | os.PathLike):
         return find_shards(given, agreement)
-    return Shards("table" if hasattr(given, "columns") else "array", [])
+    return Shards("table" if is_table(given) else "array", [])
 
 
-def _chosen(table: Table, given: dict[str, Any]) -> dict[str, str]:
-    """The roles that were given as the name of a column."""
-    names = {r: find_column(table, str(v)) for r, v in given.items() if isinstance(v, str | int)}
-    return {role: name for role, name in names.items() if name}
-
-
-def _given(value: Any, role: str, tables: list[Table], sizes: list[int]) -> tuple[Any, str]:
+def _given(value: Any, role: str, rows: Rows) -> tuple[Any, str]:
+    if is_table(value) and not isinstance(value, list):
+        return joined([read_memory(value, "the argument")], None, role, rows)
     if not isinstance(value, str | int | os.PathLike):
         table = Table(f"The {role}", {role: column_of(value)})
         return role_values([table], role, role), "the argument"
@@ -251,13 +290,13 @@ def _given(value: Any, role: str, tables: list[Table], sizes: list[int]) -> tupl
     if not exists(path):
         path, _, column = path.rpartition(":")
     if not exists(path):
-        names = [name for name in tables[0].columns if name != "array"]
+        names = [name for name in rows.tables[0].columns if name != "array"]
         raise InputError(
             f"{value}, given for the {role}, is not there"
             + (f", as a file or among the columns {listed(names, 12)}." if names else ".")
         )
     shards = find_shards(path)
-    return read_sidecar(shards.companions.get(role, shards.files), column, role, tables, sizes)
+    return read_sidecar(shards.companions.get(role, shards.files), column, role, rows)
 
 
 def _reading(
@@ -272,6 +311,7 @@ def _reading(
         source = f"the {len(names):,} columns {quoted(names[0])} to {quoted(names[-1])}"
     parts = [f"vectors from {source}"] * bool(names)
     parts += [f"{role} from {place}" for role, place in said.items()]
+    parts += sorted({table.remark for table in tables} - {""})
     parts += ["no labels"] * ("labels" not in said)
     ignored = [*layout.ignored, *(file.name for file in shards.others)]
     passed = [listed(ignored)] * bool(ignored) + sorted({t.skipped for t in tables} - {""})

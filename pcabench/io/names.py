@@ -10,14 +10,28 @@ ROLES = {
     },
     "split": {"split", "splits", "partition"},
     "groups": {"group", "groups", "group_id"},
-    "texts": {"text", "texts", "sentence", "sentences", "document", "content", "token"},
+    "texts": {
+        "text",
+        "texts",
+        "sentence",
+        "sentences",
+        "document",
+        "documents",
+        "content",
+        "token",
+    },
 }
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_ID = re.compile(r"(.*_)?(ids?|idx|index|uuid|key)|unnamed.*|row(_?(num|number|no))?|.*level_\d+_*")
+UNNAMED = re.compile(r"unnamed.*|.*level_\d+_*")
+"""What pandas calls an index without a name."""
+NAMELESS = re.compile(r"(.*\.|arr_)?\d+")
+"""A column that has only its position."""
+COUNTER = re.compile(rf"idx|index|row(_?(num|number|no))?|{UNNAMED.pattern}")
+_ID = re.compile(rf"(.*_)?(ids?|idx|index|uuid|key)|{COUNTER.pattern}")
 _SPLIT = re.compile(rf"[\W_]*(?<![a-z])({'|'.join(SPLITS)})(?![a-z])", re.IGNORECASE)
 
 

@@ -14,10 +14,12 @@ from pcabench.io.names import quoted
 
 _DIGITS = r"[-+\u2212]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+\u2212]?\d+)?"
 NUMBER = re.compile(rf"{_DIGITS}|[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
-MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "none", "null", "<na>"])
+MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "none", "null", "<na>", "\\n"])
+type Fault = Callable[[int, str], InputError]
+"""Makes the error for a position and a cause."""
 
 
-def numbers(values: Any, fault: Callable[[int, str], InputError]) -> HostArray:
+def numbers(values: Any, fault: Fault) -> HostArray:
     """Arrow values as NumPy numbers, with NaN for those that are missing."""
     if values.type in (pa.string(), pa.large_string()):
         try:
@@ -34,7 +36,7 @@ def numbers(values: Any, fault: Callable[[int, str], InputError]) -> HostArray:
     return array
 
 
-def _respelled(given: Any, fault: Callable[[int, str], InputError]) -> Any:
+def _respelled(given: Any, fault: Fault) -> Any:
     """Decimal commas, typographic minus signs and words for a missing value."""
     values = pc.ascii_lower(pc.utf8_trim(given, " \t\r\n\u00a0'\""))
     values = pc.if_else(pc.is_in(values, MISSING), None, values)
@@ -59,6 +61,8 @@ def fits_float32(block: HostArray) -> bool:
         single = block.astype(np.float32)
         differs = (single != block) & ~np.isnan(block)
         exact, near = block[differs].astype(np.float64), single[differs].astype(np.float64)
+        left = ~(np.abs(near - exact) <= 1e-15 * np.abs(exact))  # as it prints with 16 digits
+        exact, near = exact[left], near[left]
         scale = 10.0 ** (5 - np.floor(np.log10(np.abs(exact))))
         for _ in range(4):  # float32 always holds 6 digits, and never needs more than 9
             left = ~(np.abs(np.rint(near * scale) - exact * scale) < 1e-4)

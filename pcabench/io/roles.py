@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
-from pcabench.io.file import Table
-from pcabench.io.labels import raw_values
-from pcabench.io.names import ROLES, SPLITS, is_id, listed, plain, quoted, role_of
-from pcabench.io.vectors import Kind, blocks_of, kind_of
+from pcabench.io.file import BLANKS
+from pcabench.io.kinds import Kind, kind_of, unread_numbers
+from pcabench.io.labels import all_values
+from pcabench.io.names import NAMELESS, ROLES, SPLITS, is_id, listed, plain, quoted, role_of
+from pcabench.io.table import Table, check_columns, row_count
+from pcabench.io.vectors import blocks_of
 
-_NAMELESS = re.compile(r"(arr_)?\d+")
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D{0,2})")
 # Fewer columns of numbers than this, beside a column of lists or texts, are only metadata.
 _FEWEST_RIVAL_DIMS = 8
@@ -32,14 +32,6 @@ class Layout:
     ignored: list[str]
 
 
-def find_column(table: Table, wanted: str) -> str | None:
-    """The column of this name, in any letter case if that leaves only one."""
-    if wanted in table.columns:
-        return wanted
-    alike = [name for name in table.columns if name.casefold() == wanted.strip().casefold()]
-    return alike[0] if len(alike) == 1 else None
-
-
 def find_layout(
     tables: list[Table], vectors: str | None, chosen: dict[str, str], sought: Collection[str]
 ) -> Layout:
@@ -52,25 +44,47 @@ def find_layout(
         dims = [] if vectors == "none" else _named_vectors(first, vectors, kinds)
     taken = set(dims)
     rest = {name: kind for name, kind in kinds.items() if name not in taken}
-    roles = chosen | find_roles(tables, rest, sought, bool(dims))
+    roles = chosen | find_roles(tables, rest, sought, dims)
+    if not dims and vectors is None:
+        _refuse_unread_numbers(first, rest, roles)
+    check_columns(tables, [*roles.values()])
     return Layout(dims, roles, [name for name in rest if name not in roles.values()])
+
+
+def _refuse_unread_numbers(table: Table, names: Collection[str], roles: dict[str, str]) -> None:
+    """They are the vectors, most likely, and must not pass for texts or be left out in silence."""
+    for name in names:
+        texts = name == roles.get("texts")
+        spare = name not in roles.values() and not is_id(name)
+        if (texts or spare) and (cell := unread_numbers(table.columns[name], long=spare)):
+            raise InputError(
+                f"{table.name}: {quoted(name)} holds numbers in a form that pcabench cannot read, "
+                f"such as {quoted(cell)}. Save each vector as a list, such as [0.5, 1.5], or as "
+                f"float32 in base64. If these are no vectors, add --vectors none."
+            )
 
 
 def find_roles(
     tables: list[Table],
     kinds: dict[str, Kind],
     sought: Collection[str],
-    vectors: bool,
+    dims: list[str],
     cure: str = "",
 ) -> dict[str, str]:
     """The column for each sought role: by its name, or else by its values."""
+    counts = {name: row_count(tables[0].columns[name]) for name in (*dims[:1], *kinds)}
+    rows = counts[dims[0]] if dims else max(counts.values(), default=0)
+    per_row = {name: kind for name, kind in kinds.items() if counts[name] == rows}
     roles: dict[str, str] = {}
     for role in (role for role in ROLES if role in sought):
         names = [name for name in kinds if role_of(name) == role]
+        names = [name for name in names if name in per_row] or names
         if role != "labels":
             names = [name for name in names if kinds[name] != "empty"]
-        if role == "texts" and vectors:  # beside vectors, texts are a help and never an obstacle
-            names = [n for n in names if kinds[n] == "text" and not _has_gaps(tables, n)][:1]
+        if role == "texts" and dims:  # beside vectors, texts are a help and never an obstacle
+            names = [n for n in names if per_row.get(n) == "text" and not _has_gaps(tables, n)][:1]
+        if len(names) > 1 and any("." in name for name in names):  # a store's own "class", say
+            names = [name for name in names if all_values(tables, name).nunique() > 1] or names
         if len(names) > 1:
             raise InputError(
                 f"{tables[0].name} has several columns that could be the {role}: {listed(names)}. "
@@ -79,7 +93,7 @@ def find_roles(
         if names:
             roles[role] = names[0]
     if set(sought) - roles.keys():
-        guessed = _unnamed_roles(tables, kinds, vectors)
+        guessed = _unnamed_roles(tables, per_row, bool(dims))
         roles = {role: name for role, name in guessed.items() if role in sought} | roles
     return roles
 
@@ -87,14 +101,14 @@ def find_roles(
 def _named_vectors(table: Table, wanted: str, free: Collection[str]) -> list[str]:
     """Names, patterns such as dim_* and ranges such as 1:768, with commas between them."""
     names, found = list(table.columns), []
-    for part in [wanted] if find_column(table, wanted) else wanted.split(","):
-        ends = [find_column(table, end) for end in part.split(":")]
+    for part in [wanted] if table.find(wanted) else wanted.split(","):
+        ends = [table.find(end) for end in part.split(":")]
         if len(ends) == 2 and ends[0] and ends[1]:
             matches = names[names.index(ends[0]) : names.index(ends[1]) + 1]
         else:
             matches = [n for n in names if fnmatchcase(n.casefold(), part.strip().casefold())]
         matches = [n for n in matches if not (role_of(n) or is_id(n))]
-        if name := find_column(table, part):
+        if name := table.find(part):
             matches = [name]
         if not (matches := [name for name in matches if name in free]):
             raise InputError(
@@ -178,7 +192,7 @@ def _without_edges(tables: list[Table], names: list[str], kinds: dict[str, Kind]
         try:
             values = _numbers(tables, name)
         except InputError:  # labels that only begin as numbers, or a dimension with a bad cell
-            return _values(tables, name).duplicated().mean() < 0.5
+            return all_values(tables, name).duplicated().mean() < 0.5
         count = len(np.unique(values))
         if count == 1 or len(values) < 4 or not _is_whole(values):
             return True
@@ -192,38 +206,24 @@ def _without_edges(tables: list[Table], names: list[str], kinds: dict[str, Kind]
 
 def _unnamed_roles(tables: list[Table], rest: dict[str, Kind], vectors: bool) -> dict[str, str]:
     """Roles that only one column can have: it is the one whose values repeat, or do not."""
-    repeating, varied = [], []
+    found: dict[str, list[str]] = {"split": [], "labels": [], "texts": []}
     for name, kind in rest.items():
         if kind in ("text", "numbers") and not is_id(name) and not role_of(name):
-            values = _values(tables, name)
-            if 1 < values.nunique() <= len(values) / 2:
-                repeating.append(name)
-            elif kind == "text" and values.nunique() > 1:
-                varied.append(name)
-    roles = {}
-    splits = [name for name in repeating if _holds_splits(tables, name)]
-    if len(splits) == 1:
-        roles["split"] = splits[0]
-        repeating.remove(splits[0])
-    if len(repeating) == 1 and (rest[repeating[0]] == "text" or _NAMELESS.fullmatch(repeating[0])):
-        roles["labels"] = repeating[0]
-    if len(varied) == 1 and not vectors:
-        roles["texts"] = varied[0]
-    return roles
-
-
-def _holds_splits(tables: list[Table], name: str) -> bool:
-    return all(str(value).strip().lower() in SPLITS for value in _values(tables, name).unique())
+            values = all_values(tables, name)
+            distinct = values.dropna().unique()
+            if 1 < len(distinct) <= len(values) / 2 < values.count():
+                named = all(str(value).strip().lower() in SPLITS for value in distinct)
+                found["split" if named else "labels"].append(name)
+            elif kind == "text" and len(distinct) > 1 and not vectors:
+                found["texts"].append(name)
+    if any(rest[name] != "text" and not NAMELESS.fullmatch(name) for name in found["labels"]):
+        del found["labels"]  # numbers under a name of their own may be any count or score
+    return {role: names[0] for role, names in found.items() if len(names) == 1}
 
 
 def _has_gaps(tables: list[Table], name: str) -> bool:
-    values = _values(tables, name)
-    return bool(values.isna().any() or (values.astype(str).str.strip() == "").any())
-
-
-def _values(tables: list[Table], name: str) -> pd.Series:
-    parts = [raw_values(table, name).astype(object) for table in tables if name in table.columns]
-    return pd.Series(np.concatenate(parts), dtype=object)
+    values = all_values(tables, name)
+    return bool(values.isna().any() or (values.astype(str).str.strip(BLANKS) == "").any())
 
 
 def _numbers(tables: list[Table], name: str) -> HostArray:

@@ -13,13 +13,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from pcabench.errors import InputError
-from pcabench.io.file import File, Table
-from pcabench.io.names import listed, quoted, role_of, without_split
-from pcabench.io.readers.formats import BINARY, TEXT, blaming
-from pcabench.io.readers.phrasebank import at_agreement
-from pcabench.io.vectors import kind_of
+from pcabench.io.file import File, blaming
+from pcabench.io.kinds import Column, kind_of
+from pcabench.io.names import SPLITS, listed, quoted, role_of, without_split
+from pcabench.io.readers.formats import BINARY, TEXT
+from pcabench.io.table import Table, row_count
 
 _SPLIT_ORDER = {None: 0, "train": 0, "validation": 1, "test": 2}
+_AGREEMENTS = {f"sentences_{n}agree": n for n in (50, 66, 75)} | {"sentences_allagree": 100}
 _PAPERWORK = re.compile(r"readme|licen[cs]e|state|dataset_(info|dict)s?|config", re.IGNORECASE)
 _SERIAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+|[^/]*=[^/]*/")
 
@@ -55,7 +56,7 @@ def find_shards(given: str | os.PathLike[str], agreement: int | None = None) -> 
             files = [File(path, inner, zipped=True) for inner in archive.namelist()]
     else:
         files = [File(path, name)]
-    if chosen := at_agreement(files, agreement, name):
+    if chosen := _at_agreement(files, agreement, name):
         return Shards(name, [chosen])
     return _sorted_out(files, name) if mixed else Shards(name, _in_order(files, name))
 
@@ -65,6 +66,22 @@ def _matches(given: str | os.PathLike[str]) -> list[Path]:
     if os.path.exists(path):  # noqa: PTH110 - Path's raises on a name that is too long
         return [Path(path)]
     return [Path(match) for match in glob.glob(path, recursive=True)]  # noqa: PTH207
+
+
+def _at_agreement(files: list[File], agreement: int | None, name: str) -> File | None:
+    """The file for this share of annotators in agreement, if these are PhraseBank's files."""
+    stems = {file: PurePath(file.stem).name.casefold() for file in files}
+    found = {_AGREEMENTS[stem]: file for file, stem in stems.items() if stem in _AGREEMENTS}
+    if agreement is None and len(found) < 2:
+        return None
+    if not found:
+        raise InputError(f"--agreement chooses a file of Financial PhraseBank; {name} has none.")
+    if agreement is None or agreement not in found:
+        raise InputError(
+            f"{name} holds Financial PhraseBank. Choose how many per cent of its annotators "
+            f"agree, with --agreement {' or '.join(map(str, sorted(found)))}."
+        )
+    return found[agreement]
 
 
 def _sorted_out(found: list[File], name: str) -> Shards:
@@ -77,7 +94,8 @@ def _sorted_out(found: list[File], name: str) -> Shards:
             stem = _SERIAL.sub("", without_split(file.stem)[0]).strip("_-./ ")
             series[stem, file.suffix].append(file)
     beside = {key: role for key in series if (role := role_of(key[0]))}
-    main = [key for key in series if key not in beside] or list(series)
+    main = [key for key in series if key not in beside]
+    main = main or [key for key in series if beside[key] == "texts"] or list(series)
     main = [key for key in main if key[1] in BINARY] or main
     if not main:
         raise InputError(f"{name} holds no file in a format that pcabench reads.")
@@ -103,7 +121,7 @@ def _in_order(files: list[File], name: str) -> list[File]:
     def key(file: File) -> tuple[int, list[int | str], str]:
         parts = re.split(r"([0-9]+)", file.name.casefold())
         natural = [int(part) if at % 2 else part for at, part in enumerate(parts)]
-        return _SPLIT_ORDER[without_split(file.stem)[1]], natural, file.name
+        return _SPLIT_ORDER[without_split(file.name)[1]], natural, file.name
 
     if not files:
         raise InputError(f"{name} matches folders only. Give one folder, or a pattern for files.")
@@ -128,25 +146,30 @@ def placed(table: Table, file: File) -> Table:
     """A shard with what its path says: a split, and columns such as label=cat/."""
     pairs = re.findall(r"([^/=]+)=([^/]*)/", file.name)
     if pairs and table.columns:
-        rows = len(next(iter(table.columns.values())))
+        rows = max(map(row_count, table.columns.values()))
         more = {key: pa.chunked_array([pa.repeat(unquote(value), rows)]) for key, value in pairs}
         table = replace(table, columns=more | table.columns)
-    return replace(table, split=without_split(file.stem)[1])
+    return replace(table, split=without_split(file.name)[1])
 
 
 def by_split(table: Table) -> list[Table]:
-    """Arrays named like X_train and X_test, as a table for each split."""
-    parts: dict[str | None, dict[str, object]] = defaultdict(dict)
+    """Columns named like X_train and X_test, or train.text and test.text, as a table a split."""
+    parts: dict[str | None, dict[str, Column]] = defaultdict(dict)
     for name, column in table.columns.items():
         rest, split = without_split(name)
         parts[split][rest or "vectors"] = column
-    loose = [kind_of(column) for column in parts.pop(None, {}).values()] if len(parts) > 1 else []
-    held = (
-        any("vectors" in kind_of(column) for column in part.values()) for part in parts.values()
-    )
-    if len(parts) < 2 or "vectors" in loose or not all(held):
+    loose = parts.pop(None, {})
+    nested = any(name.partition(".")[0] in SPLITS and "." in name for name in table.columns)
+    if len(parts) < 2 or min(map(_content, parts.values())) + nested <= _content(loose):
         return [table]
+    table = replace(table, skipped=listed(loose) or table.skipped)
     return [
         replace(table, name=f"{table.name} ({split})", columns=parts[split], split=split)
         for split in sorted(parts, key=_SPLIT_ORDER.__getitem__)
     ]
+
+
+def _content(columns: dict[str, Column]) -> int:
+    """Vectors outrank texts, and texts outrank numbers."""
+    kinds = set(map(kind_of, columns.values()))
+    return 2 if kinds & {"vectors", "whole vectors"} else int("text" in kinds)

@@ -1,90 +1,93 @@
-"""Labels, a split, groups or texts from files of their own, matched to the rows of the vectors."""
+"""Labels, a split, groups or texts from a table of their own, in the order of the vectors."""
 
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
-from pcabench.io.file import File, Table, named
-from pcabench.io.labels import raw_values, role_values
-from pcabench.io.names import is_id, listed, plain, quoted, role_of
-from pcabench.io.readers.formats import blaming, read_table, reader_of, text_format
-from pcabench.io.roles import find_column, find_roles
-from pcabench.io.vectors import kind_of, kind_of_text
+from pcabench.io.file import File, blaming, lines_of
+from pcabench.io.join import match
+from pcabench.io.kinds import kind_of, kind_of_text
+from pcabench.io.labels import role_values
+from pcabench.io.names import is_id, listed, quoted, role_of
+from pcabench.io.readers.formats import TABULAR, read_table, reader_of, text_reader
+from pcabench.io.readers.spreadsheet import read_spreadsheet
+from pcabench.io.roles import find_roles
+from pcabench.io.table import Table, check_columns, named, text_column
 
 _TITLE_LINES = 5
 
 
+@dataclass(frozen=True)
+class Rows:
+    """The tables that hold the vectors, the columns of those, and each table's row count."""
+
+    tables: list[Table]
+    dims: list[str]
+    sizes: list[int]
+
+
 def read_sidecar(
-    files: list[File], column: str | None, role: str, main: list[Table], sizes: list[int]
+    files: list[File], column: str | None, role: str, rows: Rows
 ) -> tuple[HostArray, str]:
-    """The values, and words for where they came from. `sizes` are the rows of `main`."""
-    paired = len(files) == len(sizes)
-    expected = sizes if paired else [sum(sizes)] * len(files)
-    tables = [_table(file, rows) for file, rows in zip(files, expected, strict=True)]
-    first, name = tables[0], _column(tables, column, role)
+    """The values, and words for where they came from."""
+    sizes = rows.sizes if len(files) == len(rows.sizes) else [sum(rows.sizes)] * len(files)
+    known = {name.casefold() for name in (*rows.tables[0].columns, column or "0")}
+    tables = [_table(file, size, known) for file, size in zip(files, sizes, strict=True)]
+    return joined(tables, column, role, rows)
+
+
+def joined(tables: list[Table], column: str | None, role: str, rows: Rows) -> tuple[HostArray, str]:
+    first, name = tables[0], _column(tables, column, role, rows.tables[0])
+    check_columns(tables, [name])
     source = first.name + f" to {tables[-1].name}" * (len(tables) > 1)
     said = f"{quoted(name)} in " * (len(first.columns) > 1) + source
     said += f" below {first.skipped}" * bool(first.skipped)
     values = role_values(tables, name, role)
+    if key := match(rows.tables, rows.dims, tables, name, source):
+        return values[key[0]], f"{said}, matched by {key[1]}"
 
-    for key in first.columns:
-        own = find_column(main[0], key)
-        if own and key != name and plain(key) in ("id", "ids", "uuid", "key"):
-            order = _matched(role_values(main, own, "ids"), role_values(tables, key, "ids"), source)
-            return values[order], f"{said}, matched by {quoted(key)}"
-    counts = [(source, len(values), "there are", sum(sizes))]
-    if paired and len(files) > 1:
+    counts = [(source, len(values), "there are", sum(rows.sizes))]
+    if len(tables) == len(rows.sizes) > 1:
         counts[:0] = [
-            (table.name, len(raw_values(table, name)), f"{shard.name} has", size)
-            for table, shard, size in zip(tables, main, sizes, strict=True)
+            (table.name, len(table.values(name)), f"{shard.name} has", size)
+            for table, shard, size in zip(tables, rows.tables, rows.sizes, strict=True)
         ]
     for place, count, holder, size in counts:
         if count != size:
             what = "split names" if role == "split" else role
-            hint = " If its first line is a header, remove it." * (
-                first.written and count == size + 1
+            hint = (
+                " If its first line is a header, remove it." * first.written * (count == size + 1)
             )
             raise InputError(f"{place} has {count:,} {what}, but {holder} {size:,} vectors.{hint}")
-    return values, said
+    return values, f"{said}, matched by position"
 
 
-def _matched(wanted: HostArray, held: HostArray, source: str) -> HostArray:
-    """Where each wanted id is among those held."""
-    index, wanted = pd.Index(held.astype(str)), wanted.astype(str)
-    if np.array_equal(index, wanted):
-        return np.arange(len(wanted))
-    if not index.is_unique:
-        raise InputError(f"{source} has the id {quoted(index[index.duplicated()][0])} twice.")
-    order = index.get_indexer(wanted)
-    if (order < 0).any():
-        raise InputError(f"{source} has no row for these ids: {listed(wanted[order < 0])}.")
-    return order
-
-
-def _table(file: File, rows: int) -> Table:
+def _table(file: File, rows: int, known: Collection[str]) -> Table:
     """Text is read without a header first, since the number of rows helps to tell."""
     with blaming(file):
-        if reader_of(file) or text_format(file, data := file.utf8()) != "delimited":
+        if (reader := reader_of(file)) is read_spreadsheet:
+            return _under_header(read_table(file, header=False), rows, known, tabular=True)
+        if reader or text_reader(file, text := file.text()):
             return read_table(file)
-    lines = [line for line in data.decode().split("\n") if line.strip()]
-    tabular = file.suffix in (".csv", ".tsv") or all("\t" in line.strip() for line in lines)
-    if tabular or ("," in lines[0] and any(map(role_of, lines[0].split(",")))):
-        return _under_header(read_table(file, header=False), rows, tabular=True)
-    table = Table(file.name, {"0": pa.chunked_array([lines], pa.string())}, written=True)
-    return _under_header(table, rows, tabular=False)
+    lines = list(lines_of(text).values())
+    tabular = file.suffix in TABULAR or all("\t" in line.strip() for line in lines)
+    if tabular or ("," in lines[0] and any(role_of(c) or is_id(c) for c in lines[0].split(","))):
+        return _under_header(read_table(file, header=False), rows, known, tabular=True)
+    table = Table(file.name, {"0": text_column(lines)}, written=True)
+    return _under_header(table, rows, (), tabular=False)
 
 
-def _under_header(table: Table, rows: int, tabular: bool) -> Table:
+def _under_header(table: Table, rows: int, known: Collection[str], tabular: bool) -> Table:
     """With a header, a file that is one value short would otherwise fit, shifted by a row."""
-    columns = [pd.Series(raw_values(table, name)).str.strip() for name in list(table.columns)[:20]]
+    columns = [pd.Series(table.values(name)).str.strip() for name in list(table.columns)[:20]]
 
     def is_name(column: pd.Series, row: int) -> bool:
         cell = column[row]
-        return bool(role_of(cell) or is_id(cell)) and (column == cell).sum() == 1
+        named = role_of(cell) or is_id(cell) or (cell.casefold() in known and not cell.isdigit())
+        return bool(named) and (column == cell).sum() == 1
 
     def stands_out(column: pd.Series) -> bool:
         kinds = [kind_of_text(list(part)) for part in (column[:1], column[1:50])]
@@ -100,26 +103,29 @@ def _under_header(table: Table, rows: int, tabular: bool) -> Table:
     tops = range(min(count, _TITLE_LINES if len(columns) == 1 else 1))
     top = next((row for row in tops if any(is_name(column, row) for column in columns)), None)
     if top is None or (top and count == rows):
-        if not (
-            any(map(stands_out, columns)) or (count == rows + 1 and all(map(is_spare, columns)))
-        ):
+        spare = count == rows + 1 and all(map(is_spare, columns))
+        if not (spare or any(map(stands_out, columns))):
             return table
         top = 0
     below = named((column[top].as_py(), column[top + 1 :]) for column in table.columns.values())
+    if count == top + 1:
+        raise InputError(f"{table.name} has a header but no rows.")
     return replace(table, columns=below, skipped="its header" * (len(columns) == 1))
 
 
-def _column(tables: list[Table], wanted: str | None, role: str) -> str:
+def _column(tables: list[Table], wanted: str | None, role: str, main: Table) -> str:
     first = tables[0]
     kinds = {name: kind_of(column) for name, column in first.columns.items()}
     others = [name for name in kinds if not is_id(name) and kinds[name] != "empty"] or list(kinds)
+    own = [name for name in others if not main.find(name)]
     choice = f"--{role} {first.name}:COLUMN"
     if wanted is not None:
-        found = find_column(first, wanted)
+        found = first.find(wanted)
     elif len(others) == 1:
         found = others[0]
     else:
-        found = find_roles(tables, kinds, [role], False, choice).get(role)
+        found = find_roles(tables, kinds, [role], [], choice).get(role)
+        found = found or (own[0] if len(own) == 1 else None)
     if found is None:
         raise InputError(f"{first.name} has the columns {listed(kinds, 12)}. Choose with {choice}.")
     return found

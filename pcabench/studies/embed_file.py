@@ -13,9 +13,9 @@ from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.data.files import replacing
 from pcabench.data.text_step import STEP_MEMBER, TextStep
-from pcabench.io.readers import sparse
 from pcabench.io.readers.embedded import STEP_KEY
 from pcabench.io.readers.npy import TEXT_MEMBERS
+from pcabench.io.table import SPARSE_FIELDS
 
 SUFFIXES = (".parquet", ".npz")
 _BLOCK_VALUES, _PIECE_BYTES = 2**23, 2**25
@@ -56,7 +56,7 @@ def _cells(X: Array) -> Any:
         return pa.FixedSizeListArray.from_arrays(np.ravel(X), X.shape[1])
     lists = [pa.ListArray.from_arrays(X.indptr, part) for part in (X.indices, X.data)]
     sizes = np.full(X.shape[0], X.shape[1], np.int32)
-    return pa.StructArray.from_arrays([sizes, *lists], sparse.FIELDS)
+    return pa.StructArray.from_arrays([sizes, *lists], SPARSE_FIELDS)
 
 
 def _write_npz(

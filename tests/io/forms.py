@@ -3,6 +3,7 @@
 A form writes into a folder and returns the arguments of `load`.
 """
 
+import base64
 import json
 import struct
 import zipfile
@@ -12,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.io
 import scipy.sparse
 
 import pcabench
@@ -40,6 +42,10 @@ def written(path, text, encoding="utf-8"):
 
 def listed(X, y, cell=np.ndarray.tolist):
     return pd.DataFrame({"embedding": [cell(row) for row in X], "label": y})
+
+
+def encoded(row):
+    return base64.b64encode(struct.pack(f"<{len(row)}f", *row)).decode()
 
 
 def wide(X, y, prefix=""):
@@ -98,8 +104,31 @@ saved(
 saved("utf16.tsv", lambda p, X, y: wide(X, y).to_csv(p, sep="\t", encoding="utf-16"))
 saved("savetxt.txt", lambda p, X, y: np.savetxt(p, X, header="made by a script"), beside=True)
 saved("aligned.dat", lambda p, X, y: np.savetxt(p, X, "%18.9g"), beside=True)
+saved("array.mtx", lambda p, X, y: scipy.io.mmwrite(p, X), beside=True)
+saved("coo.mtx", lambda p, X, y: scipy.io.mmwrite(p, scipy.sparse.coo_array(X)), beside=True)
 for packing in ("gz", "bz2", "xz", "zip"):
     saved(f"packed.csv.{packing}", lambda p, X, y: listed(X, y).to_csv(p))
+
+
+def _pgvector(row):
+    return "{" + ",".join(f"{n}:{value!s}" for n, value in enumerate(row, 1)) + f"}}/{len(row)}"
+
+
+saved("sparsevec.csv", lambda p, X, y: listed(X, y, _pgvector).to_csv(p))
+saved("sparsevec.tsv", lambda p, X, y: listed(X, y, _pgvector).to_csv(p, sep="\t", header=False))
+saved(
+    "pipes.csv",
+    lambda p, X, y: listed(X, y, lambda r: "|".join(map(str, [*r]))).to_csv(p, header=False),
+)
+
+
+@form("a.xlsx")
+def _workbook(path, X, y):
+    with pd.ExcelWriter(path, "openpyxl") as writer:
+        listed(X, y).to_excel(writer)
+        for cell in writer.book.active["C"]:
+            if cell.data_type == "f":  # a label that begins with = is no formula
+                cell.data_type = "s"
 
 
 @form("printed.csv")

@@ -1,11 +1,15 @@
 """The same numbers, saved in any form, come back the same."""
 
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.sparse import issparse
 
 import pcabench
 from pcabench.io.load import load_dense, read_blocks
-from tests.io.forms import FORMS, sample
+from tests.io.forms import FORMS, sample, written
 
 LABELS = [
     ("cat", "NA", "007", "7", "null"),
@@ -33,7 +37,7 @@ def test_every_form_gives_the_same_vectors_labels_and_fingerprint(form, tmp_path
         assert data.y.tolist() == y.tolist(), seed
         assert data.identity().fingerprint == pcabench.load(X, y).identity().fingerprint
         blocks = list(read_blocks(path, rows=16))
-        blocks = [block.toarray() if form == "csr.npz" else block for block in blocks]
+        blocks = [block.toarray() if issparse(block) else block for block in blocks]
         assert max(map(len, blocks)) <= 16
         np.testing.assert_array_equal(np.concatenate(blocks), X, strict=True)
 
@@ -64,3 +68,43 @@ def test_a_damaged_file_is_refused_or_read_but_never_crashes(form, tmp_path):
     assert victim.name in messages[0]
     assert len(messages) >= 3
     assert not [message for message in messages if "\n" in message or len(message) > 500]
+
+
+PIECES = ['"', '""', "'", ",", ";", "|", " ", "\\", "#", "\x0b", "\x0c", "\x85", "\u2028", "é", "7"]
+
+
+def unquoted_tsv(frame, path):
+    written(path, "".join("\t".join(row) + "\n" for row in [frame.columns, *frame.to_numpy()]))
+
+
+def json_lines(frame, path):
+    rows = (json.dumps(row, ensure_ascii=False) for row in frame.to_dict("records"))
+    written(path, "\n".join(rows))
+
+
+TABLES = {
+    "a.csv": (pd.DataFrame.to_csv, ["\n", "\t"]),
+    "semicolons.csv": (lambda frame, path: frame.to_csv(path, sep=";"), ["\n", "\t"]),
+    "quoted.tsv": (lambda frame, path: frame.to_csv(path, sep="\t"), ["\n", "\t"]),
+    "one-line.tsv": (lambda frame, path: frame.to_csv(path, sep="\t"), []),
+    "unquoted.tsv": (unquoted_tsv, []),
+    "a.jsonl": (json_lines, ["\n", "\r", "\t"]),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+@pytest.mark.parametrize("seed", range(6))
+def test_awkward_texts_keep_their_rows_and_shuffled_labels(form, seed, tmp_path):
+    (save, more), rng = TABLES[form], np.random.default_rng(seed)
+    rows, pieces = rng.integers(20, 150), PIECES + more
+    ends, inner = rng.choice(["", '"'], (rows, 2)), rng.choice(pieces, (rows, 3))
+    texts = [f"{a}some{''.join(i)} words{b}" for (a, b), i in zip(ends, inner, strict=True)]
+    frame = pd.DataFrame({"text": texts, "doc": [f"d{n}" for n in range(rows)]})
+    labels = rng.choice(['"a', 'b"', "c, d"], rows)
+    save(frame, tmp_path / form)
+    save(
+        frame.assign(label=labels)[["label", "doc"]].sample(frac=1, random_state=seed),
+        path := tmp_path / f"y-{form}",
+    )
+    data = pcabench.load(tmp_path / form, path)
+    assert (data.texts.tolist(), data.y.tolist()) == (texts, labels.tolist())

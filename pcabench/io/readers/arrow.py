@@ -2,11 +2,12 @@
 
 import pyarrow as pa
 
-from pcabench.io.file import File, Table, arrow_columns
+from pcabench.io.file import File
+from pcabench.io.table import Table, arrow_columns
 
 
 def read_arrow(file: File) -> Table:
     opened = pa.ipc.open_file if file.read(6) == b"ARROW1" else pa.ipc.open_stream
-    table = opened(pa.py_buffer(file.mapped())).read_all()
+    table = opened(file.buffer()).read_all()
     table.validate(full=True)  # the buffers are used as they lie in the file
     return Table(file.name, arrow_columns(table))

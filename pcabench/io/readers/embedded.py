@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from pcabench.data.text_step import STEP_MEMBER, TextStep
 from pcabench.errors import InputError
-from pcabench.io.file import File
-from pcabench.io.readers.formats import blaming, reader_of
+from pcabench.io.file import File, blaming
+from pcabench.io.readers.formats import reader_of
 from pcabench.io.readers.npy import npz_archive, read_npz
 from pcabench.io.readers.parquet import parquet_source, read_parquet
 

@@ -1,30 +1,25 @@
 """Which reader a file needs."""
 
-import lzma
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Literal
-
-import pyarrow as pa
+import re
+from collections.abc import Callable, Iterable
 
 from pcabench.errors import InputError
-from pcabench.io.file import File, Table, first_lines
+from pcabench.io.file import File, Text, blaming, first_lines
+from pcabench.io.readers import lines, sparse
 from pcabench.io.readers.arrow import read_arrow
 from pcabench.io.readers.delimited import read_delimited
 from pcabench.io.readers.hdf5 import read_hdf5
-from pcabench.io.readers.json import JSON_START, read_json
-from pcabench.io.readers.lines import is_prose, read_lines
+from pcabench.io.readers.json import read_json
 from pcabench.io.readers.npy import read_npy, read_npz
-from pcabench.io.readers.parquet import parquet_pieces, read_parquet
-from pcabench.io.readers.phrasebank import is_phrasebank, read_phrasebank
+from pcabench.io.readers.parquet import bulky_columns, parquet_pieces, read_parquet
 from pcabench.io.readers.pickled import CONVERSIONS, refuse_pickle
 from pcabench.io.readers.safetensors import read_safetensors
+from pcabench.io.readers.spreadsheet import read_spreadsheet
 from pcabench.io.readers.vecs import BIN_TYPES, VECS_TYPES, read_bin, read_vecs
 from pcabench.io.readers.words import read_words, word_vector_width
+from pcabench.io.table import Table
 
-Reader = Callable[[File], Table]
+type Reader = Callable[[File], Table]
 
 BINARY: dict[str, Reader] = {
     ".npy": read_npy,
@@ -36,9 +31,11 @@ BINARY: dict[str, Reader] = {
     **dict.fromkeys(VECS_TYPES, read_vecs),
     **dict.fromkeys(BIN_TYPES, read_bin),
 }
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABULAR = (".csv", ".tsv")
 _JSON = (".json", ".jsonl", ".ndjson")
-_TABULAR = (".csv", ".tsv")
-TEXT = (*_TABULAR, ".txt", ".vec", ".out", *_JSON)
+_SPARSE = (".svm", ".libsvm", ".svmlight", ".mtx")
+TEXT = (*TABULAR, *SPREADSHEETS, *_JSON, *_SPARSE, ".txt", ".vec", ".out")
 _SIGNATURES: dict[bytes, Reader] = {
     b"\x93NUMPY": read_npy,
     b"PAR1": read_parquet,
@@ -46,71 +43,74 @@ _SIGNATURES: dict[bytes, Reader] = {
     b"\x89HDF": read_hdf5,
     **{bytes([0x80, protocol]): refuse_pickle for protocol in range(2, 6)},
 }
-_LIBRARY_ERRORS: tuple[type[Exception], ...] = (
-    *(ValueError, OSError, EOFError, KeyError, OverflowError, RuntimeError),
-    *(pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
-)
-with suppress(ImportError):  # a Python without it opens no Zstandard zip
-    from compression.zstd import ZstdError
-
-    _LIBRARY_ERRORS += (ZstdError,)
+_JSON_START = re.compile(rb'\s*(\{\s*"|\[\s*[\[{"]|\[[^\]\n]*,[^\]\n]*\] *\n)')
 
 
 def read_table(file: File, header: bool | None = None) -> Table:
     with blaming(file):
-        if reader := reader_of(file):
+        if (reader := reader_of(file)) is read_spreadsheet:
+            return read_spreadsheet(file, header)
+        if reader:
             return reader(file)
-        form = text_format(file, data := file.utf8())
-        if form == "json":
-            return read_json(file, data)
-        if form == "phrasebank":
-            return read_phrasebank(file, data)
-        if form == "words":
-            return read_words(file, data)
-        if file.suffix not in _TABULAR and is_prose(first_lines(data)):
-            return read_lines(file, data, header)
-        return read_delimited(file, data, header)
+        if parse := text_reader(file, text := file.text()):
+            return parse(file, text)
+        if file.suffix not in TABULAR and lines.is_prose(first_lines(text)):
+            return lines.read_texts(file, text, header)
+        return read_delimited(file, text, header)
 
 
 def reader_of(file: File) -> Reader | None:
     """The reader of a binary format, by the file's first bytes or else by its name."""
-    if not (start := file.read(8)):
-        raise InputError(f"{file.name} is empty.")
+    with blaming(file):
+        if not (start := file.read(8)):
+            raise InputError(f"{file.name} is empty.")
     if file.suffix in CONVERSIONS:
         return refuse_pickle
+    if file.suffix in SPREADSHEETS:
+        return read_spreadsheet
     signed = (reader for signature, reader in _SIGNATURES.items() if start.startswith(signature))
     # A bare format may begin with any bytes.
     bare = file.suffix in (*VECS_TYPES, *BIN_TYPES, ".safetensors")
     return BINARY[file.suffix] if bare else next(signed, BINARY.get(file.suffix))
 
 
-def text_format(file: File, data: bytes) -> Literal["json", "phrasebank", "words", "delimited"]:
-    if not (lines := first_lines(data)):
+def text_reader(file: File, text: Text) -> Callable[[File, Text], Table] | None:
+    """The reader of a text format that has no header. None for a table or plain lines."""
+    if not (head := first_lines(text)):
         raise InputError(f"{file.name} is empty.")
-    tabular = file.suffix in _TABULAR
-    if file.suffix in _JSON or (not tabular and JSON_START.match(data)):
-        return "json"
-    if is_phrasebank(lines):
-        return "phrasebank"
-    return "words" if not tabular and word_vector_width(lines) else "delimited"
+    tabular = file.suffix in TABULAR
+    if file.suffix in _JSON or (not tabular and _JSON_START.match(text)):
+        return read_json
+    if file.suffix == ".mtx" or head[0].lstrip().lower().startswith("%%matrixmarket"):
+        return sparse.read_matrix_market
+    if file.suffix in _SPARSE or sparse.is_libsvm(head):
+        return sparse.read_libsvm
+    if lines.is_phrasebank(head):
+        return lines.read_phrasebank
+    if tabular:
+        return None
+    if word_vector_width(head):
+        return read_words
+    return lines.read_fasttext if lines.is_fasttext(head) else None
 
 
-def read_pieces(file: File, header: bool | None, rows: int) -> Iterator[Table]:
+def read_pieces(file: File, header: bool | None, rows: int) -> Iterable[Table]:
     """The table in pieces, if its format can be read that way."""
-    with blaming(file):
-        if reader_of(file) is read_parquet:
-            yield from parquet_pieces(file, rows)
-        else:
-            yield read_table(file, header)
+    parquet = reader_of(file) is read_parquet
+    return parquet_pieces(file, rows) if parquet else [read_table(file, header)]
 
 
-@contextmanager
-def blaming(file: File) -> Iterator[None]:
-    """Turn what a library raises on a damaged file into one line that names the file."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except _LIBRARY_ERRORS as error:
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:200]
-        raise file.fault(f"it is damaged, cut off or not what its name says ({cause})") from error
+def disk_reader(files: list[File] | None) -> Callable[[File, bool | None], list[Table]]:
+    """It leaves vectors on disk where it can. Without `files`, it may read nothing else."""
+    parquet = [file for file in files or () if file.is_plain and reader_of(file) is read_parquet]
+    unread = None if files is None else bulky_columns(parquet)
+
+    def read(file: File, header: bool | None) -> list[Table]:
+        with blaming(file):
+            if file.is_plain and reader_of(file) is read_parquet:
+                return [read_parquet(file, True, unread)]
+            if file.is_plain and reader_of(file) is read_npy:
+                return [read_npy(file, True)]
+        return [read_table(file, header)]
+
+    return read

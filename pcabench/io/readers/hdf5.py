@@ -8,9 +8,11 @@ from typing import Any
 
 from pcabench.errors import UnavailableError
 from pcabench.extras import need
-from pcabench.io.file import Column, File, Table, named
+from pcabench.io.file import File
+from pcabench.io.kinds import Column
 from pcabench.io.readers.npy import array_columns
 from pcabench.io.readers.pickled import refusal
+from pcabench.io.table import Table, named
 
 
 def read_hdf5(file: File) -> Table:

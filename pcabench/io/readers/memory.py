@@ -1,56 +1,74 @@
-"""Arrays, data frames, Arrow tables and mappings that are already in memory."""
+"""Arrays, data frames, Arrow tables, Hugging Face data sets and dicts that are in memory."""
 
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any
 
-import array_api_compat
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pcabench.data.arrays import is_sparse, to_host
-from pcabench.io.file import Column, Table, arrow_columns, named
+from pcabench.errors import InputError
+from pcabench.io.readers.nested import Columns, a_row_a_vector, column_of, columns_in
 from pcabench.io.readers.npy import array_columns
+from pcabench.io.table import Table, arrow_columns, named
 
 
-def read_memory(given: Any) -> Table:
-    if isinstance(given, pd.DataFrame) and set(given.index.names).isdisjoint([None, *given]):
-        given = given.reset_index()  # an index with a name may be the labels or an id
-    if isinstance(given, pd.DataFrame | Mapping):
-        return Table("table", named((name, column_of(values)) for name, values in given.items()))
-    if hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns"):
-        return Table("table", arrow_columns(pa.table(given)))
-    return Table("array", array_columns(column_of(given)))
+def is_table(given: Any) -> bool:
+    if isinstance(given, pd.Series):
+        return _has_key(given)
+    records = isinstance(given, list) and bool(given) and isinstance(given[0], dict)
+    return records or isinstance(given, Mapping) or _is_frame(given)
 
 
-def host_array(values: Any) -> Any:
-    """A tensor or a GPU array as NumPy or SciPy, shared where it can be; else `values`."""
-    if array_api_compat.is_cupy_array(values.data if is_sparse(values) else values):
-        return values.get()
-    return to_host(values) if array_api_compat.is_torch_array(values) else values
+def _is_frame(given: Any) -> bool:
+    arrow = hasattr(given, "__arrow_c_stream__") and hasattr(given, "columns")
+    return arrow or (hasattr(given, "with_format") and hasattr(given, "num_columns"))
 
 
-def column_of(values: Any) -> Column:
-    values = host_array(values)
-    if is_sparse(values):
-        return values
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return pa.chunked_array([values]) if isinstance(values, pa.Array) else values
-    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        values = values.tolist()  # with None for what is masked
-    if not isinstance(values, list | tuple | range):
-        values = np.asarray(values)
-        if values.dtype != object or not values.ndim:
-            return values
-        values = values.tolist()
-    return cells_column([host_array(cell) if hasattr(cell, "shape") else cell for cell in values])
+def _has_key(given: Any) -> bool:
+    """An index with a name, or of text, may be the labels or an id."""
+    return None not in given.index.names or given.index.inferred_type == "string"
 
 
-def cells_column(cells: list[Any]) -> Column:
-    """Python values as one Arrow column: as text, if they have no type in common."""
-    try:
-        return pa.chunked_array([pa.array(cells, from_pandas=True)])
-    except (pa.ArrowException, OverflowError, TypeError):
-        plain = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
-        texts = [None if pd.isna(cell) is True else str(cell) for cell in plain]
-        return pa.chunked_array([texts], pa.large_string())
+def read_memory(given: Any, name: str = "table") -> Table:
+    if not is_table(given):
+        return Table("array", array_columns(column_of(given)))
+    table = Table(name, named(_columns(given)))
+    return a_row_a_vector(table) if isinstance(given, dict | list) else table
+
+
+def _columns(given: Any) -> Columns:
+    if isinstance(given, pd.Series):
+        given = given.to_frame()
+    if isinstance(given, pd.DataFrame):
+        if _has_key(given):
+            for at, name in enumerate(given.index.names):
+                if name not in given:
+                    yield name or "", column_of(given.index.get_level_values(at))
+        yield from ((name, column_of(values)) for name, values in given.items())
+    elif isinstance(given, list):
+        yield from columns_in(given, "", _fault)
+    elif not isinstance(given, Mapping):
+        # Slicing applies what `select`, `shuffle` and `filter` only noted.
+        table = given.with_format("arrow")[:] if hasattr(given, "with_format") else pa.table(given)
+        yield from arrow_columns(table).items()
+    elif _is_document(given):
+        yield from columns_in(dict(given), "", _fault)
+    else:  # each value is a column, or the table of a split
+        for key, value in given.items():
+            if _is_frame(value):
+                yield from ((f"{key}.{name}", column) for name, column in _columns(value))
+            else:
+                yield from columns_in(value, str(key), _fault)
+
+
+def _is_document(given: Mapping[Any, Any]) -> bool:
+    """Whether it is nested as JSON is. In Python, a dict of flat lists is one of columns."""
+    values = [value for value in given.values() if not isinstance(value, str | Number | None)]
+    heads = (value[0] if isinstance(value, list) and value else None for value in values)
+    nested = any(isinstance(v, dict) for v in values) or any(isinstance(h, list) for h in heads)
+    return nested or not values
+
+
+def _fault(cause: str) -> InputError:
+    return InputError(f"The data cannot be read: {cause}.")

@@ -3,16 +3,21 @@
 import io
 import math
 import zipfile
-from tokenize import TokenError
+from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pcabench.data.arrays import HostArray
+from pcabench.data.disk import DiskRows, Part, Piece
 from pcabench.data.text_step import STEP_MEMBER
-from pcabench.io.file import Column, File, Table, named
+from pcabench.io.file import File, blaming
+from pcabench.io.kinds import Column, kind_of
 from pcabench.io.readers.pickled import refusal
+from pcabench.io.table import Table, named
+from pcabench.io.vectors import blocks_of
 
 _HEADER_BYTES = 1 << 16
 # An array of strings would give each text the room of the longest.
@@ -21,8 +26,11 @@ _SPARSE_MEMBERS = {"format", "shape", "data", "indices", "indptr", "_is_array"}
 _SPARSE_MEMBERS |= {"row", "col", "coords", "offsets"}
 
 
-def read_npy(file: File) -> Table:
-    return Table(file.name, array_columns(_array(file.mapped(), file)))
+def read_npy(file: File, on_disk: bool = False) -> Table:
+    array = _array(file.mapped(), file)
+    if on_disk and "vectors" in kind_of(array) and array.size:
+        array = _on_disk(array, file)
+    return Table(file.name, array_columns(array))
 
 
 def npz_archive(file: File) -> zipfile.ZipFile:
@@ -31,11 +39,11 @@ def npz_archive(file: File) -> zipfile.ZipFile:
 
 def read_npz(file: File) -> Table:
     with npz_archive(file) as archive:
-        members = (
-            (name, np.frombuffer(archive.read(name), np.uint8)) for name in archive.namelist()
-        )
         columns = {
-            (key := name.removesuffix(".npy")): _array(data, file, key) for name, data in members
+            name.removesuffix(".npy"): _array(
+                np.frombuffer(archive.read(name), np.uint8), file, name
+            )
+            for name in archive.namelist()
         }
     columns.pop(STEP_MEMBER, None)
     if columns.keys() >= set(TEXT_MEMBERS):
@@ -58,17 +66,14 @@ def array_columns(array: Column) -> dict[str, Column]:
     return named((name, array[name]) for name in fields) if fields else {"array": array}
 
 
-def _array(data: HostArray, file: File, key: str | None = None) -> Column:
+def _array(data: HostArray, file: File, member: str = "") -> Column:
     """A view of `data`. NumPy's own loader would first allocate whatever the header claims."""
     head, npy = io.BytesIO(data[:_HEADER_BYTES].tobytes()), np.lib.format
     first = npy.read_magic(head) == (1, 0)
     read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-    try:
-        shape, fortran, dtype = read_header(head)
-    except (TokenError, SyntaxError, TypeError) as error:  # NumPy parses the header as Python
-        raise ValueError("its header does not parse") from error
+    shape, fortran, dtype = read_header(head)
     if dtype.hasobject:
-        array = "np.load({}, allow_pickle=True)" + (f"[{key!r}]" if key else "")
+        array = "np.load({}, allow_pickle=True)" + f"[{member!r}]" * bool(member)
         return refusal(file, f"np.save('plain.npy', np.array({array}.tolist()))")
     held = len(data) - head.tell()
     if not 0 <= (size := math.prod(shape) * dtype.itemsize) <= held:
@@ -91,3 +96,45 @@ def _sparse(file: File) -> Any:
     if hasattr(matrix, "check_format"):  # SciPy trusts the indices unless it is asked
         matrix.check_format(full_check=True)
     return matrix
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _NpyRows(Part):
+    offset: int
+    stored_dtype: np.dtype[Any]
+    fortran: bool
+
+    def read(self, pieces: list[Piece]) -> Generator[HostArray, None, None]:
+        for piece in pieces:
+            with blaming(File(self.path, self.name)), np.errstate(over="ignore"):
+                rows = self._stored(piece).astype(self.dtype, copy=False)
+            yield rows
+
+    def _stored(self, piece: Piece) -> HostArray:
+        dtype, width = self.stored_dtype, self.width
+        if isinstance(piece, range) and not self.fortran:
+            offset = self.offset + piece.start * width * dtype.itemsize
+            values = np.fromfile(self.path, dtype, len(piece) * width, offset=offset)
+            return values.reshape(len(piece), width)
+        # Mapped for this piece alone, so that the pages read do not pile up in the process.
+        shape = self.stored_rows, width
+        mapped = np.memmap(self.path, dtype, "r", self.offset, shape, "F" if self.fortran else "C")
+        whole = np.asarray(mapped)
+        return (
+            np.array(whole[piece.start : piece.stop]) if isinstance(piece, range) else whole[piece]
+        )
+
+
+def _on_disk(array: HostArray, file: File) -> DiskRows:
+    [first] = blocks_of(Table(file.name, {"array": array[:1]}), ["array"])
+    part = _NpyRows(
+        path=file.path.absolute(),
+        name=file.name,
+        stored_rows=len(array),
+        width=first.shape[1],
+        dtype=first.dtype,
+        offset=file.path.stat().st_size - array.nbytes,
+        stored_dtype=array.dtype,
+        fortran=not array.flags.c_contiguous,
+    )
+    return DiskRows([part], first.dtype)

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from pcabench.extras import need
-from pcabench.io.file import Column, File, Table
+from pcabench.io.file import File
+from pcabench.io.kinds import Column
+from pcabench.io.table import Table
 
 _TYPES = {
     "BOOL": "?",
@@ -16,10 +18,7 @@ _TYPES = {
 
 def read_safetensors(file: File) -> Table:
     library = need("safetensors", "formats", f"Reading {file.name}")
-    try:
-        tensors = dict(library.deserialize(file.read()))
-    except library.SafetensorError as error:
-        raise ValueError(error) from error
+    tensors = dict(library.deserialize(file.read()))
     return Table(file.name, {name: _array(tensors[name], file) for name in sorted(tensors)})
 
 

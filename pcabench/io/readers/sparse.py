@@ -1,28 +1,62 @@
-"""Sparse rows in Arrow and Parquet: records of a size, indices and values, as Spark has them."""
+"""Sparse matrices as text: libsvm (also called svmlight) and Matrix Market."""
 
-from typing import Any
+import io
+import re
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-FIELDS = ("size", "indices", "values")
+from pcabench.data.limits import MOST_SPARSE_COLUMNS
+from pcabench.io.file import File, Text, lines_of
+from pcabench.io.numbers import NUMBER
+from pcabench.io.table import Table
+
+_PAIR = re.compile(rf"(\d+|qid):({NUMBER.pattern})", re.IGNORECASE)
 
 
-def holds_sparse_rows(column: Any) -> bool:
-    if not (pa.types.is_struct(column.type) and {f.name for f in column.type} >= set(FIELDS)):
-        return False
-    return len(column) > 0 and not any(pc.struct_field(column, f).null_count for f in FIELDS)
+def _is_libsvm_row(line: str) -> bool:
+    label, *pairs = line.partition("#")[0].split() or ["0"]
+    return bool(NUMBER.fullmatch(label)) and all(map(_PAIR.fullmatch, pairs))
 
 
-def sparse_rows(column: Any) -> Any:
-    size, *lists = (pc.struct_field(column, name) for name in FIELDS)
-    lengths = [pc.list_value_length(part).to_numpy() for part in lists]
-    if len(pc.unique(size)) > 1 or not np.array_equal(*lengths):
-        raise ValueError("its sparse rows differ in size, or lack a value for an index")
-    indices, values = (pc.list_flatten(part).to_numpy().copy() for part in lists)
-    starts = np.append(0, np.cumsum(lengths[0])).astype(np.int32 if len(values) < 2**31 else int)
-    matrix = csr_array((values, indices, starts), (len(column), size[0].as_py()))
-    matrix.check_format(full_check=True)  # SciPy trusts the indices unless it is asked
-    return matrix
+def is_libsvm(lines: list[str]) -> bool:
+    rows = [" ".join(line.split(None, 9)[:9]) for line in lines if not line.startswith("#")]
+    rows = [row for row in rows if ":" in row]
+    return 2 * sum(map(_is_libsvm_row, rows)) > len(rows)
+
+
+def read_libsvm(file: File, text: Text) -> Table:
+    """Index i is column i, until `aligned` has seen all files."""
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
+    except ValueError as error:
+        odd = (number for number, line in lines_of(text).items() if not _is_libsvm_row(line))
+        place = f"line {number:,}" if (number := next(odd, None)) else "a line"
+        raise file.fault(f"{place} is not a label and then index:value pairs ({error})") from None
+    return Table(file.name, {"label": y, "features": csr_array(X)}, written=True, open_ended=True)
+
+
+def aligned(tables: list[Table]) -> list[Table]:
+    """The files of one set get one width, and count their indices from 0 if any of them does."""
+    parts = [table.columns["features"] for table in tables]
+    start = int(all(part.indices.all() for part in parts))
+    width = max(part.shape[1] for part in parts) - start
+    shifted = (csr_array((X.data, X.indices - start, X.indptr), (X.shape[0], width)) for X in parts)
+    return [
+        replace(table, columns=table.columns | {"features": X}, remark=f"indices from {start}")
+        for table, X in zip(tables, shifted, strict=True)
+    ]
+
+
+def read_matrix_market(file: File, text: Text) -> Table:
+    from scipy.io import mminfo, mmread
+
+    data = bytes(text).strip() + b"\n"
+    rows, columns, entries = mminfo(io.BytesIO(data))[:3]
+    if entries > len(data) or rows > MOST_SPARSE_COLUMNS:  # SciPy would first allocate them
+        raise file.fault(f"its header announces {rows:,} x {columns:,} with {entries:,} entries")
+    X = mmread(io.BytesIO(data), spmatrix=False)
+    return Table(file.name, {"array": X}, written=not np.iscomplexobj(X))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pcabench.data.limits import check_width
-from pcabench.io.file import File, Table
+from pcabench.io.file import File
+from pcabench.io.table import Table
 
 VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}
 BIN_TYPES = {".fbin": "<f4", ".f16bin": "<f2", ".ibin": "<i4", ".i8bin": "i1", ".u8bin": "u1"}

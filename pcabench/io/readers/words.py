@@ -2,12 +2,15 @@
 
 import io
 import re
+from itertools import islice
+from operator import itemgetter
 from statistics import mode
 
 import pyarrow as pa
 
-from pcabench.io.file import File, Table, first_lines
+from pcabench.io.file import File, Text, first_lines
 from pcabench.io.numbers import NUMBER
+from pcabench.io.table import Table, text_column
 
 _SIZES = re.compile(r"\s*([0-9]+) ([0-9]+)\s*")
 _FRACTION = re.compile(rb"-?\d*\.\d{3,}(e[-+]\d+)?")
@@ -28,27 +31,22 @@ def word_vector_width(lines: list[str]) -> int | None:
     return dims if 2 * words > len(rows) and lines[0].count("\t") < 2 else None
 
 
-def read_words(file: File, data: bytes) -> Table:
-    dims = word_vector_width(first_lines(data)) or 0
-    lines = ((n, line) for n, line in enumerate(io.BytesIO(data), 1) if line.strip())
-    tokens: list[bytes] = []
-    vectors, announced = [], None
-    for number, line in lines:
-        if announced is None and not tokens and (sizes := _SIZES.fullmatch(line.decode())):
-            announced = int(sizes[1])
-            continue
-        token, _, values = line.strip().replace(b"\t", b" ", 1).partition(b" ")
+def read_words(file: File, text: Text) -> Table:
+    head = first_lines(text)
+    dims, sizes = word_vector_width(head) or 0, _SIZES.fullmatch(head[0])
+    lines = enumerate((raw.strip(b" \t\n") for raw in io.BufferedReader(pa.BufferReader(text))), 1)
+    tokens, vectors = [], []
+    for number, line in islice(filter(itemgetter(1), lines), bool(sizes), None):
+        token, _, values = line.replace(b"\t", b" ", 1).partition(b" ")
         if values.count(b" ") != dims - 1:  # a token may have spaces in it
-            token, *fields = line.strip().rsplit(None, min(dims, len(line)))
+            token, *fields = line.rsplit(None, min(dims, len(line)))
             if len(fields) < dims or _FRACTION.fullmatch(b"".join(token.split()[1:][-1:])):
                 count = len(line.split()) - 1
                 raise file.fault(f"line {number:,} has {count:,} values where {dims:,} are due")
             values = b" ".join(fields)
         tokens.append(token)
         vectors.append(b"[%b]" % values)
-    if announced not in (None, len(tokens)):
+    if sizes and (announced := int(sizes[1])) != len(tokens):
         raise file.fault(f"its first line announces {announced:,} rows, but {len(tokens):,} follow")
     role = "token" if 2 * len(set(tokens)) > len(tokens) else "label"
-    columns = {role: tokens, "vector": vectors}
-    made = {name: pa.chunked_array([cells], pa.large_string()) for name, cells in columns.items()}
-    return Table(file.name, made, written=True)
+    return Table(file.name, {role: text_column(tokens), "vector": text_column(vectors)}, True)

@@ -73,7 +73,8 @@ def safetensors(dtype, shape, data):
             struct.pack("<i2fi3f", 2, 1, 2, 3, 3, 4, 5),
             "row 1 (counted from 0) announces 3",
         ),
-        ("a.xlsx", zipped(b"\0"), "neither text nor"),
+        ("a.docx", zipped(b"\0"), "neither text nor"),
+        ("a.xlsx", zipped(b"\0"), "not what its name says"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

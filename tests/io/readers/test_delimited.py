@@ -142,6 +142,14 @@ def test_tsv_without_quoting_keeps_its_quotation_marks(header, tmp_path):
     assert data.X.shape == (6, 0)
 
 
+@pytest.mark.parametrize("name", ["a.tsv", "a.txt"])
+def test_a_tsv_whose_lines_all_fit_has_a_row_a_line(name, tmp_path):
+    texts = ['"It began', "plain", "other", 'it ended"'] * 30
+    body = "".join(f"{text}\t{n % 3}\n" for n, text in enumerate(texts))
+    data = pcabench.load(written(tmp_path / name, "text\tlabel\n" + body))
+    assert (data.texts.tolist(), data.y.tolist()) == (texts, [0, 1, 2] * 40)
+
+
 @pytest.mark.parametrize("sep", ",;\t")
 def test_texts_may_hold_delimiters_line_breaks_and_lists(sep, tmp_path):
     texts = [*TEXTS, "two\nlines,\tand; more", "[1, 2] is a list"]

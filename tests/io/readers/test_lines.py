@@ -1,5 +1,6 @@
 """A text on each line, and sparse rows in Parquet."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -31,6 +32,28 @@ def test_a_table_of_texts_is_still_one(top, mark, tmp_path):
     rows = "".join(f"sales of item {n} moved{mark}{('up', 'down')[n % 2]}\n" for n in range(8))
     data = pcabench.load(written(tmp_path / "a.txt", top + rows))
     assert (data.texts[1], data.y[1]) == ("sales of item 1 moved", "down")
+
+
+@pytest.mark.parametrize("line", ["__label__{1} {0}", "__label__{1}\t{0}", "{0} __label__{1}"])
+def test_fasttext_labels_leave_the_text(line, tmp_path):
+    texts, labels = [f'how to bake, "fast" {n}' for n in range(6)], ["baking", "food-safety"] * 3
+    lines = "".join(map(f"{line}\n".format, texts, labels))
+    data = pcabench.load(written(tmp_path / "cooking.train", lines))
+    assert (data.texts.tolist(), data.y.tolist()) == (texts, labels)
+    assert pcabench.load(np.eye(6), tmp_path / "cooking.train").y.tolist() == labels
+    for last, count in (("__label__a __label__b two", 2), ("none at all", 0)):
+        assert f"line 7 has {count} labels" in refusal(written(tmp_path / "a.txt", lines + last))
+
+
+@pytest.mark.parametrize("token", ["\x85", "\xa0", "\u2028", "\u3000", "\x0c", "\x1c"])
+@pytest.mark.parametrize("name", ["vocab.txt", "vocab.tsv"])
+def test_a_token_that_python_calls_a_space_keeps_its_line(token, name, tmp_path):
+    words = ["the", token, "of", "and"]
+    path = written(tmp_path / name, "\n".join(words) + "\n")
+    assert pcabench.load(np.eye(4), texts=path).texts.tolist() == words
+    assert pcabench.load(path, header=False).texts.tolist() == words
+    glove = written(tmp_path / "glove.txt", "".join(f"{word} 0.5 1.5\n" for word in words))
+    assert pcabench.load(glove).texts.tolist() == words
 
 
 def test_sparse_rows_as_spark_writes_them(tmp_path):

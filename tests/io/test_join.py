@@ -1,0 +1,148 @@
+"""Each vector gets its own label, however the two files order their rows."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pcabench
+from tests.io.forms import listed, refusal, sample, written
+
+X, Y = sample(40)
+NAMES = np.array([f"img_{n}.jpg" for n in range(40)])
+NUMBERS = np.random.default_rng(0).choice(10**6, 40, replace=False)
+ORDER = np.random.default_rng(1).permutation(40)
+COUNT = np.arange(40)
+VECTORS = listed(X, Y).drop(columns="label")
+SAVERS = {
+    "y.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "indexed.csv": lambda frame, path: frame.to_csv(path),
+    "y.tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False),
+    "y.parquet": pd.DataFrame.to_parquet,
+    "y.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "y.json": pd.DataFrame.to_json,
+    "y.xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "headless.csv": lambda frame, path: frame.to_csv(path, index=False, header=False),
+    "mapping.json": lambda f, path: path.write_text(json.dumps(dict(f.to_numpy().tolist()))),
+}
+
+
+def labels_file(folder, order=ORDER, **columns):
+    pd.DataFrame(columns).assign(label=Y).iloc[order].to_csv(folder / "y.csv", index=False)
+    return folder / "y.csv"
+
+
+@pytest.mark.parametrize("form", SAVERS)
+@pytest.mark.parametrize(
+    ("own", "theirs", "keys"),
+    [
+        ("custom_id", "custom_id", NAMES),
+        ("doc_id", "Doc_ID", COUNT),
+        ("filename", "filename", NAMES),
+        ("accession", "accession", NUMBERS),
+        ("_id", "corpus-id", NUMBERS),
+        ("path", "picture", NAMES),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_key_matches_the_rows_whatever_it_is_called(own, theirs, keys, form, tmp_path):
+    rng = np.random.default_rng(len(own + form))
+    rows, path = rng.permutation(40)[:35], tmp_path / form
+    SAVERS[form](pd.DataFrame({theirs: keys, "label": Y}).iloc[rng.permutation(40)], path)
+    VECTORS.assign(**{own: keys}).iloc[rows].to_csv(tmp_path / "X.csv")
+    data = pcabench.load(tmp_path / "X.csv", path)
+    np.testing.assert_array_equal(data.X, X[rows])
+    assert data.y.tolist() == Y[rows].tolist()
+    assert ', matched by "' in data.notes[0]
+
+
+def test_keys_in_memory_and_in_arrays(tmp_path):
+    by_name = pd.Series(Y, index=NAMES).iloc[ORDER]
+    np.savez(tmp_path / "a.npz", X=X, names=np.char.encode(NAMES))
+    for vectors in (pd.DataFrame(X, index=NAMES), tmp_path / "a.npz"):
+        for labels in (by_name, by_name.to_dict(), by_name.rename("kind").reset_index()):
+            assert pcabench.load(vectors, labels).y.tolist() == Y.tolist()
+
+
+def test_every_role_follows_the_key(tmp_path):
+    split = np.where(COUNT < 30, "train", "test")
+    path = labels_file(tmp_path, id=NUMBERS.astype(float), split=split, group=COUNT // 2)
+    data = pcabench.load(VECTORS.assign(id=NUMBERS), path, split=path, groups=path)
+    assert (data.split.tolist(), data.groups.tolist()) == (split.tolist(), list(COUNT // 2))
+
+
+def test_vectors_of_one_document_share_its_label(tmp_path):
+    path = labels_file(tmp_path, doc_id=NAMES)
+    data = pcabench.load(VECTORS.assign(doc_id=NAMES[COUNT // 2]), path)
+    assert data.y.tolist() == Y[COUNT // 2].tolist()
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs"),
+    [
+        ({}, {"id": NAMES}),
+        ({"Unnamed: 0": COUNT}, {"Unnamed: 0": ORDER}),
+        ({"index": COUNT}, {"id": ORDER}),
+        ({"id": COUNT}, {"rank": ORDER}),
+        ({"id": COUNT}, {"line_id": COUNT + 1}),
+        ({"source": Y, "score": X[:, 0]}, {"source": Y, "score": X[:, 0].round(2)}),
+        ({"text": NAMES}, {"text": [*NAMES[:30], *(name[:-1] for name in NAMES[30:])]}),
+    ],
+)
+def test_position_is_used_and_said_where_no_key_is_shared(own, theirs, tmp_path):
+    data = pcabench.load(VECTORS.assign(**own), labels_file(tmp_path, COUNT, **theirs))
+    assert data.y.tolist() == Y.tolist()
+    assert "in y.csv, matched by position" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "cause"),
+    [
+        ({"name": NAMES}, {"name": ["x", *NAMES[1:]]}, 'no row for these ids: "img_0.jpg"'),
+        ({"name": NAMES}, {"name": [NAMES[1], *NAMES[1:]]}, 'y.csv has "img_1.jpg" twice'),
+        ({"doc_id": NAMES[COUNT // 2]}, {"doc_id": NAMES[COUNT // 2]}, '.jpg" twice'),
+        ({"doc_id": NAMES}, {"doc_id": COUNT}, 'against "img_0.jpg", "img_1.jpg"'),
+        ({"id": COUNT, "name": NAMES}, {"id": ORDER, "name": NAMES}, "pair the rows differently"),
+    ],
+)
+def test_keys_that_do_not_fit_are_errors_with_examples(own, theirs, cause, tmp_path):
+    assert cause in refusal(VECTORS.assign(**own), labels_file(tmp_path, **theirs))
+
+
+def answer(rows):
+    return [{"object": "embedding", "index": n, "embedding": X[r].tolist()} for n, r in rows]
+
+
+@pytest.mark.parametrize("batches", [1, 4])
+def test_the_index_of_a_response_gives_the_order(batches, tmp_path):
+    rng = np.random.default_rng(batches)
+    parts = (rng.permutation(list(enumerate(rows))).tolist() for rows in np.split(COUNT, batches))
+    responses = [{"object": "list", "data": answer(part)} for part in parts]
+    path = written(tmp_path / "a.json", "\n".join(map(json.dumps, responses)))
+    for given in (path, responses):
+        data = pcabench.load(given, Y)
+        np.testing.assert_array_equal(data.X, X)
+        assert 'rows in the order of "index"' in data.notes[0]
+
+
+@pytest.mark.parametrize("orient", ["records", "table"])
+def test_the_index_of_a_saved_frame_does_not(orient, tmp_path):
+    frame = listed(X, Y).iloc[ORDER]
+    frame = frame.reset_index() if orient == "records" else frame[["embedding"]]
+    frame.to_json(tmp_path / "a.json", orient=orient)
+    np.testing.assert_allclose(pcabench.load(tmp_path / "a.json").X, X[ORDER], atol=1e-9)
+
+
+def test_batch_output_is_matched_by_its_custom_id_and_a_failed_request_is_named(tmp_path):
+    def line(row):
+        body = {"object": "list", "data": answer([(0, row)]), "usage": {"total_tokens": 8}}
+        response = {"status_code": 200, "body": body} if row != 7 else None
+        return json.dumps({"id": f"batch_req_{row}", "custom_id": NAMES[row], "response": response})
+
+    path = written(tmp_path / "output.jsonl", "\n".join(map(line, ORDER)))
+    labels = labels_file(tmp_path, COUNT, id=COUNT, custom_id=NAMES)
+    assert f"counted from 0: {ORDER.tolist().index(7)}." in refusal(path, labels)
+    data, kept = pcabench.load(path, labels, drop_nonfinite=True), ORDER[ORDER != 7]
+    np.testing.assert_array_equal(data.X, X[kept])
+    assert data.y.tolist() == Y[kept].tolist()
