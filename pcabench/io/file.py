@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -99,22 +100,26 @@ def arrow_buffer(data: bytes | memoryview) -> Any:
     return buffer
 
 
-def count(text: Text, character: str) -> int:
+def pieces(text: Text) -> Iterator[HostArray]:
+    """Its bytes, as many at a time as the cache holds."""
     codes, step = np.frombuffer(text, np.uint8), 1 << 18
-    pieces = (codes[at : at + step] for at in range(0, len(codes), step))
-    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
+    return (codes[at : at + step] for at in range(0, len(codes), step))
 
 
-def lines_of(text: Text) -> dict[int, str]:
-    """The lines that are not blank, by their numbers."""
+def count(text: Text, character: str) -> int:
+    return sum(int(np.count_nonzero(codes == ord(character))) for codes in pieces(text))
+
+
+def lines_of(text: Text) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, each with its number."""
     lines = enumerate(str(text, "utf-8", "ignore").split("\n"), 1)
-    return {number: line for number, line in lines if line.strip(BLANKS)}
+    return ((number, line) for number, line in lines if line.strip(BLANKS))
 
 
 def first_lines(text: Text) -> list[str]:
     """Enough whole lines to recognise a format by, or else the start of the first."""
-    lines = list(lines_of(text[: 1 << 20]).values())
-    return lines[: -1 if len(text) > 1 << 20 else None][:20] or lines
+    lines = [line for _, line in islice(lines_of(text[: 1 << 20]), 21)]
+    return lines[: -1 if len(text) > 1 << 20 else 20] or lines
 
 
 @contextmanager

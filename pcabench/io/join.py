@@ -48,8 +48,8 @@ class _Column:
     @property
     def is_position(self) -> bool:
         """Whether it says only where a row stands, or once stood, in its own table."""
-        counter = bool(COUNTER.fullmatch(plain(self.name)))
-        return counter and (self.counts if self.unnamed else self.counts_rows)
+        counter = bool(COUNTER.fullmatch(plain(self.name))) and self.numbers is not None
+        return counter and (self.unnamed or self.counts_rows)
 
 
 def match(
@@ -101,9 +101,9 @@ def _columns(tables: list[Table], without: Collection[str]) -> list[_Column]:
         texts = values.astype(str).str.strip().str.normalize("NFC")
         if kind == "numbers":
             numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)
-            if (numbers % 1 > 0).any() and not is_id(name):
+            if (np.floor(numbers) < numbers).any() and not is_id(name):
                 continue
-            if texts.str.contains(".", regex=False).any() and (numbers % 1 == 0).all():
+            if texts.str.contains(".", regex=False).any() and (np.floor(numbers) == numbers).all():
                 texts = pd.Series([f"{number:.0f}" for number in numbers])
         candidate = _Column(name, pd.Index(texts.fillna("")), numbers)
         if not (candidate.counts_rows and (candidate.unnamed or candidate.nameless)):
@@ -124,7 +124,8 @@ def _rank(own: _Column, other: _Column) -> int | None:
     if not own.values.is_unique:  # several vectors of one document, say
         return 1 if same and shared.all() and not own.unnamed else None
     if own.is_position or other.is_position:
-        return 2 if same and shared.any() else None
+        ids = shared.all() and len(shared) == len(other.values) and not own.counts
+        return 2 if ids or (same and shared.any()) else None
     if same:
         return 0 if shared.any() else None
     if 2 * shared.sum() <= min(len(own.values), len(other.values)):

@@ -11,7 +11,7 @@ from pcabench.data.arrays import HostArray
 from pcabench.data.limits import MOST_LABEL_CHARACTERS
 from pcabench.io.file import BLANKS
 from pcabench.io.names import SPLITS, quoted
-from pcabench.io.table import Table
+from pcabench.io.table import Table, first, locate
 
 # As programs write whole numbers: 7, 7.0 and 7.000000000000000000e+00, but never 007.
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0+)?|-?\d\.\d{6,}e\+0\d")
@@ -23,19 +23,21 @@ def all_values(tables: list[Table], name: str) -> pd.Series:
     if len({part.dtype.kind in "biuf" for part in parts}) > 1:
         parts = [part.astype(object) for part in parts]
     values = np.concatenate(parts)
-    return pd.Series(values, dtype=values.dtype if values.dtype.kind in "biuf" else object)
+    return pd.Series(
+        values, dtype=values.dtype if values.dtype.kind in "biuf" else object, copy=False
+    )
 
 
-def role_values(tables: list[Table], name: str, role: str) -> HostArray:
-    """The column over all tables. Text stays as typed, less the spaces around it."""
-    codes, found = pd.factorize(all_values(tables, name).to_numpy())
+def role_values(tables: list[Table], name: str, role: str, rows: Any = slice(None)) -> HostArray:
+    """These rows of the column over all tables. Text stays as typed, less the spaces around it."""
+    codes, found = pd.factorize(all_values(tables, name).to_numpy()[rows])
 
     def refuse(faulty: Any, cause: str) -> None:
         """`faulty` has a flag for each distinct value, and a last one for missing values."""
-        if len(rows := np.flatnonzero(np.asarray(faulty, bool)[codes])):
-            starts = np.cumsum([0, *(len(table.values(name)) for table in tables)])
-            at = int(starts.searchsorted(rows[0], "right")) - 1
-            raise tables[at].fault(rows[0] - starts[at], name, cause)
+        if (at := first(np.asarray(faulty, bool)[codes])) is not None:
+            sizes = [len(table.values(name)) for table in tables]
+            table, row = locate(tables, sizes, np.arange(sum(sizes))[rows][at])
+            raise table.fault(row, name, cause)
 
     if found.dtype.kind in "biuf" and role != "texts":
         distinct = _narrowed(found)

@@ -33,7 +33,7 @@ from pcabench.io.roles import Layout, find_layout
 from pcabench.io.shards import Shards, by_split, exists, find_shards, gap_notes, placed
 from pcabench.io.sidecar import Rows, joined, read_sidecar
 from pcabench.io.survey import surveyed
-from pcabench.io.table import Table, row_count
+from pcabench.io.table import Table, locate, row_count
 from pcabench.io.vectors import stacked
 
 BLOCK_ROWS = 8192
@@ -133,7 +133,7 @@ def unchecked(
         data = Dataset(X, name=shards.name, notes=(*reading, *gap_notes(shards.files)), **fields)
         data = replace(data, text_step=shared_step(shards.files) if layout.vectors else None)
         _check_split(data, layout.roles.get("split") != "split")
-    return data, _row_namer(tables, sizes)
+    return data, partial(_row_name, tables, sizes)
 
 
 def _tables(
@@ -313,7 +313,9 @@ def _reading(
     parts += [f"{role} from {place}" for role, place in said.items()]
     parts += sorted({table.remark for table in tables} - {""})
     parts += ["no labels"] * ("labels" not in said)
-    ignored = [*layout.ignored, *(file.name for file in shards.others)]
+    keys = " ".join(place.partition(", matched by ")[2] for place in said.values())
+    ignored = [name for name in layout.ignored if quoted(name) not in keys]
+    ignored += [file.name for file in shards.others]
     passed = [listed(ignored)] * bool(ignored) + sorted({t.skipped for t in tables} - {""})
     what = shards.name
     if files and files[0].name != shards.name:
@@ -322,11 +324,6 @@ def _reading(
     return (f"Read {what}: {', '.join(parts)}{'; ignored ' * bool(passed)}{', '.join(passed)}.",)
 
 
-def _row_namer(tables: list[Table], sizes: list[int]) -> Callable[[int], str]:
-    starts = np.cumsum([0, *sizes])
-
-    def name(row: int) -> str:
-        at = int(starts.searchsorted(row, "right")) - 1
-        return f"{row - starts[at]}" + f" of {tables[at].name}" * (len(tables) > 1)
-
-    return name
+def _row_name(tables: list[Table], sizes: list[int], row: int) -> str:
+    table, row = locate(tables, sizes, row)
+    return f"{row}" + f" of {table.name}" * (len(tables) > 1)

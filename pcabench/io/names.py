@@ -57,7 +57,7 @@ def without_split(name: str) -> tuple[str, str | None]:
 
 def quoted(value: object) -> str:
     text = str(value)
-    return f'"{text[:40]}{"..." * (len(text) > 40)}"'
+    return f'"{text[:60]}{"..." * (len(text) > 60)}"'
 
 
 def listed(values: Iterable[object], most: int = 6) -> str:

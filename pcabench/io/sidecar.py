@@ -12,6 +12,7 @@ from pcabench.io.join import match
 from pcabench.io.kinds import kind_of, kind_of_text
 from pcabench.io.labels import role_values
 from pcabench.io.names import is_id, listed, quoted, role_of
+from pcabench.io.readers.delimited import read_delimited
 from pcabench.io.readers.formats import TABULAR, read_table, reader_of, text_reader
 from pcabench.io.readers.spreadsheet import read_spreadsheet
 from pcabench.io.roles import find_roles
@@ -35,7 +36,7 @@ def read_sidecar(
     """The values, and words for where they came from."""
     sizes = rows.sizes if len(files) == len(rows.sizes) else [sum(rows.sizes)] * len(files)
     known = {name.casefold() for name in (*rows.tables[0].columns, column or "0")}
-    tables = [_table(file, size, known) for file, size in zip(files, sizes, strict=True)]
+    tables = [_table(file, role, size, known) for file, size in zip(files, sizes, strict=True)]
     return joined(tables, column, role, rows)
 
 
@@ -45,10 +46,10 @@ def joined(tables: list[Table], column: str | None, role: str, rows: Rows) -> tu
     source = first.name + f" to {tables[-1].name}" * (len(tables) > 1)
     said = f"{quoted(name)} in " * (len(first.columns) > 1) + source
     said += f" below {first.skipped}" * bool(first.skipped)
-    values = role_values(tables, name, role)
     if key := match(rows.tables, rows.dims, tables, name, source):
-        return values[key[0]], f"{said}, matched by {key[1]}"
+        return role_values(tables, name, role, key[0]), f"{said}, matched by {key[1]}"
 
+    values = role_values(tables, name, role)
     counts = [(source, len(values), "there are", sum(rows.sizes))]
     if len(tables) == len(rows.sizes) > 1:
         counts[:0] = [
@@ -65,17 +66,19 @@ def joined(tables: list[Table], column: str | None, role: str, rows: Rows) -> tu
     return values, f"{said}, matched by position"
 
 
-def _table(file: File, rows: int, known: Collection[str]) -> Table:
+def _table(file: File, role: str, rows: int, known: Collection[str]) -> Table:
     """Text is read without a header first, since the number of rows helps to tell."""
     with blaming(file):
         if (reader := reader_of(file)) is read_spreadsheet:
             return _under_header(read_table(file, header=False), rows, known, tabular=True)
         if reader or text_reader(file, text := file.text()):
             return read_table(file)
-    lines = list(lines_of(text).values())
+    lines = [line for _, line in lines_of(text)]
     tabular = file.suffix in TABULAR or all("\t" in line.strip() for line in lines)
-    if tabular or ("," in lines[0] and any(role_of(c) or is_id(c) for c in lines[0].split(","))):
-        return _under_header(read_table(file, header=False), rows, known, tabular=True)
+    keyed = role != "texts" and len(set(lines)) == len(lines) and all("," in x for x in lines)
+    if tabular or keyed or ("," in lines[0] and any(map(role_of, lines[0].split(",")))):
+        with blaming(file):
+            return _under_header(read_delimited(file, text, False), rows, known, tabular=True)
     table = Table(file.name, {"0": text_column(lines)}, written=True)
     return _under_header(table, rows, (), tabular=False)
 

@@ -83,6 +83,12 @@ def check_columns(tables: list[Table], names: list[str]) -> None:
             raise InputError(f"{table.name} lacks {listed(absent)}, which the first shard has.")
 
 
+def locate(tables: list[Table], sizes: list[int], row: int) -> tuple[Table, int]:
+    """The table that has this row of them all, and its number there."""
+    at = int(np.cumsum(sizes).searchsorted(row, "right"))
+    return tables[at], row - sum(sizes[:at])
+
+
 def first(flags: Any) -> int | None:
     """The position of the first that is true."""
     if isinstance(flags, np.ndarray):
@@ -96,7 +102,8 @@ def row_count(column: Column) -> int:
 
 
 def list_lengths(column: Column) -> HostArray:
-    return pc.list_value_length(column).fill_null(0).to_numpy()
+    lengths = pc.list_value_length(column)
+    return (lengths.fill_null(0) if lengths.null_count else lengths).to_numpy()
 
 
 def text_column(cells: Any) -> Column:

@@ -24,6 +24,7 @@ SAVERS = {
     "y.json": pd.DataFrame.to_json,
     "y.xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "headless.csv": lambda frame, path: frame.to_csv(path, index=False, header=False),
+    "headless.txt": lambda frame, path: frame.to_csv(path, index=False, header=False),
     "mapping.json": lambda f, path: path.write_text(json.dumps(dict(f.to_numpy().tolist()))),
 }
 
@@ -55,6 +56,7 @@ def test_a_key_matches_the_rows_whatever_it_is_called(own, theirs, keys, form, t
     np.testing.assert_array_equal(data.X, X[rows])
     assert data.y.tolist() == Y[rows].tolist()
     assert ', matched by "' in data.notes[0]
+    assert data.notes[0].endswith('; ignored "Unnamed: 0".')
 
 
 def test_keys_in_memory_and_in_arrays(tmp_path):
@@ -72,6 +74,12 @@ def test_every_role_follows_the_key(tmp_path):
     assert (data.split.tolist(), data.groups.tolist()) == (split.tolist(), list(COUNT // 2))
 
 
+def test_only_the_rows_that_have_a_vector_need_a_label():
+    labels = pd.DataFrame({"name": NAMES, "label": np.where(COUNT < 30, Y, None)})[::-1]
+    assert pcabench.load(VECTORS.assign(name=NAMES)[:30], labels).y.tolist() == Y[:30].tolist()
+    assert "row 9 (counted from 0)" in refusal(VECTORS.assign(name=NAMES), labels)
+
+
 def test_vectors_of_one_document_share_its_label(tmp_path):
     path = labels_file(tmp_path, doc_id=NAMES)
     data = pcabench.load(VECTORS.assign(doc_id=NAMES[COUNT // 2]), path)
@@ -83,6 +91,7 @@ def test_vectors_of_one_document_share_its_label(tmp_path):
     [
         ({}, {"id": NAMES}),
         ({"Unnamed: 0": COUNT}, {"Unnamed: 0": ORDER}),
+        ({"Unnamed: 0": 2 + ORDER}, {"id": 3 + ORDER}),
         ({"index": COUNT}, {"id": ORDER}),
         ({"id": COUNT}, {"rank": ORDER}),
         ({"id": COUNT}, {"line_id": COUNT + 1}),
@@ -124,6 +133,12 @@ def test_the_index_of_a_response_gives_the_order(batches, tmp_path):
         data = pcabench.load(given, Y)
         np.testing.assert_array_equal(data.X, X)
         assert 'rows in the order of "index"' in data.notes[0]
+
+
+def test_labels_beside_a_response_follow_its_index():
+    data = pcabench.load({"data": answer(zip(ORDER, ORDER, strict=True)), "labels": Y.tolist()})
+    np.testing.assert_array_equal(data.X, X)
+    assert data.y.tolist() == Y.tolist()
 
 
 @pytest.mark.parametrize("orient", ["records", "table"])

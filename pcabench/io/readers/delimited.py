@@ -129,8 +129,10 @@ def _sniffed(file: File, text: Text, delimiters: str) -> tuple[str, list[_Record
         return share, not any(re.search("[\t;|,]", cell) for cell in words)
 
     best = max(heads, key=fit)
-    lists = "\t" in delimiters and _ONLY_A_LIST.fullmatch(first_lines(text)[-1])
-    if lists or not fit(best)[0]:  # a single column
+    tabs = heads.get(_Dialect("\t"))
+    lists = tabs and _ONLY_A_LIST.fullmatch(first_lines(text)[-1])
+    lone = file.suffix == ".tsv" and len(heads[best][0].cells) == 1 and best.delimiter != "\t"
+    if lists or lone or not fit(best)[0]:  # a single column
         best = _Dialect("\t" if lists or file.suffix == ".tsv" else ",")
     return best.delimiter, heads[best]
 
@@ -212,11 +214,11 @@ def _columns(
     """Arrow reads a regular file. Any other is first written again, or its fault is found."""
     needed = max((at + 1 for at, name in enumerate(names) if name.strip()), default=width)
     body = text[start.offset :]
-    line, quotes = first_lines(body[: 1 << 16])[:1], count(body, '"')
+    line, quotes = "".join(first_lines(body[: 1 << 16])[:1]), count(body, '"')
 
     def read(dialect: _Dialect) -> list[Column]:
-        padded = delimiter == " " and re.search(rb"  |^ | $", body, re.MULTILINE)
-        if not (padded or (dialect.quoted and (quotes % 2 or f'{delimiter} "' in "".join(line)))):
+        padded = delimiter == " " and re.search("  |^ | $", line)
+        if not (padded or (dialect.quoted and (quotes % 2 or f'{delimiter} "' in line))):
             with suppress(pa.ArrowInvalid):
                 return _parsed(body, dialect, width)
         out = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")

@@ -1,6 +1,7 @@
 """Which reader a file needs."""
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_LE
 from collections.abc import Callable, Iterable
 
 from pcabench.errors import InputError
@@ -62,7 +63,7 @@ def read_table(file: File, header: bool | None = None) -> Table:
 def reader_of(file: File) -> Reader | None:
     """The reader of a binary format, by the file's first bytes or else by its name."""
     with blaming(file):
-        if not (start := file.read(8)):
+        if (start := file.read(8)) in (b"", BOM_UTF8, BOM_UTF16_LE):
             raise InputError(f"{file.name} is empty.")
     if file.suffix in CONVERSIONS:
         return refuse_pickle

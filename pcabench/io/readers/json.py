@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from pcabench.data.limits import MOST_NESTING
-from pcabench.io.file import File, Text
+from pcabench.io.file import File, Text, pieces
 from pcabench.io.readers.nested import a_row_a_vector, columns_in
 from pcabench.io.table import Table, arrow_columns, named
 
@@ -34,7 +34,12 @@ def read_json(file: File, text: Text) -> Table:
 
 
 def _depth(text: Text) -> int:
-    outside = _STRING.sub(b"", text).translate(None, _ALL_BUT_BRACKETS)
+    # Numbers are most of the text, and lie below the brackets. Escapes must stay whole.
+    kept = (
+        codes[(codes >= ord("[")) | (codes == ord('"')) | (codes == ord("/"))]
+        for codes in pieces(text)
+    )
+    outside = _STRING.sub(b"", b"".join(map(bytes, kept))).translate(None, _ALL_BUT_BRACKETS)
     opens = np.isin(np.frombuffer(outside, np.uint8), list(b"[{"))
     return int(np.cumsum(np.where(opens, 1, -1)).max(initial=0))
 

@@ -10,7 +10,7 @@ from pcabench.io.table import Table, text_column
 # In prose a space follows a comma or a semicolon, and in a table it seldom does.
 _BETWEEN_CELLS = [re.compile(mark) for mark in (r"\t", r"\|", r";(?! |$)", r",(?! |$|\d{3}\b)")]
 _PHRASEBANK = re.compile(r"(.*)@\s*(positive|negative|neutral)\s*", re.IGNORECASE)
-_FASTTEXT_LABEL = re.compile(r"(?<![^ \t])__label__([^ \t]+)")
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
 
 def is_prose(lines: list[str]) -> bool:
@@ -36,14 +36,14 @@ def _most(lines: list[str], test: Callable[[str], object]) -> bool:
 
 
 def read_texts(file: File, text: Text, header: bool | None) -> Table:
-    lines = list(lines_of(text).values())
+    lines = [line for _, line in lines_of(text)]
     titled = role_of(lines[0]) == "texts" if header is None else header
     return Table(file.name, {"text": text_column(lines[titled:])}, True, "its header" * titled)
 
 
 def read_phrasebank(file: File, text: Text) -> Table:
     sentences, labels = [], []
-    for number, line in lines_of(text).items():
+    for number, line in lines_of(text):
         if not (match := _PHRASEBANK.fullmatch(line)):
             raise file.fault(f"line {number:,} does not end in @positive, @negative or @neutral")
         sentences.append(match[1])
@@ -55,7 +55,7 @@ def read_phrasebank(file: File, text: Text) -> Table:
 
 def read_fasttext(file: File, text: Text) -> Table:
     texts, labels = [], []
-    for number, line in lines_of(text).items():
+    for number, line in lines_of(text):
         if len(found := _FASTTEXT_LABEL.findall(line)) != 1:
             raise file.fault(f"line {number:,} has {len(found)} labels, and each row needs one")
         texts.append(_FASTTEXT_LABEL.sub("", line))

@@ -121,17 +121,15 @@ def _by_key(node: dict[Any, Any], path: str, fault: Refusal) -> Columns:
     rest = {key: value for key, value in node.items() if not isinstance(value, _SCALAR)}
     alike = _alike(rest)
     if not rest and not path:  # a pandas Series
-        yield from _keyed(node, path, fault)
+        yield from _keyed(node, path)
     elif _is_vector_by_id(rest, path):
-        yield from _keyed({k: v for k, v in node.items() if k in rest or v is None}, path, fault)
+        yield from _keyed({k: v for k, v in node.items() if k in rest or v is None}, path)
     elif alike and _has_a_row_a_key(list(map(str, alike)), next(iter(alike.values())), fault):
-        yield from _keyed(
-            {k: v for k, v in node.items() if isinstance(v, dict | None)}, path, fault
-        )
+        yield from _keyed({k: v for k, v in node.items() if isinstance(v, dict | None)}, path)
     else:
         rows = list(dict.fromkeys(row for column in alike.values() for row in column))
         if rows:
-            yield _below(path, _key_name(rows)), column_of(list(map(str, rows)))
+            yield _below(path, "Unnamed: 0"), column_of(list(map(str, rows)))
         for key, value in rest.items():
             if key in alike:
                 yield from _fields([{key: value.get(row)} for row in rows], path)
@@ -139,12 +137,9 @@ def _by_key(node: dict[Any, Any], path: str, fault: Refusal) -> Columns:
                 yield from columns_in(value, _below(path, key), fault)
 
 
-def _key_name(keys: Any) -> str:
-    return "index" if all(str(key).isdigit() for key in keys) else "id"
-
-
-def _keyed(rows: dict[Any, Any], path: str, fault: Refusal) -> Columns:
-    yield _below(path, _key_name(rows)), column_of(list(map(str, rows)))
+def _keyed(rows: dict[Any, Any], path: str) -> Columns:
+    keys = list(map(str, rows))
+    yield _below(path, "index" if all(map(str.isdigit, keys)) else "id"), column_of(keys)
     values = list(rows.values())
     if any(isinstance(value, dict) for value in values):
         yield from _fields(values, path)
@@ -197,24 +192,20 @@ def _has_a_row_a_key(keys: list[str], first: dict[Any, Any], fault: Refusal) -> 
 
 def a_row_a_vector(table: Table) -> Table:
     """Open the API responses that hold several vectors, and order each by its own index."""
-    columns, responses = table.columns, None
+    columns, responses = table.columns, np.zeros((), int)
     for name, column in table.columns.items():
         if holds_records(column) and not _has_vectors(columns):
             records, rows = unnested(column)
             if _has_vectors(inner := named([(name, records)])):
-                del (outer := _taken(columns, len(column), rows))[name]
-                columns, responses = outer | inner, rows
+                outer = {n: c for n, c in columns.items() if n != name}
+                columns, responses = outer | _taken(outer, len(column), rows) | inner, rows
     for name, column in columns.items():
-        if name.rpartition(".")[2] == "index" and _is_response(columns, name.removesuffix("index")):
-            index = pd.Series(column.to_numpy()).fillna(0)
-            pairs = pd.DataFrame(
-                {"response": 0 if responses is None else responses, "index": index}
-            )
+        path = name.removesuffix("index")
+        if path != name and (own := _response(columns, path)):
+            pairs = pd.DataFrame({"response": responses, "index": np.asarray(column)}).fillna(0)
             order = pairs.sort_values(["response", "index"]).index
-            if index.dtype.kind in "if" and not (
-                pairs.duplicated().any() or order.is_monotonic_increasing
-            ):
-                ordered = _taken(columns, len(column), order.to_numpy())
+            if not (pairs.duplicated().any() or order.is_monotonic_increasing):
+                ordered = columns | _taken(own, len(column), order.to_numpy())
                 return replace(table, columns=ordered, remark='rows in the order of "index"')
     return replace(table, columns=columns)
 
@@ -223,14 +214,14 @@ def _has_vectors(columns: dict[str, Column]) -> bool:
     return "vectors" in map(kind_of, columns.values())
 
 
-def _is_response(columns: dict[str, Column], path: str) -> bool:
-    """A saved data frame may have a column "index" too, and keeps its order."""
-    fields = {name.removeprefix(path) for name in columns if name.startswith(path)}
-    return "embedding" in fields and ("object" in fields or len(fields) == 2)
+def _response(columns: dict[str, Column], path: str) -> dict[str, Column]:
+    """Its columns, if this is one. A saved data frame may have an "index" too."""
+    own = {name: column for name, column in columns.items() if name.startswith(path)}
+    embeds = f"{path}embedding" in own and (f"{path}object" in own or len(own) == 2)
+    return own if embeds and kind_of(own[f"{path}index"]) == "numbers" else {}
 
 
 def _taken(columns: dict[str, Column], count: int, rows: Any) -> dict[str, Column]:
-    own = {
-        n: c for n, c in columns.items() if isinstance(c, pa.ChunkedArray) and row_count(c) == count
-    }
-    return columns | {name: column.take(rows) for name, column in own.items()}
+    """These rows of each column that has `count`."""
+    own = {name: column for name, column in columns.items() if row_count(column) == count}
+    return {n: c.take(rows) if isinstance(c, pa.ChunkedArray) else c[rows] for n, c in own.items()}

@@ -23,7 +23,7 @@ from pcabench.errors import InputError, OverBudgetError
 from pcabench.io.file import File, blaming
 from pcabench.io.kinds import Column, is_list, kind_of
 from pcabench.io.names import is_id, quoted, role_of
-from pcabench.io.table import Table, arrow_columns, named
+from pcabench.io.table import Table, arrow_columns, list_lengths, named
 from pcabench.io.vectors import blocks_of
 
 _FIRST_ROWS, _VALUES_IN_CACHE = 64, 1 << 19
@@ -120,13 +120,16 @@ class _RowGroup(Part):
             with pq.ParquetFile(self.source, metadata=footer, **_STREAMING) as opened:
                 rows = max(1, _VALUES_IN_CACHE // self.width)
                 for batch in opened.iter_batches(rows, [self.group], [self.column], False):
-                    cells = {self.column: pa.chunked_array([batch[0]])}
-                    yield self._checked(Table(self.name, cells, first_row=at))
+                    yield self._checked(batch[0], at)
                     at += len(batch)
         if at != self.first_row + self.stored_rows:
             raise file.fault("it has fewer rows than its footer says")
 
-    def _checked(self, table: Table) -> HostArray:
+    def _checked(self, cells: Any, at: int) -> HostArray:
+        flat = cells.flatten()
+        if pa.types.is_floating(flat.type) and (list_lengths(cells) == self.width).all():
+            return flat.to_numpy(zero_copy_only=False).reshape(-1, self.width)
+        table = Table(self.name, {self.column: pa.chunked_array([cells])}, first_row=at)
         [values] = blocks_of(table, [self.column])
         if not values.shape[1]:  # every vector is missing
             values = np.full((len(values), self.width), np.nan)
@@ -146,7 +149,9 @@ def _footer(path: Path, modified: int) -> Any:
 
 def _row_groups(file: File, source: Any, opened: Any, name: str) -> list[_RowGroup]:
     """Of a column of lists, if its first rows are vectors."""
-    batches = (pa.chunked_array([b[0]]) for b in opened.iter_batches(_FIRST_ROWS, columns=[name]))
+    batches = (
+        pa.chunked_array([b[0]]) for b in opened.iter_batches(_FIRST_ROWS, None, [name], False)
+    )
     head = next((cells for cells in batches if cells.null_count < len(cells)), None)
     if head is None or "vectors" not in kind_of(head) or "string" in str(head.type):
         return []

@@ -33,7 +33,7 @@ def read_libsvm(file: File, text: Text) -> Table:
     try:
         X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
     except ValueError as error:
-        odd = (number for number, line in lines_of(text).items() if not _is_libsvm_row(line))
+        odd = (number for number, line in lines_of(text) if not _is_libsvm_row(line))
         place = f"line {number:,}" if (number := next(odd, None)) else "a line"
         raise file.fault(f"{place} is not a label and then index:value pairs ({error})") from None
     return Table(file.name, {"label": y, "features": csr_array(X)}, written=True, open_ended=True)

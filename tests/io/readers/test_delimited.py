@@ -150,6 +150,12 @@ def test_a_tsv_whose_lines_all_fit_has_a_row_a_line(name, tmp_path):
     assert (data.texts.tolist(), data.y.tolist()) == (texts, [0, 1, 2] * 40)
 
 
+def test_a_tsv_of_one_column_is_not_split_at_its_commas(tmp_path):
+    texts = [f"first, second {n}" for n in range(9)]
+    path = written(tmp_path / "a.tsv", "\n".join(["text", *texts]))
+    assert pcabench.load(path).texts.tolist() == texts
+
+
 @pytest.mark.parametrize("sep", ",;\t")
 def test_texts_may_hold_delimiters_line_breaks_and_lists(sep, tmp_path):
     texts = [*TEXTS, "two\nlines,\tand; more", "[1, 2] is a list"]
