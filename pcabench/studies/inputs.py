@@ -11,8 +11,8 @@ import numpy as np
 
 from pcabench.data.dataset import Dataset
 from pcabench.data.disk import DiskRows
-from pcabench.data.shards import exists, find_shards
 from pcabench.errors import InputError
+from pcabench.io.shards import exists, find_shards
 from pcabench.methods.features.model_folder import is_folder, model_files
 from pcabench.methods.features.protocol import Features
 from pcabench.methods.features.registry import NAMES
