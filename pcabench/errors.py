@@ -1,4 +1,6 @@
-"""The errors that pcabench raises on purpose."""
+"""The errors that pcabench raises on purpose, and how messages show the user's values."""
+
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -29,3 +31,13 @@ class NotFiniteError(InputError):
 
     def __init__(self, message: str = "") -> None:
         super().__init__(message or "X contains NaN, infinity or a value too large to square.")
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return f'"{text[:60]}{"..." * (len(text) > 60)}"'
+
+
+def listed(values: Iterable[object], most: int = 6) -> str:
+    shown = [quoted(value) for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))

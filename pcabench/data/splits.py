@@ -8,8 +8,7 @@ import numpy as np
 from pcabench.data.arrays import HostArray
 from pcabench.data.dataset import Dataset
 from pcabench.data.duplicates import units
-from pcabench.data.names import listed
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed
 
 HELD_OUT_SHARE = 0.2
 FOLDS = 5

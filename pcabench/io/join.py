@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from pcabench.data.arrays import HostArray
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed, quoted
 from pcabench.io.kinds import kind_of
 from pcabench.io.labels import all_values
-from pcabench.io.names import COUNTER, NAMELESS, UNNAMED, is_id, listed, plain, quoted, role_of
+from pcabench.io.names import COUNTER, NAMELESS, UNNAMED, is_id, plain, role_of
 from pcabench.io.table import Table, row_count
 
 _FILE_NAME = re.compile(r"(.*_)?(file_?name|file|path|url)")

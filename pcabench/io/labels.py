@@ -9,8 +9,9 @@ import pandas as pd
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.limits import MOST_LABEL_CHARACTERS
+from pcabench.errors import quoted
 from pcabench.io.file import BLANKS
-from pcabench.io.names import SPLITS, quoted
+from pcabench.io.names import SPLITS
 from pcabench.io.table import Table, first, locate
 
 # As programs write whole numbers: 7, 7.0 and 7.000000000000000000e+00, but never 007.

@@ -19,11 +19,10 @@ from pcabench.data.disk import DiskRows
 from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.scan import scan_rows
 from pcabench.data.synthetic import synthetic
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed, quoted
 from pcabench.io.file import File
 from pcabench.io.kinds import kind_of
 from pcabench.io.labels import role_values
-from pcabench.io.names import listed, quoted
 from pcabench.io.readers.embedded import shared_step
 from pcabench.io.readers.formats import disk_reader, read_pieces, read_table
 from pcabench.io.readers.memory import is_table, read_memory

@@ -1,7 +1,6 @@
 """What the name of a column, an array or a file says about its content."""
 
 import re
-from collections.abc import Iterable
 
 ROLES = {
     "labels": {
@@ -53,13 +52,3 @@ def without_split(name: str) -> tuple[str, str | None]:
     """X_train is X and train."""
     found = {SPLITS[word.lower()] for word in _SPLIT.findall(name)}
     return (_SPLIT.sub("", name).strip("_-/. "), found.pop()) if len(found) == 1 else (name, None)
-
-
-def quoted(value: object) -> str:
-    text = str(value)
-    return f'"{text[:60]}{"..." * (len(text) > 60)}"'
-
-
-def listed(values: Iterable[object], most: int = 6) -> str:
-    shown = [quoted(value) for value in values]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))

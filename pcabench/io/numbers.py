@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcabench.data.arrays import HostArray
-from pcabench.errors import InputError
-from pcabench.io.names import quoted
+from pcabench.errors import InputError, quoted
 
 _DIGITS = r"[-+\u2212]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+\u2212]?\d+)?"
 NUMBER = re.compile(rf"{_DIGITS}|[-+]?(?:nan|inf|infinity)", re.IGNORECASE)

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from pcabench.data.arrays import HostArray
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed, quoted
 from pcabench.io.file import BLANKS
 from pcabench.io.kinds import Kind, kind_of, unread_numbers
 from pcabench.io.labels import all_values
-from pcabench.io.names import NAMELESS, ROLES, SPLITS, is_id, listed, plain, quoted, role_of
+from pcabench.io.names import NAMELESS, ROLES, SPLITS, is_id, plain, role_of
 from pcabench.io.table import Table, check_columns, row_count
 from pcabench.io.vectors import blocks_of
 

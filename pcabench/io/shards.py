@@ -12,10 +12,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed, quoted
 from pcabench.io.file import File, blaming
 from pcabench.io.kinds import Column, kind_of
-from pcabench.io.names import SPLITS, listed, quoted, role_of, without_split
+from pcabench.io.names import SPLITS, role_of, without_split
 from pcabench.io.readers.formats import BINARY, TEXT
 from pcabench.io.table import Table, row_count
 

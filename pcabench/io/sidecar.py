@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from pcabench.data.arrays import HostArray
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed, quoted
 from pcabench.io.file import File, blaming, lines_of
 from pcabench.io.join import match
 from pcabench.io.kinds import kind_of, kind_of_text
 from pcabench.io.labels import role_values
-from pcabench.io.names import is_id, listed, quoted, role_of
+from pcabench.io.names import is_id, role_of
 from pcabench.io.readers.delimited import read_delimited
 from pcabench.io.readers.formats import TABULAR, read_table, reader_of, text_reader
 from pcabench.io.readers.spreadsheet import read_spreadsheet

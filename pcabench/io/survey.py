@@ -12,8 +12,7 @@ from pcabench.data.budget import readable_size
 from pcabench.data.checks import check_classes, row_list
 from pcabench.data.dataset import Dataset
 from pcabench.data.disk import DiskRows
-from pcabench.errors import InputError, NotFiniteError
-from pcabench.io.names import listed
+from pcabench.errors import InputError, NotFiniteError, listed
 
 _RARE_BELOW = 5
 

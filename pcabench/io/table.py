@@ -12,9 +12,8 @@ from scipy.sparse import csr_array
 
 from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.limits import MOST_CELL_BYTES
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed, quoted
 from pcabench.io.kinds import Column, is_list, is_text
-from pcabench.io.names import listed, quoted
 
 SPARSE_FIELDS = ("size", "indices", "values")
 """Of a sparse row in Arrow and Parquet, as Spark has them."""

@@ -12,10 +12,9 @@ from pcabench.data.disk import DiskRows
 from pcabench.data.lazy_rows import LazyRows
 from pcabench.data.limits import MOST_SPARSE_COLUMNS, check_width
 from pcabench.data.threads import ordered_map
-from pcabench.errors import InputError
+from pcabench.errors import InputError, listed, quoted
 from pcabench.io.cells import Ragged, base64_values, list_values, pgvector_rows
 from pcabench.io.kinds import SPARSE_CELL, first_cells, is_base64, is_list, is_text, kind_of
-from pcabench.io.names import listed, quoted
 from pcabench.io.numbers import fits_float32, numbers
 from pcabench.io.table import Table, check_columns, first
 

@@ -5,8 +5,7 @@ import re
 from dataclasses import fields
 from typing import Any
 
-from pcabench.errors import InputError
-from pcabench.io.names import listed, quoted
+from pcabench.errors import InputError, listed, quoted
 
 _SETTINGS = re.compile(r"(.+?):(\w+=.*)", re.DOTALL)
 _NUMBERS = {

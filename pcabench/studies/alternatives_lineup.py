@@ -8,8 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from pcabench.data.dataset import Dataset
-from pcabench.errors import InputError
-from pcabench.io.names import quoted
+from pcabench.errors import InputError, quoted
 from pcabench.methods.classifiers import CLASSIFIERS, Classifier
 from pcabench.methods.features import Features, text_features
 from pcabench.methods.reducers import REDUCERS

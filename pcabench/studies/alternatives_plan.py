@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcabench.data.arrays import is_sparse
-from pcabench.errors import InputError
-from pcabench.io.names import listed, quoted
+from pcabench.errors import InputError, listed, quoted
 from pcabench.methods.classifiers import CLASSIFIERS, Classifier
 from pcabench.methods.reducers import REDUCERS, Reducer
 from pcabench.studies.alternatives_stages import Inputs

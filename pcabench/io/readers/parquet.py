@@ -19,10 +19,10 @@ from pcabench.data.arrays import HostArray
 from pcabench.data.budget import fits, readable_size
 from pcabench.data.disk import DiskRows, Part, Piece
 from pcabench.data.threads import ordered_map
-from pcabench.errors import InputError, OverBudgetError
+from pcabench.errors import InputError, OverBudgetError, quoted
 from pcabench.io.file import File, blaming
 from pcabench.io.kinds import Column, is_list, kind_of
-from pcabench.io.names import is_id, quoted, role_of
+from pcabench.io.names import is_id, role_of
 from pcabench.io.table import Table, arrow_columns, list_lengths, named
 from pcabench.io.vectors import blocks_of
 

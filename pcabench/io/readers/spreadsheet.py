@@ -3,8 +3,9 @@
 import csv
 import io
 
+from pcabench.errors import listed
 from pcabench.io.file import File, arrow_buffer
-from pcabench.io.names import listed, role_of
+from pcabench.io.names import role_of
 from pcabench.io.readers.delimited import read_delimited
 from pcabench.io.table import Table
 

@@ -10,9 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pcabench.errors import InputError
+from pcabench.errors import InputError, quoted
 from pcabench.extras import need
-from pcabench.io.names import quoted
 
 # Each of these, and nothing else, can change a vector. Code and pickles are never fetched.
 _FILES = (

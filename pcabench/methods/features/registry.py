@@ -4,8 +4,7 @@ import os
 from dataclasses import replace
 
 from pcabench.data.text_step import TextStep
-from pcabench.errors import InputError, UnavailableError
-from pcabench.io.names import quoted
+from pcabench.errors import InputError, UnavailableError, quoted
 from pcabench.methods.features.counts import Counts
 from pcabench.methods.features.glove import Glove
 from pcabench.methods.features.model import Model

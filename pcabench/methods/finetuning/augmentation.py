@@ -12,8 +12,7 @@ import numpy as np
 
 from pcabench.data.arrays import HostArray
 from pcabench.data.splits import nested_order
-from pcabench.errors import InputError
-from pcabench.io.names import listed, quoted
+from pcabench.errors import InputError, listed, quoted
 from pcabench.methods.features.model_folder import without_path
 from pcabench.methods.features.word_means import bare_words
 from pcabench.methods.finetuning.faithful import Clues
