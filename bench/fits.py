@@ -8,7 +8,7 @@ from pcabench.measure.cells import CellRunner
 from pcabench.measure.judge import Judge
 from pcabench.measure.records import Cell, RunSettings
 from pcabench.measure.workload import Choice
-from pcabench.studies.run_plan import synthetic_exam
+from pcabench.studies.run.plan import synthetic_exam
 
 from . import common
 

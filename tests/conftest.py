@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from pcabench.backends.registry import get_backend, usable_backend
-from pcabench.data.arrays import HOST, Place
 from pcabench.errors import UnavailableError
+from pcabench.runtime.arrays import HOST, Place
 
 
 def pytest_addoption(parser):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pcabench.backends.engine import DeviceEngine
-from pcabench.data.arrays import Place, host_dtype
+from pcabench.runtime.arrays import Place, host_dtype
 
 _READS = ("__dlpack__", "__float__", "__int__", "__bool__", "__index__")
 

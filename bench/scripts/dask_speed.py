@@ -28,12 +28,12 @@ from dask_ml.decomposition import PCA
 from distributed import Client, LocalCluster, wait
 
 import pcabench
-from pcabench.data.source import ArraySource
-from pcabench.data.threads import cpu_count
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.records import Decomposition
 from pcabench.measure.clock import settle
 from pcabench.measure.machine import describe_machine, versions
 from pcabench.measure.referee.decomposition import DecompositionReferee
+from pcabench.runtime.threads import cpu_count
 
 REPEATS = 3
 POWER_ITERATIONS = range(6)  # beyond these, its float32 products lose digits and then overflow

@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import pcabench
 from pcabench.methods.features import text_features
-from pcabench.studies.embed_texts import encoded, load_texts
+from pcabench.selection.texts import encoded, load_texts
 
 
 def timed(name, work):

@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import median
 
 import pcabench
-from pcabench.data.files import write_text
+from pcabench.io.outputs import write_text
 from pcabench.measure.machine import describe_machine
 
 GATE = ["--backends", "numpy", "--components", "64,256"]

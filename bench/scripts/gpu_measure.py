@@ -14,9 +14,8 @@ from typing import Any
 
 from bench.scripts.gpu_pairs import print_findings, save_pairs
 from pcabench import __version__
-from pcabench.data.files import unused
-from pcabench.data.threads import own_threads
 from pcabench.errors import InputError, UnavailableError
+from pcabench.io.outputs import unused
 from pcabench.measure.cells import CellRunner
 from pcabench.measure.judge import Exam, Judge
 from pcabench.measure.machine import describe_machine
@@ -26,8 +25,9 @@ from pcabench.measure.store import save_run
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Choice, Job
 from pcabench.report import words
-from pcabench.studies import run_plan
-from pcabench.studies.run import check_numbers, pose
+from pcabench.runtime.threads import own_threads
+from pcabench.studies.run import plan
+from pcabench.studies.run.study import check_numbers, pose
 
 # Under PCABENCH_TEST_DATA: the vectors, the labels, and a C for them. Choosing one takes too long.
 REAL_SETS = {
@@ -114,10 +114,10 @@ def measure(names: list[str], for_devices: list[str], options: Namespace) -> lis
         )
         own = replace(settings, rows=sizes if rows else sizes[-1:], components=widths)
         own = replace(own, C=exam.C, C_chosen=C == "auto", test_rows=len(exam.test))
-        identity = replace(run_plan.identity(dataset), name=name)
+        identity = replace(plan.identity(dataset), name=name)
         cells = tuple(
             replace(cell, status="timeout", detail=NOT_REACHED)
-            for cell in run_plan.blank_cells(own, identity.dims)
+            for cell in plan.blank_cells(own, identity.dims)
         )
         about = __version__, created, own, identity, describe_machine(), infos, (*notes, _NOTE)
         path = unused(folder / f"{created[:10]}-{name.lower()}.json")
@@ -177,7 +177,7 @@ class Schedule:
     def __init__(self, settings: RunSettings, dims: int, k: int, began: float) -> None:
         self._began, self._seconds, self._k = began, settings.timeout, k
         self._given: dict[object, float] = {}
-        self._toy = run_plan.synthetic_exam(_WARM_UP_ROWS[0], dims, 3, "float32", 0, 0.1)[1]
+        self._toy = plan.synthetic_exam(_WARM_UP_ROWS[0], dims, 3, "float32", 0, 0.1)[1]
         self.runners = {
             name: CellRunner(name, self._toy, Judge(self._toy), settings)
             for name in settings.backends

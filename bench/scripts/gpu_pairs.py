@@ -6,13 +6,14 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from pcabench.data.files import write_text
+from pcabench.io.outputs import write_text
 from pcabench.measure.clock import STAGES
 from pcabench.measure.records import Run
 from pcabench.measure.store import runs_under
-from pcabench.report import run_text, words
+from pcabench.report import words
+from pcabench.report.run import text
 from pcabench.report.terminal import console, say, table
-from pcabench.studies.summary import Comparison, comparisons
+from pcabench.studies.run.summary import Comparison, comparisons
 
 PAIRS_NAME = "pairs.json"
 PARTS = {"pipeline": "host to host", "on_device": "data on the device", "fit": "PCA fit alone"}
@@ -65,8 +66,8 @@ def save_pairs(folder: Path) -> None:
 def print_findings(runs: list[Run]) -> None:
     out = console()
     for group in comparisons(runs):
-        say(out, run_text.problem(group), "bold")
-        for line in run_text.troubles(group) + run_text.notes(group):
+        say(out, text.problem(group), "bold")
+        for line in text.troubles(group) + text.notes(group):
             say(out, line)
         found = pairs(group)
         for devices in dict.fromkeys(map(_devices, found)):

@@ -23,9 +23,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import pcabench
-from pcabench.data.budget import held_bytes
-from pcabench.data.threads import ordered_map
 from pcabench.measure.machine import describe_machine
+from pcabench.runtime.budget import held_bytes
+from pcabench.runtime.threads import ordered_map
 
 RESULT = Path(__file__).parents[2] / "results" / "large_speed.json"
 DIMS, COMPONENTS, SHARD_ROWS = 768, 128, 100_000

@@ -23,7 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pcabench import load, synthetic
-from pcabench.data.files import replacing, write_text
+from pcabench.io.outputs import replacing, write_text
 from pcabench.measure.machine import describe_machine
 from pcabench.measure.memory import host_peak
 

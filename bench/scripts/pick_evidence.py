@@ -16,8 +16,8 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
-from pcabench.data.files import refuse_existing, write_text
 from pcabench.data.synthetic import synthetic
+from pcabench.io.outputs import refuse_existing, write_text
 from pcabench.measure.judge import Judge
 from pcabench.measure.store import read_runs
 from pcabench.studies.pick import pick

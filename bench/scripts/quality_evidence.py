@@ -11,13 +11,13 @@ import scipy.sparse
 from sklearn.datasets import load_breast_cancer, load_digits
 
 from bench.scripts.awkward_rows import KINDS, rows_of
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.data.synthetic import synthetic
-from pcabench.data.threads import own_threads
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
 from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.measure.referee.decomposition import DecompositionReferee
 from pcabench.measure.referee.logistic import LogisticReferee
+from pcabench.runtime.threads import own_threads
 
 LOOSE = 1e-3
 

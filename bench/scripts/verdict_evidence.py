@@ -18,9 +18,9 @@ from scipy.special import softmax
 from sklearn.pipeline import make_pipeline
 
 import pcabench
-from pcabench.data.arrays import HostArray
 from pcabench.data.dataset import Dataset
 from pcabench.data.splits import make_splits
+from pcabench.runtime.arrays import HostArray
 
 FRESH_ROWS = 40_000
 MOST_FOLLOW_UP_ROWS = 150_000

@@ -18,9 +18,9 @@ from bench.speed.race import race
 from bench.speed.results import Results, read, write
 from bench.speed.table import table
 from pcabench.backends.registry import get_backend
-from pcabench.data.threads import cpu_count
 from pcabench.errors import UnavailableError
 from pcabench.measure.machine import blas_kernels, describe_machine, versions
+from pcabench.runtime.threads import cpu_count
 
 _FOLDER = Path("results", "speed")
 _LIBRARIES = ("numpy", "scipy", *PEERS)

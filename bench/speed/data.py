@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.data.synthetic import GENERATOR_VERSION, synthetic
 from pcabench.errors import UnavailableError
+from pcabench.runtime.arrays import HostArray
 
 CACHE, REAL = "PCABENCH_SPEED_CACHE", "PCABENCH_TEST_DATA"
 

@@ -13,12 +13,12 @@ from bench.speed.case import Case, Leg, Load, Peer, peers_for
 from bench.speed.data import banking_tfidf, embeddings, real
 from pcabench.backends.fitted import decomposition_of
 from pcabench.backends.protocol import Backend, Options, Problem, Training
-from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.referee.decomposition import DecompositionReferee, projection_faults
 from pcabench.measure.referee.logistic import LogisticReferee
 from pcabench.measure.referee.sparse import SparseDecompositionReferee
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
 
 
 def _shortfall(X: Array, k: int, centre: bool) -> Callable[[Decomposition], float]:

@@ -12,10 +12,10 @@ import pcabench
 from bench.speed.case import Case, Leg, Load, Peer, peers_for
 from bench.speed.data import banking_tfidf, embeddings, real
 from pcabench.backends.protocol import Backend, Options, Problem, Training
-from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.records import LinearModel
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
 
 Labelled = tuple[Array, HostArray]
 

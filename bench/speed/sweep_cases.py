@@ -18,12 +18,12 @@ from bench.speed.data import real
 from bench.speed.logistic_cases import likeliest_first, phrasebank
 from pcabench.backends.fitted import model_of
 from pcabench.backends.protocol import Options, Problem
-from pcabench.data.arrays import HostArray
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.project import project
 from pcabench.engine.records import LinearModel
 from pcabench.measure.referee.logistic import LogisticReferee
-from pcabench.studies.folds import Fold, Key
+from pcabench.runtime.arrays import HostArray
+from pcabench.selection.folds import Fold, Key
 
 BERT_COUNTS = [5, 10, 20, 30, 40, 50, 75, 100, 150, 200, 250, 300, 400, 500, 600, 768]
 BANKING_COUNTS = [4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 384]

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from pcabench.backends.device import DeviceBackend, copy_in_parallel
-from pcabench.data.arrays import Array, HostArray, Place, is_sparse
-from pcabench.data.source import Block
+from pcabench.data.sources.base import Block
+from pcabench.runtime.arrays import Array, HostArray, Place, is_sparse
 
 
 class CudaBackend(DeviceBackend):

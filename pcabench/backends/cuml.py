@@ -7,8 +7,8 @@ from pcabench.backends import cuml_rules
 from pcabench.backends.cuda import CudaBackend
 from pcabench.backends.fitted import decomposition_of, model_of
 from pcabench.backends.protocol import Ladder, Options, Problem, Training
-from pcabench.data.arrays import Array, is_sparse
 from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.runtime.arrays import Array, is_sparse
 
 # RMM would start with half of the free memory, and leave little for a second process.
 _FIRST_POOL_BYTES = 2**27

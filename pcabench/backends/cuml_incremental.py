@@ -11,11 +11,11 @@ from pcabench.backends.cuml import CumlDevice, call, pool_memory
 from pcabench.backends.engine import DeviceEngine
 from pcabench.backends.fitted import decomposition_of
 from pcabench.backends.protocol import Ladder, Options, Problem, Training
-from pcabench.data.arrays import Array
-from pcabench.data.lazy_rows import source_of
-from pcabench.data.source import Source, itself
+from pcabench.data.sources.base import Source, itself
+from pcabench.data.sources.lazy_rows import source_of
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import UnsupportedError
+from pcabench.runtime.arrays import Array
 
 
 class CumlIncrementalBackend(DeviceEngine, CumlDevice):

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from pcabench.backends.engine import NumpyBackend
 from pcabench.backends.protocol import Options, Training
-from pcabench.data.arrays import Array, HostArray, to_host
-from pcabench.data.cluster import VARIABLE, is_dask, users_client
-from pcabench.data.lazy_rows import LazyRows
-from pcabench.data.source import Source
+from pcabench.data.sources.base import Source
+from pcabench.data.sources.cluster import VARIABLE, is_dask, users_client
+from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.engine.records import LinearModel
+from pcabench.runtime.arrays import Array, HostArray, to_host
 
 if TYPE_CHECKING:
-    from pcabench.data.cluster.jobs import Cluster
+    from pcabench.data.sources.cluster.jobs import Cluster
 
 
 class DaskBackend(NumpyBackend):
@@ -33,7 +33,7 @@ class DaskBackend(NumpyBackend):
 
     def cluster(self, X: Array = None) -> "Cluster":
         """The one that holds the Dask array `X`, if any does. Otherwise see `connect`."""
-        from pcabench.data.cluster.connect import connect
+        from pcabench.data.sources.cluster.connect import connect
 
         self._cluster = connect(X)
         return self._cluster
@@ -48,8 +48,8 @@ class DaskBackend(NumpyBackend):
 
     def upload(self, X: Array) -> Array:
         """A source on the cluster. A lazy array is computed once, if the workers can hold it."""
-        from pcabench.data.cluster.source import root_of
-        from pcabench.data.cluster.spread import spread
+        from pcabench.data.sources.cluster.source import root_of
+        from pcabench.data.sources.cluster.spread import spread
 
         X = X.source if isinstance(X, LazyRows) else X
         if isinstance(X, Source) and X.remote:
@@ -62,7 +62,7 @@ class DaskBackend(NumpyBackend):
         return (self._cluster or self.cluster()).room()
 
     def keep(self, source: Source) -> Array:
-        from pcabench.data.cluster.source import held
+        from pcabench.data.sources.cluster.source import held
 
         return held(self.upload(source))
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from pcabench.backends.protocol import Backend
-from pcabench.data.arrays import Array, HostArray
-from pcabench.data.source import ArraySource, Block, Source
-from pcabench.data.staged import StagedSource
-from pcabench.data.threads import each
+from pcabench.data.sources.base import ArraySource, Block, Source
+from pcabench.data.sources.staged import StagedSource
+from pcabench.runtime.arrays import Array, HostArray
+from pcabench.runtime.threads import each
 
 _SMALL_BYTES = 2**23
 # One thread copies far more slowly than the bus carries, so each takes this much at a time.

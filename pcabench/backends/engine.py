@@ -6,15 +6,15 @@ import numpy as np
 
 from pcabench.backends.device import DeviceBackend
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
-from pcabench.data.arrays import Array
-from pcabench.data.budget import KEPT_SHARE, fits
-from pcabench.data.lazy_rows import source_of
-from pcabench.data.source import Source, source_bytes
+from pcabench.data.sources.base import Source, source_bytes
+from pcabench.data.sources.lazy_rows import source_of
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
 from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.project import predict, projected
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import UnsupportedError
+from pcabench.runtime.arrays import Array
+from pcabench.runtime.budget import KEPT_SHARE, fits
 
 # Rounding to float32 then moves a value by under a ten-thousandth of its column's deviation.
 _MOST_DEVIATIONS = 1000

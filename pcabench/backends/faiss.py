@@ -3,9 +3,9 @@
 import numpy as np
 
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem
-from pcabench.data.arrays import Array, is_sparse
 from pcabench.engine.records import Decomposition, with_standard_signs
 from pcabench.errors import UnsupportedError
+from pcabench.runtime.arrays import Array, is_sparse
 
 _ROWS_A_COLUMN = (20, 30, 45, 70, 100, 150, 220, 330, 500, 1000, 2000, 5000)
 

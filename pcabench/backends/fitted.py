@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import to_host
 from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.runtime.arrays import to_host
 
 
 def decomposition_of(estimator: Any, solver: str, *, centred: bool) -> Decomposition:

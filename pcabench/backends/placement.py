@@ -6,8 +6,8 @@ from array_api_compat import is_cupy_array, is_torch_array
 
 from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import usable_backend
-from pcabench.data.arrays import Place, is_sparse
-from pcabench.data.cluster import is_dask
+from pcabench.data.sources.cluster import is_dask
+from pcabench.runtime.arrays import Place, is_sparse
 
 
 def own_place(X: Any) -> Place | None:

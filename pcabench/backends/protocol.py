@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, Protocol
 
-from pcabench.data.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
-from pcabench.data.budget import fits, need_memory, spare_bytes
-from pcabench.data.lazy_rows import LazyRows
-from pcabench.data.source import ArraySource, Source
+from pcabench.data.sources.base import ArraySource, Source
+from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import UnsupportedError
+from pcabench.runtime.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
+from pcabench.runtime.budget import fits, need_memory, spare_bytes
 
 type Task = Literal["pca", "svd", "logistic"]
 TASK_NAMES = {"pca": "PCA", "svd": "truncated SVD", "logistic": "logistic regression"}

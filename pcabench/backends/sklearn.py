@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from pcabench.backends.fitted import decomposition_of, model_of
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
-from pcabench.data.arrays import Array
 from pcabench.engine.records import Decomposition, LinearModel
+from pcabench.runtime.arrays import Array
 
 # The data has been checked once, so a tuned call need not scan it for NaN again.
 UNCHECKED = {"assume_finite": True}

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from pcabench.backends.device import DeviceBackend, copy_in_parallel
-from pcabench.data.arrays import Array, Place, is_sparse
-from pcabench.data.source import Block
+from pcabench.data.sources.base import Block
 from pcabench.errors import UnsupportedError
+from pcabench.runtime.arrays import Array, Place, is_sparse
 
 
 class TorchDevice(DeviceBackend):

@@ -9,8 +9,8 @@ import numpy as np
 from pcabench.backends.protocol import Ladder, Options, Problem
 from pcabench.backends.sklearn import POWER_ITERATIONS
 from pcabench.backends.torch_device import TorchDevice
-from pcabench.data.arrays import Array, fetch
 from pcabench.engine.records import Decomposition, with_standard_signs
+from pcabench.runtime.arrays import Array, fetch
 
 
 class TorchLinalgBackend(TorchDevice):

@@ -76,13 +76,13 @@ def alternatives(
     """
     from rich.text import Text
 
-    from pcabench.data.files import check_outputs, name_stem, together, unused, write_text
+    from pcabench.io.outputs import check_outputs, name_stem, together, unused, write_text
     from pcabench.measure.table import write_csv
-    from pcabench.report.alternatives_page import alternatives_html
-    from pcabench.report.alternatives_terminal import print_race
+    from pcabench.report.alternatives.page import alternatives_html
+    from pcabench.report.alternatives.terminal import print_race
     from pcabench.report.terminal import console, say
     from pcabench.report.words import printable
-    from pcabench.studies.alternatives import alternatives as study
+    from pcabench.studies.alternatives.study import alternatives as study
     from pcabench.studies.inputs import input_files
 
     most = options.whole_numbers(rows, "--rows")

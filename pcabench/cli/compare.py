@@ -66,10 +66,10 @@ def compare(
 
     Exit 0: nothing got worse. 1: something did. 2: it cannot be told, and the reason is given.
     """
-    from pcabench.report import compare_text
+    from pcabench.report import compare as compare_text
     from pcabench.report.terminal import console, say
-    from pcabench.studies.compare import checked_files
-    from pcabench.studies.compare import compare as study
+    from pcabench.studies.compare.study import checked_files
+    from pcabench.studies.compare.study import compare as study
     from pcabench.studies.inputs import input_files
 
     if markdown and as_json:

@@ -32,9 +32,9 @@ def embed(
 
     A vocabulary is fitted on training rows only. After an interrupt, the same command resumes.
     """
-    from pcabench.report.embed_terminal import print_embedded, showing_progress
+    from pcabench.report.embed import print_embedded, showing_progress
     from pcabench.report.terminal import console, say
-    from pcabench.studies.embed import embed as study
+    from pcabench.studies.embed.study import embed as study
 
     errors = console(stderr=True)
     try:

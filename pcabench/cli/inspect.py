@@ -31,7 +31,7 @@ def inspect(
     as_json: options.AsJson = False,
 ) -> None:
     """Show on one page whether a reduced space is any good."""
-    from pcabench.data.files import check_outputs, name_stem, unused, write_text
+    from pcabench.io.outputs import check_outputs, name_stem, unused, write_text
     from pcabench.report.inspect.findings import print_inspection
     from pcabench.report.inspect.page import inspect_html
     from pcabench.report.terminal import console, say

@@ -97,7 +97,7 @@ def with_memory(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(memory: str | None, **values: Any) -> None:
-        from pcabench.data.budget import memory_budget
+        from pcabench.runtime.budget import memory_budget
 
         with memory_budget(memory):
             command(**values)
@@ -111,7 +111,7 @@ def with_scheduler(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(scheduler: str | None, **values: Any) -> None:
-        from pcabench.data.cluster import use_scheduler
+        from pcabench.data.sources.cluster import use_scheduler
 
         if scheduler is not None and values.get("backend") == "auto":
             values["backend"] = "dask"
@@ -121,7 +121,7 @@ def with_scheduler(command: Callable[..., None]) -> Callable[..., None]:
         with use_scheduler(scheduler), ExitStack() as stack:
             if scheduler is not None or values.get("backend") == "dask":
                 from pcabench.backends.registry import usable_backend
-                from pcabench.data.cluster.rows import loading_onto
+                from pcabench.data.sources.cluster.rows import loading_onto
 
                 backend = usable_backend("dask")
                 backend.load()  # a wrong address is refused before any data is read

@@ -55,7 +55,7 @@ def pick(
 
     The first call measures this machine for about 20 seconds, and later ones use that.
     """
-    from pcabench.report.pick_terminal import print_pick
+    from pcabench.report.pick import print_pick
     from pcabench.report.terminal import console
     from pcabench.studies.pick import pick as study
 

@@ -23,11 +23,11 @@ def report(
     as_json: options.AsJson = False,
 ) -> None:
     """Merge stored results into one table and one HTML page."""
-    from pcabench.data.files import check_outputs, together, unused, write_text
+    from pcabench.io.outputs import check_outputs, together, unused, write_text
     from pcabench.measure.store import read_runs, result_files, run_document
     from pcabench.measure.table import results_table, write_csv
-    from pcabench.report.run_page import main_chart, report_html
-    from pcabench.report.run_terminal import print_runs
+    from pcabench.report.run.page import main_chart, report_html
+    from pcabench.report.run.terminal import print_runs
     from pcabench.report.terminal import console, say
 
     if out is None:

@@ -54,16 +54,16 @@ def run(
 
     Each cell is saved as it ends. After an interrupt, the same command goes on from there.
     """
-    from pcabench.data.files import check_outputs, together, write_text
+    from pcabench.io.outputs import check_outputs, together, write_text
     from pcabench.measure.store import RESULT_NAME, run_document
     from pcabench.measure.table import write_csv
-    from pcabench.report.run_page import report_html
-    from pcabench.report.run_progress import showing_progress
-    from pcabench.report.run_terminal import print_runs
+    from pcabench.report.run.page import report_html
+    from pcabench.report.run.progress import showing_progress
+    from pcabench.report.run.terminal import print_runs
     from pcabench.report.terminal import console, say
     from pcabench.studies.inputs import input_files
-    from pcabench.studies.run import run as study
-    from pcabench.studies.run_folder import PAGE_NAME, check_folder
+    from pcabench.studies.run.folder import PAGE_NAME, check_folder
+    from pcabench.studies.run.study import run as study
 
     if csv is not None and csv.name in (RESULT_NAME, PAGE_NAME):
         raise InputError(f"A run writes {csv.name} itself. Give --csv another name.")

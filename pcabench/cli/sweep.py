@@ -50,13 +50,13 @@ def sweep(
         os.environ.update(get_backend(backend).environment)
     from rich.text import Text
 
-    from pcabench.data.files import check_outputs, name_stem, together, unused, write_text
+    from pcabench.io.outputs import check_outputs, name_stem, together, unused, write_text
     from pcabench.measure.table import write_csv
-    from pcabench.report.sweep_page import sweep_html
-    from pcabench.report.sweep_terminal import print_sweep
+    from pcabench.report.sweep.page import sweep_html
+    from pcabench.report.sweep.terminal import print_sweep
     from pcabench.report.terminal import console, say
     from pcabench.studies.inputs import input_files
-    from pcabench.studies.sweep import sweep as study
+    from pcabench.studies.sweep.study import sweep as study
 
     settings: dict[str, Any] = {
         "using": using,

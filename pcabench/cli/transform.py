@@ -29,7 +29,7 @@ def transform(
 ) -> None:
     """Apply a sweep's model to new vectors or texts, block by block."""
     from pcabench.report.terminal import console, say
-    from pcabench.studies.transform import transform as study
+    from pcabench.studies.transform.study import transform as study
 
     done = study(
         model, data, out, predictions=predictions, using=using, overwrite=overwrite, **reading

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.data.limits import MOST_CLASSES
 from pcabench.errors import InputError, NotFiniteError
+from pcabench.runtime.arrays import HostArray
 
 # Ratings in half stars are classes, whatever they look like.
 _FEW_CLASSES = 21

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.data.checks import checked_dtype
-from pcabench.data.cluster.rows import SpreadRows
-from pcabench.data.disk import DiskRows
 from pcabench.data.scan import Scan, scan_rows
+from pcabench.data.sources.cluster.rows import SpreadRows
+from pcabench.data.sources.disk import DiskRows
 from pcabench.data.text_step import TextStep
-from pcabench.data.threads import ordered_map
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
+from pcabench.runtime.threads import ordered_map
 
 _HASHED_ROWS = 4096
 

@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from pcabench.data.arrays import HostArray
 from pcabench.data.dataset import Dataset
 from pcabench.data.scan import repeats
+from pcabench.runtime.arrays import HostArray
 
 
 def units(data: Dataset) -> HostArray:

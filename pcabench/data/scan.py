@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import (
+from pcabench.data.sources.base import Block, Source
+from pcabench.data.sources.lazy_rows import source_of
+from pcabench.runtime.arrays import (
     HOST,
     Array,
     HostArray,
@@ -16,8 +18,6 @@ from pcabench.data.arrays import (
     is_sparse,
     to_host,
 )
-from pcabench.data.lazy_rows import source_of
-from pcabench.data.source import Block, Source
 
 _PROBES = 8
 # One text embedded in two batches differs in its last digits. Rows count as copies when they

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.data.dataset import Dataset
 from pcabench.data.duplicates import units
 from pcabench.errors import InputError, listed
+from pcabench.runtime.arrays import HostArray
 
 HELD_OUT_SHARE = 0.2
 FOLDS = 5

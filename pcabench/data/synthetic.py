@@ -6,11 +6,11 @@ its large mean with one rogue dimension, its class sizes, and how its accuracy g
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import Dataset
-from pcabench.data.threads import ordered_map
 from pcabench.errors import InputError
+from pcabench.runtime.arrays import HostArray
+from pcabench.runtime.threads import ordered_map
 
 GENERATOR_VERSION = 1
 """Raise this with any change to the numbers, since results name the data by it."""

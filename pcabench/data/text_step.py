@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.runtime.arrays import HostArray
 
 FORMAT, FORMAT_VERSION = "pcabench-features", 1
 STEP_MEMBER = "pcabench.features"

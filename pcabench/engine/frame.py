@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pcabench.data.arrays import Array, Place
-from pcabench.data.source import Block, Source
+from pcabench.data.sources.base import Block, Source
 from pcabench.engine.ops import Ops, ops_for
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import Array, Place
 
 FLOAT32_SAFE = (1e-10, 1e12)
 """Values in this range can be squared and summed in float32, with room for smaller columns."""

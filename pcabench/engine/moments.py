@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from array_api_compat import is_writeable_array
 
-from pcabench.data.arrays import Array, Place
-from pcabench.data.source import Block, Source
-from pcabench.data.threads import block_size_for_cores, cpu_count, own_threads
+from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.ops import ops_for
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import Array, Place
+from pcabench.runtime.threads import block_size_for_cores, cpu_count, own_threads
 
 _PILOT_ROWS, _MOST_PENDING = 64, 256
 

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place
-from pcabench.data.source import Block, Derived, Source
-from pcabench.data.threads import block_size_for_cores
+from pcabench.data.sources.base import Block, Derived, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import SMALL_MEAN, Frame
 from pcabench.engine.ops.blas.scatter import unbuffered
 from pcabench.engine.records import Decomposition, LinearModel, mean_along
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import Array, HostArray, Place
+from pcabench.runtime.threads import block_size_for_cores
 
 
 class Mapped(Derived):

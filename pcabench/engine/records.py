@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.runtime.arrays import HostArray
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
-from pcabench.data.arrays import Array
-from pcabench.data.source import ArraySource, Block
-from pcabench.data.threads import block_size_for_cores, own_threads
+from pcabench.data.sources.base import ArraySource, Block
 from pcabench.engine.frame import Frame
 from pcabench.engine.moments import cores_for_a_square
 from pcabench.engine.ops.blas.scatter import unbuffered
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import Array
+from pcabench.runtime.threads import block_size_for_cores, own_threads
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from sklearn.utils.validation import check_array
 from pcabench.backends.placement import own_place
 from pcabench.backends.protocol import Problem, Task
 from pcabench.backends.registry import ENGINE_BACKENDS
-from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, check_components
 from pcabench.engine.project import affine, are_few, project_few, projected
 from pcabench.engine.records import Decomposition
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
 from pcabench.estimators.lazy import on_its_device, where_it_is
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
 
 
 class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -11,15 +11,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pcabench.backends.placement import backend_and_place, own_place
 from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import get_backend, usable_backend
-from pcabench.data.arrays import HOST, Array, Place, host_dtype, is_sparse, to_host
-from pcabench.data.budget import KEPT_SHARE, fits
-from pcabench.data.cluster import is_dask
-from pcabench.data.cluster.rows import SpreadRows
-from pcabench.data.lazy_rows import LazyRows, source_of
-from pcabench.data.source import Source, source_bytes
+from pcabench.data.sources.base import Source, source_bytes
+from pcabench.data.sources.cluster import is_dask
+from pcabench.data.sources.cluster.rows import SpreadRows
+from pcabench.data.sources.lazy_rows import LazyRows, source_of
 from pcabench.engine.project import Mapped
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.estimators.lazy import one_row_like
+from pcabench.runtime.arrays import HOST, Array, Place, host_dtype, is_sparse, to_host
+from pcabench.runtime.budget import KEPT_SHARE, fits
 
 
 def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:

@@ -8,9 +8,9 @@ from typing import Any, cast
 import numpy as np
 
 from pcabench.backends.placement import own_place
-from pcabench.data.arrays import HOST, Array, HostArray, to_host
-from pcabench.data.cluster import is_dask
-from pcabench.data.interrupts import interruptible
+from pcabench.data.sources.cluster import is_dask
+from pcabench.runtime.arrays import HOST, Array, HostArray, to_host
+from pcabench.runtime.interrupts import interruptible
 
 
 def on_its_device[F: Callable[..., Any]](method: F) -> F:
@@ -33,7 +33,7 @@ def where_it_is(method: Callable[[Any, Any], Array]) -> Callable[..., Array]:
             return method(self, X)
         if not is_dask(X):
             return placed(self, X)
-        from pcabench.data.cluster.chunks import as_matrix, map_rows
+        from pcabench.data.sources.cluster.chunks import as_matrix, map_rows
 
         # A copy, so that fitting again does not change an answer that is yet to be computed.
         fitted = copy(self).set_params(backend="auto")
@@ -48,7 +48,7 @@ def one_row_like(X: Any) -> Any:
     """Stands in for a Dask array or data frame where its width, type and names are checked."""
     import pandas as pd
 
-    from pcabench.data.cluster.chunks import as_matrix
+    from pcabench.data.sources.cluster.chunks import as_matrix
 
     matrix = as_matrix(X)
     row = np.zeros((1, matrix.shape[1]), matrix.dtype)

@@ -20,13 +20,13 @@ from sklearn.utils.validation import (
 
 from pcabench.backends.protocol import Problem, Training
 from pcabench.backends.registry import ENGINE_BACKENDS
-from pcabench.data.arrays import Array, HostArray, Place, is_sparse, to_host
 from pcabench.engine.logistic.fit import DEFAULT_GAP, MOST_ITERATIONS
 from pcabench.engine.project import affine, affine_few, are_few, class_codes, predict
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
 from pcabench.estimators import inputs
 from pcabench.estimators.lazy import on_its_device, where_it_is
+from pcabench.runtime.arrays import Array, HostArray, Place, is_sparse, to_host
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):

@@ -13,11 +13,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from pcabench import __version__
-from pcabench.data.arrays import HostArray
-from pcabench.data.files import check_outputs, replacing
 from pcabench.data.text_step import STEP_MEMBER, TextStep
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import InputError
+from pcabench.io.outputs import check_outputs, replacing
+from pcabench.runtime.arrays import HostArray
 
 FORMAT, FORMAT_VERSION = "pcabench-model", 1
 MODEL_NAME = "model.npz"

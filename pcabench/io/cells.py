@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from pcabench.data.arrays import HostArray
 from pcabench.io.kinds import BITS, SPARSE_CELL, WRAPPER, Column, is_list
 from pcabench.io.numbers import MISSING, Fault, numbers
 from pcabench.io.table import first, list_lengths
+from pcabench.runtime.arrays import HostArray
 
 type Ragged = tuple[HostArray, HostArray]
 """The values of all cells in a row, and how many each cell has."""

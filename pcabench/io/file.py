@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
+from pcabench.runtime.arrays import HostArray
 
 type Text = Any
 """An Arrow buffer of UTF-8, with line feeds for line ends."""

@@ -9,12 +9,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError, listed, quoted
 from pcabench.io.kinds import kind_of
 from pcabench.io.labels import all_values
 from pcabench.io.names import COUNTER, NAMELESS, UNNAMED, is_id, plain, role_of
 from pcabench.io.table import Table, row_count
+from pcabench.runtime.arrays import HostArray
 
 _FILE_NAME = re.compile(r"(.*_)?(file_?name|file|path|url)")
 

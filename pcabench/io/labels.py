@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcabench.data.arrays import HostArray
 from pcabench.data.limits import MOST_LABEL_CHARACTERS
 from pcabench.errors import quoted
 from pcabench.io.file import BLANKS
 from pcabench.io.names import SPLITS
 from pcabench.io.table import Table, first, locate
+from pcabench.runtime.arrays import HostArray
 
 # As programs write whole numbers: 7, 7.0 and 7.000000000000000000e+00, but never 007.
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0+)?|-?\d\.\d{6,}e\+0\d")

@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import Array, is_sparse
-from pcabench.data.budget import fits
 from pcabench.data.checks import check_finite
-from pcabench.data.cluster import is_dask
-from pcabench.data.cluster.rows import handed_over, loads_onto_cluster
 from pcabench.data.dataset import Dataset
-from pcabench.data.disk import DiskRows
 from pcabench.data.limits import MOST_DENSIFIED_BYTES, check_width
 from pcabench.data.scan import scan_rows
+from pcabench.data.sources.cluster import is_dask
+from pcabench.data.sources.cluster.rows import handed_over, loads_onto_cluster
+from pcabench.data.sources.disk import DiskRows
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError, listed, quoted
 from pcabench.io.file import File
@@ -34,6 +32,8 @@ from pcabench.io.sidecar import Rows, joined, read_sidecar
 from pcabench.io.survey import surveyed
 from pcabench.io.table import Table, locate, row_count
 from pcabench.io.vectors import stacked
+from pcabench.runtime.arrays import Array, is_sparse
+from pcabench.runtime.budget import fits
 
 BLOCK_ROWS = 8192
 MOST_SPARSE_DIMS = 2**22

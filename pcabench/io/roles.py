@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pyarrow as pa
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError, listed, quoted
 from pcabench.io.file import BLANKS
 from pcabench.io.kinds import Kind, kind_of, unread_numbers
@@ -17,6 +16,7 @@ from pcabench.io.labels import all_values
 from pcabench.io.names import NAMELESS, ROLES, SPLITS, is_id, plain, role_of
 from pcabench.io.table import Table, check_columns, row_count
 from pcabench.io.vectors import blocks_of
+from pcabench.runtime.arrays import HostArray
 
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D{0,2})")
 # Fewer columns of numbers than this, beside a column of lists or texts, are only metadata.

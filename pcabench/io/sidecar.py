@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError, listed, quoted
 from pcabench.io.file import File, blaming, lines_of
 from pcabench.io.join import match
@@ -17,6 +16,7 @@ from pcabench.io.readers.formats import TABULAR, read_table, reader_of, text_rea
 from pcabench.io.readers.spreadsheet import read_spreadsheet
 from pcabench.io.roles import find_roles
 from pcabench.io.table import Table, check_columns, named, text_column
+from pcabench.runtime.arrays import HostArray
 
 _TITLE_LINES = 5
 

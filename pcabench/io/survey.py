@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, is_sparse
-from pcabench.data.budget import readable_size
 from pcabench.data.checks import check_classes, row_list
 from pcabench.data.dataset import Dataset
-from pcabench.data.disk import DiskRows
+from pcabench.data.sources.disk import DiskRows
 from pcabench.errors import InputError, NotFiniteError, listed
+from pcabench.runtime.arrays import HostArray, is_sparse
+from pcabench.runtime.budget import readable_size
 
 _RARE_BELOW = 5
 

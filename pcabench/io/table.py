@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.limits import MOST_CELL_BYTES
 from pcabench.errors import InputError, listed, quoted
 from pcabench.io.kinds import Column, is_list, is_text
+from pcabench.runtime.arrays import HostArray, is_sparse
 
 SPARSE_FIELDS = ("size", "indices", "values")
 """Of a sparse row in Arrow and Parquet, as Spark has them."""

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from pcabench.data.arrays import HostArray, is_sparse
-from pcabench.data.disk import DiskRows
-from pcabench.data.lazy_rows import LazyRows
 from pcabench.data.limits import MOST_SPARSE_COLUMNS, check_width
-from pcabench.data.threads import ordered_map
+from pcabench.data.sources.disk import DiskRows
+from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.errors import InputError, listed, quoted
 from pcabench.io.cells import Ragged, base64_values, list_values, pgvector_rows
 from pcabench.io.kinds import SPARSE_CELL, first_cells, is_base64, is_list, is_text, kind_of
 from pcabench.io.numbers import fits_float32, numbers
 from pcabench.io.table import Table, check_columns, first
+from pcabench.runtime.arrays import HostArray, is_sparse
+from pcabench.runtime.threads import ordered_map
 
 _BYTES_AT_ONCE = 1 << 22
 

@@ -10,9 +10,8 @@ from typing import Self, cast
 import numpy as np
 
 from pcabench.backends.protocol import Problem, Task, device_of
-from pcabench.data.arrays import HostArray, is_sparse
-from pcabench.data.lazy_rows import LazyRows
-from pcabench.data.source import itself
+from pcabench.data.sources.base import itself
+from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
 from pcabench.measure.installation import HERE, Installation
@@ -23,6 +22,7 @@ from pcabench.measure.tuning import Tuner, best_together, thread_counts
 from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker, WorkerFailure
 from pcabench.measure.workload import Answer, Choice, Job
+from pcabench.runtime.arrays import HostArray, is_sparse
 
 _SETUP_SECONDS = 600
 # The share of a cell's time limit that tuning each stage may use.

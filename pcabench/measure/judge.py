@@ -8,11 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.data.budget import KEPT_SHARE, fits
-from pcabench.data.lazy_rows import source_of
-from pcabench.data.source import ArraySource, Source
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import ArraySource, Source
+from pcabench.data.sources.lazy_rows import source_of
 from pcabench.engine.records import Decomposition
 from pcabench.measure.referee import TARGET, predictions, usable
 from pcabench.measure.referee.decomposition import (
@@ -28,6 +25,9 @@ from pcabench.measure.referee.sparse import SparseDecompositionReferee
 from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Answer, Job
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
+from pcabench.runtime.budget import KEPT_SHARE, fits
+from pcabench.runtime.threads import own_threads
 
 _CHECKED_ROWS, _CHECKED_VALUES = 256, 2**23
 

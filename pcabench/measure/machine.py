@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from threadpoolctl import threadpool_info
 
-from pcabench.data.threads import cpu_count
+from pcabench.runtime.threads import cpu_count
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from pcabench.data.budget import release_freed
+from pcabench.runtime.budget import release_freed
 
 
 def host_peak[T](work: Callable[[], T]) -> tuple[T, int]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.files import write_text
 from pcabench.errors import InputError
+from pcabench.io.outputs import write_text
 from pcabench.measure.asv_runs import asv_runs
 from pcabench.measure.records import Run
 from pcabench.measure.typed_json import from_json

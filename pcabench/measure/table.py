@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pcabench.data.files import FORMULA, write_text
+from pcabench.io.outputs import FORMULA, write_text
 from pcabench.measure.clock import STAGES
 from pcabench.measure.records import Cell, Run
 from pcabench.measure.store import Paths, read_runs

@@ -14,10 +14,10 @@ from typing import Any, Self
 import numpy as np
 import psutil
 
-from pcabench.data import budget
 from pcabench.measure.clock import settle
 from pcabench.measure.machine import anonymous
 from pcabench.measure.window import Window
+from pcabench.runtime import budget
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # About what a process can fill between two looks at it.

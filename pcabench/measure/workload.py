@@ -12,14 +12,14 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from pcabench.backends.protocol import Backend, Options, Task, Training
-from pcabench.data.arrays import Array, HostArray, to_host
-from pcabench.data.budget import need_memory
-from pcabench.data.source import Source
-from pcabench.data.threads import cpu_count
+from pcabench.data.sources.base import Source
 from pcabench.engine.project import Mapped
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.clock import Clock, Overtaken, give_up_after, pace, settle
 from pcabench.measure.memory import host_peak
+from pcabench.runtime.arrays import Array, HostArray, to_host
+from pcabench.runtime.budget import need_memory
+from pcabench.runtime.threads import cpu_count
 
 
 @dataclass(frozen=True)

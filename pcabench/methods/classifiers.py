@@ -17,14 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_info
 
-from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.data.budget import readable_size, spare_bytes
 from pcabench.errors import UnsupportedError
 from pcabench.estimators.decomposition import PCA
 from pcabench.estimators.logistic import LogisticRegression
 from pcabench.methods.networks import Network
 from pcabench.methods.scaling import Rescale, column_moments
 from pcabench.methods.settings import Setting, defaults
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
+from pcabench.runtime.budget import readable_size, spare_bytes
 
 _TREES = 100
 _WIDEST_ROTATED = 4096

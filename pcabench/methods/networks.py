@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from pcabench.data.arrays import Array, HostArray
+from pcabench.runtime.arrays import Array, HostArray
 
 _BATCH = 128
 _LEAST_EPOCHS = 10

@@ -11,13 +11,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.random_projection import GaussianRandomProjection
 
-from pcabench.data.arrays import Array, is_sparse
 from pcabench.errors import UnsupportedError
 from pcabench.estimators.decomposition import PCA, TruncatedSVD
 from pcabench.methods.networks import Autoencoder
 from pcabench.methods.scaling import Rescale
 from pcabench.methods.settings import Setting, defaults
 from pcabench.methods.storage import Floats, Int8
+from pcabench.runtime.arrays import Array, is_sparse
 
 LANDMARKS = 1000
 

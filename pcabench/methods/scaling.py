@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import StandardScaler
 
-from pcabench.data.arrays import HOST, Array, HostArray, is_sparse
+from pcabench.runtime.arrays import HOST, Array, HostArray, is_sparse
 
 
 def column_moments(X: Array) -> tuple[HostArray, HostArray]:

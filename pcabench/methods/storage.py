@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from pcabench.data.arrays import HOST, HostArray
+from pcabench.runtime.arrays import HOST, HostArray
 
 
 class _Storage(TransformerMixin, BaseEstimator):

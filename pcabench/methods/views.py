@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.extras import need
+from pcabench.runtime.arrays import HostArray
 
 Output = Callable[[HostArray], HostArray]
 """A model's one number for each row."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pcabench.data.dataset import Dataset
-from pcabench.data.disk import DiskRows
+from pcabench.data.sources.disk import DiskRows
 from pcabench.errors import InputError
 from pcabench.io.shards import exists, find_shards
 from pcabench.methods.features.model_folder import is_folder, model_files

@@ -7,7 +7,7 @@ import pytest
 from pcabench.backends.engine import NumpyBackend
 from pcabench.backends.registry import backend_names, get_backend
 from pcabench.backends.sklearn_cupy import DispatchingSklearn
-from pcabench.data.arrays import HOST, Place
+from pcabench.runtime.arrays import HOST, Place
 from tests.backends.conformance import Conformance
 from tests.conftest import backend_or_skip, on_any_device, on_gpu
 

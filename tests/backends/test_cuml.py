@@ -12,7 +12,7 @@ import pcabench
 from pcabench.backends import Problem, cuml_rules
 from pcabench.backends.cuml import pool_memory
 from pcabench.backends.cuml_incremental import fit_in_batches
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.errors import UnsupportedError
 from tests.problems import labels_for, shortfall, vectors
 

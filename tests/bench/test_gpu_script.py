@@ -11,7 +11,7 @@ import pcabench
 from bench.scripts import gpu, gpu_measure, gpu_pairs
 from pcabench.measure.records import Cell
 from pcabench.measure.store import read_runs, save_run
-from pcabench.studies.summary import comparisons
+from pcabench.studies.run.summary import comparisons
 from tests.measure import made_up
 
 SMALL = ["--rows=300,1000", "--components=4", "--dims=16", "--seconds=3000", "--rehearse"]

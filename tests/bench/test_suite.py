@@ -13,7 +13,7 @@ import pytest
 
 from pcabench.backends.registry import get_backend
 from pcabench.measure.asv_results import read_asv
-from pcabench.studies.run_plan import synthetic_exam
+from pcabench.studies.run.plan import synthetic_exam
 
 pytest.importorskip("asv", reason="the extra bench is not installed")
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from pcabench.data.source import Block, Source
+from pcabench.data.sources.base import Block, Source
 
 
 class Blocks(Source):

@@ -13,11 +13,11 @@ import scipy.sparse
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from pcabench.data.arrays import HOST
-from pcabench.data.source import ArraySource
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
+from pcabench.runtime.arrays import HOST
+from pcabench.runtime.threads import own_threads
 from tests.problems import dense, hostile_columns, labels_for
 
 # The oracle's own error, as a share of the objective.

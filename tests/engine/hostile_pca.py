@@ -11,13 +11,13 @@ from unittest.mock import patch
 import numpy as np
 import scipy.sparse
 
-from pcabench.data.source import ArraySource
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics
 from pcabench.engine.pca.decompose import decompose
 from pcabench.measure.clock import Overtaken, give_up_after
 from pcabench.measure.referee.decomposition import DecompositionReferee
 from pcabench.measure.referee.sparse import SparseDecompositionReferee
+from pcabench.runtime.threads import own_threads
 from tests.problems import dense, hostile_columns
 
 # For each kind, the ranges of rows and columns, and thresholds that take small data down its route.

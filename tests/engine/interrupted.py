@@ -21,8 +21,8 @@ import sklearn
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from pcabench import PCA, LogisticRegression, TruncatedSVD, sweep
-from pcabench.data import threads
-from pcabench.data.interrupts import interruptible
+from pcabench.runtime import threads
+from pcabench.runtime.interrupts import interruptible
 from tests.problems import labels_for, vectors
 from tests.shards import write_shards
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import pcabench
-from pcabench.data.arrays import HOST
 from pcabench.engine import heuristics
 from pcabench.engine.ops import cuda
 from pcabench.engine.ops.cuda_kernels import THREADS, residuals_source, split_source
+from pcabench.runtime.arrays import HOST
 from tests.engine.test_ops import check_residuals
 from tests.problems import hostile_columns
 

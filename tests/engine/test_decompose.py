@@ -6,13 +6,13 @@ import pytest
 from sklearn.decomposition import PCA, TruncatedSVD
 from threadpoolctl import threadpool_limits
 
-from pcabench.data import threads
-from pcabench.data.arrays import HOST, to_host
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics
 from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import project
 from pcabench.errors import InputError, NotFiniteError
+from pcabench.runtime import threads
+from pcabench.runtime.arrays import HOST, to_host
 from tests.engine.blocks import Blocks
 from tests.problems import exact_variances, shortfall, vectors
 
@@ -141,7 +141,7 @@ def test_more_cores_get_more_blocks_and_the_same_answer(monkeypatch, shape):
     X, parts = vectors(*shape), []
     monkeypatch.setattr(threads, "cpu_count", lambda: 16)
     monkeypatch.setattr(
-        "pcabench.data.source.ordered_map",
+        "pcabench.data.sources.base.ordered_map",
         lambda function, items: parts.append(len(items)) or map(function, items),
     )
     exact = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import pcabench
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.pca.decompose import decompose
 from tests.problems import exact_variances, vectors
 

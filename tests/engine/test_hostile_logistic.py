@@ -8,7 +8,7 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import pcabench
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics
 from pcabench.engine.logistic.fit import fit_logistic
 from pcabench.engine.pca.decompose import decompose

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pcabench import PCA
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.pca.decompose import decompose
 from tests.engine import hostile_pca
 from tests.problems import exact_variances, hostile_columns, shortfall, vectors

@@ -9,10 +9,10 @@ import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from pcabench import PCA
-from pcabench.data.interrupts import interruptible
-from pcabench.data.shared import sharing_passes
-from pcabench.data.source import ArraySource
-from pcabench.data.threads import each, ordered_map
+from pcabench.data.sources.base import ArraySource
+from pcabench.data.sources.shared import sharing_passes
+from pcabench.runtime.interrupts import interruptible
+from pcabench.runtime.threads import each, ordered_map
 from tests.engine.interrupted import changes, fits, state
 from tests.problems import vectors
 

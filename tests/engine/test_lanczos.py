@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pcabench.data.arrays import HOST, to_host
 from pcabench.engine.pca.eigen import leading_eigenpairs
 from pcabench.engine.pca.lanczos import Operator, lanczos
+from pcabench.runtime.arrays import HOST, to_host
 
 SIZE = 600
 ORDER = np.arange(1.0, SIZE + 1)

@@ -4,12 +4,12 @@ import scipy.sparse
 from sklearn.linear_model import LogisticRegression
 
 from pcabench.backends.sklearn import penalty
-from pcabench.data.arrays import HOST, to_host
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.logistic.fit import fit_logistic
 from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import predict, project, projected
 from pcabench.errors import InputError, NotFiniteError
+from pcabench.runtime.arrays import HOST, to_host
 from tests.engine.blocks import Blocks
 from tests.problems import gap, labels_for, vectors
 

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 
-from pcabench.data.source import ArraySource, Source
+from pcabench.data.sources.base import ArraySource, Source
 from pcabench.engine import heuristics
 from pcabench.engine.logistic.fit import fit_logistic
 from pcabench.engine.pca.decompose import decompose

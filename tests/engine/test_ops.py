@@ -5,10 +5,10 @@ import pytest
 from scipy.special import log_softmax
 
 from pcabench.backends.registry import usable_backend
-from pcabench.data.arrays import HOST, to_host
 from pcabench.engine import heuristics
 from pcabench.engine.ops import HOST_OPS, host, ops_for
 from pcabench.engine.ops.blas import scatter
+from pcabench.runtime.arrays import HOST, to_host
 from tests.problems import hostile_columns
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pcabench.data.arrays import to_host
 from pcabench.engine.pca.orthonormal import orthonormal
+from pcabench.runtime.arrays import to_host
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

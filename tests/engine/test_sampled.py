@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bench.scripts.awkward_rows import DIMS, KINDS, rows_of
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics
 from pcabench.engine.pca.decompose import decompose
 from pcabench.errors import NotFiniteError

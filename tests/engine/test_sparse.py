@@ -6,7 +6,7 @@ import scipy.sparse
 from sklearn.decomposition import PCA
 
 import pcabench
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import project
 from pcabench.errors import NotFiniteError

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.logistic.fit import fit_logistic
 from pcabench.engine.logistic.objective import Objective
 from pcabench.engine.pca.decompose import decompose

@@ -5,12 +5,12 @@ import pickle
 import numpy as np
 import pytest
 
-from pcabench.data.arrays import HOST
-from pcabench.data.source import ArraySource, Block
+from pcabench.data.sources.base import ArraySource, Block
 from pcabench.engine.heuristics import LEAST_TENSOR_CORE_SHORTFALL
 from pcabench.engine.pca import decompose as choosing
 from pcabench.engine.pca.decompose import decompose
 from pcabench.errors import NotFiniteError, UnsupportedError
+from pcabench.runtime.arrays import HOST
 from tests.engine.blocks import Blocks
 from tests.problems import exact_variances, shortfall, vectors
 

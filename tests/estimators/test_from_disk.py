@@ -5,7 +5,7 @@ import sklearn.linear_model
 from sklearn.pipeline import make_pipeline
 
 import pcabench
-from pcabench.data.lazy_rows import LazyRows
+from pcabench.data.sources.lazy_rows import LazyRows
 from tests.shards import FORMS, write_shards
 
 

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pcabench import InputError, load_model, sweep
 from tests.released import RELEASED
-from tests.studies.test_sweep import planted
+from tests.studies.sweep.test_study import planted
 
 VERSION_1 = RELEASED / "model-dense.npz"
 

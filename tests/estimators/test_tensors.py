@@ -5,8 +5,8 @@ import pytest
 from sklearn.decomposition import PCA as ExactPCA
 
 from pcabench import PCA, LogisticRegression
-from pcabench.data.arrays import to_host
 from pcabench.errors import InputError, UnsupportedError
+from pcabench.runtime.arrays import to_host
 from tests.problems import exact_variances, gap, labels_for, shortfall, vectors
 from tests.traffic import StrictBackend
 

@@ -2,7 +2,7 @@ import pytest
 
 import pcabench
 from pcabench.measure.store import read_runs
-from pcabench.studies import run_plan
+from pcabench.studies.run import plan
 from tests.studies.stored import asv
 
 
@@ -20,8 +20,8 @@ def test_the_newest_commit_of_a_folder_is_read_as_a_run(tmp_path):
 
 def test_its_data_is_named_as_run_names_it(tmp_path):
     [run] = read_runs(asv(tmp_path, "a", [(1.0, 0.2), "skipped"]))
-    data, exam = run_plan.synthetic_exam(1000, 32, 3, "float32", 0, 1.0)
-    assert run.data.fingerprint == run_plan.identity(data).fingerprint
+    data, exam = plan.synthetic_exam(1000, 32, 3, "float32", 0, 1.0)
+    assert run.data.fingerprint == plan.identity(data).fingerprint
     assert run.settings.test_rows == len(exam.test)
 
 

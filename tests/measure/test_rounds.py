@@ -6,7 +6,7 @@ from pcabench.measure.judge import Judge
 from pcabench.measure.records import Cell
 from pcabench.measure.rounds import Rounds
 from pcabench.measure.store import read_run, save_run
-from pcabench.studies.run_plan import synthetic_exam
+from pcabench.studies.run.plan import synthetic_exam
 from tests.measure import made_up
 
 

@@ -7,9 +7,10 @@ import pytest
 from matplotlib.text import Text
 
 from pcabench.errors import InputError
-from pcabench.report import page, run_plots
-from pcabench.report.run_page import main_chart, report_html
-from pcabench.studies.summary import comparisons
+from pcabench.report import page
+from pcabench.report.run import plots
+from pcabench.report.run.page import main_chart, report_html
+from pcabench.studies.run.summary import comparisons
 from tests.measure.made_up import cell, failed, grid, run
 
 HOSTILE = '<script>alert(1)</script>"><img src=x onerror=y> $x^$ {{7*7}} --> \x1b[31m'
@@ -84,7 +85,7 @@ def test_the_main_chart_draws_each_cell_and_the_front():
         missed,
     )
     with page.style():
-        (axes,) = run_plots.quality_against_time(comparisons([run(*cells)])[0], 1000).axes
+        (axes,) = plots.quality_against_time(comparisons([run(*cells)])[0], 1000).axes
     marks = {
         (line.get_marker(), *line.get_xydata()[0].round(6))
         for line in axes.lines
@@ -99,7 +100,7 @@ def test_labels_of_cells_that_lie_together_do_not_overlap():
     cells = [cell("numpy", 1 + n / 50, 0.8, k=k) for n, k in enumerate((64, 100, None))]
     with page.style():
         group = comparisons([run(cell("numpy", 0.1, 0.5), *cells)])[0]
-        figure = run_plots.quality_against_time(group, 1000)
+        figure = plots.quality_against_time(group, 1000)
         figure.draw_without_rendering()
     boxes = [Text.get_window_extent(label) for label in figure.axes[0].texts]
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
@@ -108,7 +109,7 @@ def test_labels_of_cells_that_lie_together_do_not_overlap():
 def test_the_stage_bars_add_up_and_set_transfers_apart():
     measured = cell("cupy", 2.0)
     with page.style():
-        (axes,) = run_plots.stage_breakdown(comparisons([run(measured)])[0], measured).axes
+        (axes,) = plots.stage_breakdown(comparisons([run(measured)])[0], measured).axes
     assert sum(bar.get_width() for bar in axes.patches) == pytest.approx(1.0)
     assert sum(bar.get_width() for bar in axes.patches if bar.get_hatch()) == pytest.approx(0.15)
     assert axes.texts[0].get_text() == "2 s, of which transfer 300 ms"
@@ -117,5 +118,5 @@ def test_the_stage_bars_add_up_and_set_transfers_apart():
 @pytest.mark.parametrize("seconds", [0.3, 1.7, 8.79])
 def test_a_single_cell_gets_an_axis_around_it(seconds):
     [group] = comparisons([run(cell("numpy", seconds))])
-    low, high = run_plots.quality_against_time(group, 1000).axes[0].get_xlim()
+    low, high = plots.quality_against_time(group, 1000).axes[0].get_xlim()
     assert 0.5 * seconds < low < 0.995 * seconds < 1.005 * seconds < high < 2 * seconds

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from pcabench.measure.records import Trial
 from pcabench.report import words
-from pcabench.report.run_terminal import print_runs
+from pcabench.report.run.terminal import print_runs
 from tests.measure.made_up import cell, failed, grid, run
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pcabench import sweep, sweep_html
-from pcabench.report import sweep_text
+from pcabench.report.sweep import text
 from tests.problems import labels_for, vectors
-from tests.studies.test_sweep import overfitted, planted
+from tests.studies.sweep.test_study import overfitted, planted
 
 NOISE = np.random.default_rng(0).standard_normal((800, 20))
 FEW = vectors(60, 30)
@@ -28,5 +28,5 @@ FEW = vectors(60, 30)
 def test_each_kind_of_outcome_is_put_into_words(arguments, options, phrases):
     found = sweep(*arguments, **options)
     page = sweep_html(found)
-    assert sweep_text.headline(found.record) in page
+    assert text.headline(found.record) in page
     assert [phrase for phrase in phrases if phrase not in page] == []

@@ -8,7 +8,7 @@ import pcabench
 from pcabench import InputError
 from pcabench.data.splits import make_splits
 from pcabench.methods.features import Encoder, text_features
-from pcabench.studies import embed_file
+from pcabench.studies.embed import file
 from tests.studies.texts import labelled_texts, write_vectors
 
 TABLE = labelled_texts()
@@ -20,8 +20,8 @@ forms = pytest.mark.parametrize("suffix", [".npz", ".parquet"])
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
     monkeypatch.setattr(Encoder, "step", 50)
-    monkeypatch.setattr(embed_file, "_BLOCK_VALUES", 700)
-    monkeypatch.setattr(embed_file, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(file, "_BLOCK_VALUES", 700)
+    monkeypatch.setattr(file, "_PIECE_BYTES", 500)
 
 
 def interrupted(data, using, out, **more):

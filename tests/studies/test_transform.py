@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from pcabench import InputError, load_model, sweep, transform
-from pcabench.studies import transform as module
-from tests.studies.test_sweep import planted
+from pcabench.studies.transform import study as module
+from tests.studies.sweep.test_study import planted
 
 LABELS = np.array(["-1", "=1+1", 'a,"b"\nc'])
 

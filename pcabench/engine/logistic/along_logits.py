@@ -8,8 +8,8 @@ follows from the logits alone.
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place
 from pcabench.engine import heuristics as tuned
+from pcabench.runtime.arrays import Array, HostArray, Place
 
 # The true curvature is believed down to this share of the model's, and up to its inverse.
 _LEAST_RATIO = 0.03

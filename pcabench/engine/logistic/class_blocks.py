@@ -8,15 +8,15 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.source import Block
-from pcabench.data.threads import each, ordered_map, shares, spans
+from pcabench.data.sources.base import Block
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.logistic.geometry import Spectral
 from pcabench.engine.logistic.objective import Curvature
 from pcabench.engine.ops.blas.fortran import factor_in_place, invert_lower_in_place
 from pcabench.engine.ops.blas.scatter import unbuffered
 from pcabench.engine.ops.blas.softmax import exp_in_place
+from pcabench.runtime.arrays import HostArray
+from pcabench.runtime.threads import each, ordered_map, shares, spans
 
 _LEAST_WIDTH = 12
 # Rows a class. Beyond the second number of columns, the block is inverted through its rows.

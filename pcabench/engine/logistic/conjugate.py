@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
+from pcabench.runtime.arrays import HostArray
 
 # Each direction is made conjugate to as many earlier ones as hold so many values.
 _KEPT_VALUES = 2**20

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, Array, HostArray, Place, to_host
-from pcabench.data.source import Source
+from pcabench.data.sources.base import Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.features import Features, thinned
 from pcabench.engine.logistic.geometry import Cholesky, Geometry, LowRank, Spectral
 from pcabench.engine.moments import moments
 from pcabench.engine.ops import ops_for
+from pcabench.runtime.arrays import HOST, Array, HostArray, Place, to_host
 
 _LEAST_ROWS_A_COLUMN = 10
 _FLOAT32_RANGE = 3e-6

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, fetch, to_host
-from pcabench.data.source import ArraySource, Source
+from pcabench.data.sources.base import ArraySource, Source
 from pcabench.engine.frame import Frame, choose_frame
 from pcabench.engine.logistic.plan import Plan
 from pcabench.engine.moments import moments
+from pcabench.runtime.arrays import HostArray, fetch, to_host
 
 _DIAGONAL_ROWS = 2048
 _FLOAT32_GAP = 1e-6

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, Array, HostArray
-from pcabench.data.source import ArraySource, Block, Source, itself
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import ArraySource, Block, Source, itself
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.features import Features
@@ -22,6 +20,8 @@ from pcabench.engine.logistic.row_span import RowSpan, is_wide, row_span
 from pcabench.engine.logistic.start import first_parameters, parameters_of
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError, NotFiniteError
+from pcabench.runtime.arrays import HOST, Array, HostArray
+from pcabench.runtime.threads import own_threads
 
 DEFAULT_GAP = 1e-4
 MOST_ITERATIONS = 2000

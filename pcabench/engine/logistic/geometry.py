@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 import scipy.linalg
 
-from pcabench.data.arrays import Array, HostArray, Place, to_host
 from pcabench.engine.ops import ops_for
+from pcabench.runtime.arrays import Array, HostArray, Place, to_host
 
 type Solve = Callable[[HostArray], HostArray]
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.search import Outcome, line_search
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import HostArray
 
 # Reading a long history of many parameters costs more than the iterations that it saves.
 _MEMORY, _HISTORY_VALUES = (5, 12), 2**20

@@ -2,7 +2,6 @@
 
 import math
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.class_blocks import ClassBlocks, would_help
 from pcabench.engine.logistic.covariance import first_geometry, whole_geometry
 from pcabench.engine.logistic.features import Features
@@ -10,6 +9,7 @@ from pcabench.engine.logistic.geometry import Geometry, Solve, Spectral
 from pcabench.engine.logistic.objective import Curvature, Objective, Point
 from pcabench.engine.logistic.preconditioner import Preconditioner
 from pcabench.engine.logistic.sample_hessian import sample_inverse
+from pcabench.runtime.arrays import HostArray
 
 # Each class's own block costs several passes, so it is kept until the objective falls this much.
 _REBUILD = 0.25

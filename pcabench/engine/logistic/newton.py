@@ -11,14 +11,14 @@ from functools import partial
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.data.source import Block
+from pcabench.data.sources.base import Block
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.conjugate import newton_steps
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.search import Outcome, line_minimum, line_search
 from pcabench.engine.logistic.sums import complements
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
 
 _MOST_STEPS, _MOST_PRODUCTS = 200, 500
 # Each iteration that the caller allows pays for so many products with the Hessian, in all.

@@ -15,9 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, to_host
-from pcabench.data.source import Block, Source
-from pcabench.data.threads import block_size_for_cores
+from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic import along_logits
@@ -31,6 +29,8 @@ from pcabench.engine.logistic.sums import (
 )
 from pcabench.engine.ops import ops_for
 from pcabench.engine.project import Mapped
+from pcabench.runtime.arrays import Array, HostArray, Place, to_host
+from pcabench.runtime.threads import block_size_for_cores
 
 
 @dataclass(frozen=True)

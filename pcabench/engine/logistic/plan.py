@@ -6,11 +6,11 @@ This is the one place where a fit asks whether its rows are sparse, streamed, re
 import math
 from dataclasses import dataclass
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.budget import spare_bytes
-from pcabench.data.source import Source
+from pcabench.data.sources.base import Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops import ops_for
+from pcabench.runtime.arrays import HostArray
+from pcabench.runtime.budget import spare_bytes
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ covariance to invert for each of its modes. It changes the path to the optimum, 
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.along_logits import Correction
 from pcabench.engine.logistic.geometry import Geometry, Solve
 from pcabench.engine.logistic.objective import Curvature
+from pcabench.runtime.arrays import HostArray
 
 _LEAST_STRENGTH = 1e-9
 

@@ -15,12 +15,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, epsilon
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.logistic.conjugate import newton_steps
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective, Point
 from pcabench.engine.logistic.preconditioner import Preconditioner
+from pcabench.runtime.arrays import HostArray, epsilon
 
 # A computed sum is taken to be off by up to so many epsilons of the sum of its terms' sizes.
 _ROUNDING = 4

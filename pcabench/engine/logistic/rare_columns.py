@@ -7,8 +7,8 @@ the span of the rows, so a row's private columns act as one, and unused columns 
 import numpy as np
 from scipy.sparse import csr_array
 
-from pcabench.data.arrays import Array
 from pcabench.engine import heuristics as tuned
+from pcabench.runtime.arrays import Array
 
 
 def folding(X: Array) -> Array | None:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from pcabench.data.arrays import HOST, HostArray, epsilon
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import FLOAT32_SAFE, Frame
 from pcabench.engine.ops.blas.fortran import factor_in_place
@@ -18,6 +17,7 @@ from pcabench.engine.ops.blas.thin import combine_rows
 from pcabench.engine.records import LinearModel
 from pcabench.engine.row_products import row_products
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import HOST, HostArray, epsilon
 
 # In units of rounding: what makes the products positive definite, whatever rows are alike.
 _JITTER = 100

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.geometry import Solve
 from pcabench.engine.logistic.objective import Objective
+from pcabench.runtime.arrays import HostArray
 
 _MOST_STEPS = 12
 # Beyond this accuracy, the sample's own error would outweigh what is gained.

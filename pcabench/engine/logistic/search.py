@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.logistic.objective import Point
+from pcabench.runtime.arrays import HostArray
 
 _MOST_BACKTRACKS, _MOST_BISECTIONS = 25, 100
 # The line's minimum is found once so little of the slope is left.

@@ -4,8 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, HostArray, to_host
-from pcabench.data.source import ArraySource, Source
+from pcabench.data.sources.base import ArraySource, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic.features import Features, thinned
@@ -18,6 +17,7 @@ from pcabench.engine.logistic.plan import rows_an_unknown, unknowns
 from pcabench.engine.logistic.preconditioner import Preconditioner
 from pcabench.engine.ops import ops_for
 from pcabench.engine.records import LinearModel
+from pcabench.runtime.arrays import HOST, HostArray, to_host
 
 # The sample should hold this many rows of the rarest class, and must hold the second number.
 _ROWS_A_CLASS, _LEAST_A_CLASS = 400, 40

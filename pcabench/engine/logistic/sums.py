@@ -1,10 +1,10 @@
 """What one block of rows adds to the loss, its derivatives and its dual, in one reading."""
 
-from pcabench.data.arrays import Array, is_sparse
-from pcabench.data.source import Block
+from pcabench.data.sources.base import Block
 from pcabench.engine.frame import Frame
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.ops.blas.scatter import unbuffered
+from pcabench.runtime.arrays import Array, is_sparse
 
 type Sums = tuple[Array, ...]
 

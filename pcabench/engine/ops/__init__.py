@@ -2,10 +2,10 @@
 
 from array_api_compat import is_cupy_namespace
 
-from pcabench.data.arrays import HOST, Place
 from pcabench.engine.ops.cuda import CudaOps
 from pcabench.engine.ops.host import HostOps
 from pcabench.engine.ops.portable import Ops
+from pcabench.runtime.arrays import HOST, Place
 
 __all__ = ["HOST_OPS", "Ops", "ops_for"]
 

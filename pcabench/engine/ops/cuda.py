@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, is_sparse
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops import cuda_kernels
 from pcabench.engine.ops.cuda_kernels import STRIP_ROWS, THREADS
 from pcabench.engine.ops.portable import Ops
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
 
 # Each column is scaled to just under 2 to this power, near the top of float16's range.
 _TOP_EXPONENT = 15

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from pcabench.data.arrays import Array, HostArray
-from pcabench.data.threads import each, ordered_map, reads_in_place, shares, spans
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops.blas import fortran, scatter, softmax, thin
 from pcabench.engine.ops.blas.tiles import multiply_tiles
 from pcabench.engine.ops.portable import Ops
+from pcabench.runtime.arrays import Array, HostArray
+from pcabench.runtime.threads import each, ordered_map, reads_in_place, shares, spans
 
 # Divide and conquer merges eigenvalues that differ by a few epsilons of the largest. Under this
 # share of it, that would be a thousandth of their own size in float32.

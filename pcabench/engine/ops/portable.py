@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, host_dtype, to_host
 from pcabench.engine import heuristics as tuned
+from pcabench.runtime.arrays import Array, HostArray, Place, host_dtype, to_host
 
 LOWEST_LOGIT = {"f": -50.0, "d": -500.0}
 """For each float type, where shifted logits are clipped to stay clear of subnormal numbers."""

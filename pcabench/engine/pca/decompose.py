@@ -7,10 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, epsilon, fetch, to_host
-from pcabench.data.budget import readable_size, spare_bytes
-from pcabench.data.source import Source
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import FLOAT32_SAFE, Frame
 from pcabench.engine.pca.covariance import by_covariance
@@ -22,6 +19,9 @@ from pcabench.engine.pca.sampled import by_sample
 from pcabench.engine.pca.sparse import by_sparse_products
 from pcabench.engine.records import Decomposition, with_standard_signs
 from pcabench.errors import InputError, NotFiniteError, UnsupportedError
+from pcabench.runtime.arrays import HostArray, epsilon, fetch, to_host
+from pcabench.runtime.budget import readable_size, spare_bytes
+from pcabench.runtime.threads import own_threads
 
 DEFAULT_SHORTFALL = 1e-6
 _VARIANCE_ERROR = 1e-4

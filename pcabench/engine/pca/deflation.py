@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, is_sparse
-from pcabench.data.source import Source
+from pcabench.data.sources.base import Source
 from pcabench.engine.records import Decomposition, with_standard_signs
+from pcabench.runtime.arrays import Array, HostArray, Place, is_sparse
 
 # As shares of the first variance: what is surely right, what may be wrong, and a small column.
 _STRONG, _WEAK, _SMALL_COLUMN = 1e-6, 1e-10, 1e-8

@@ -5,8 +5,6 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from pcabench.data.arrays import Array, Place
-from pcabench.data.threads import own_threads
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops import Ops, ops_for
 from pcabench.engine.pca.lanczos import (
@@ -17,6 +15,8 @@ from pcabench.engine.pca.lanczos import (
     lanczos,
     mixed_up,
 )
+from pcabench.runtime.arrays import Array, Place
+from pcabench.runtime.threads import own_threads
 
 _REFINED_RANGE, _MOST_CANCELLED = 1e-6, 300
 

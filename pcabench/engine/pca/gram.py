@@ -3,9 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from pcabench.data.arrays import Array
-from pcabench.data.source import ArraySource, Block
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import ArraySource, Block
 from pcabench.engine.frame import SMALL_MEAN, Frame
 from pcabench.engine.ops import ops_for
 from pcabench.engine.ops.blas.scatter import unbuffered
@@ -13,6 +11,8 @@ from pcabench.engine.pca.eigen import leading_eigenpairs
 from pcabench.engine.pca.orthonormal import orthonormal
 from pcabench.engine.pca.request import Request, Solved
 from pcabench.engine.row_products import row_products
+from pcabench.runtime.arrays import Array
+from pcabench.runtime.threads import own_threads
 
 
 def by_gram(request: Request, X: Array) -> Solved:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, Place, epsilon, to_host
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops import ops_for
+from pcabench.runtime.arrays import Array, HostArray, Place, epsilon, to_host
 
 FLOAT32_RANGE = 1e-4
 """float32 resolves eigenvectors down to this share of the largest eigenvalue."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pcabench.data.arrays import Array, Place
 from pcabench.engine.ops import ops_for
+from pcabench.runtime.arrays import Array, Place
 
 # Within this squared distance of the identity, Cholesky's method loses no digits.
 _NEAR_IDENTITY = 0.25

@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pcabench.data.arrays import Array
-from pcabench.data.source import ArraySource, Block
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import ArraySource, Block
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import SMALL_MEAN, Frame
 from pcabench.engine.moments import moments
 from pcabench.engine.pca.lanczos import Operator, expected_vectors, lanczos, most_held
 from pcabench.engine.pca.request import Request, Solved
+from pcabench.runtime.arrays import Array
+from pcabench.runtime.threads import own_threads
 
 _MOST_PASSES = 200
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from pcabench.data.arrays import Array, Place
-from pcabench.data.source import Source
+from pcabench.data.sources.base import Source
 from pcabench.engine.frame import Frame
 from pcabench.engine.pca.lanczos import Eigenpairs
+from pcabench.runtime.arrays import Array, Place
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.arrays import HOST, Array, HostArray
-from pcabench.data.source import Block, Source
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.frame import Frame
 from pcabench.engine.ops import HOST_OPS
@@ -28,6 +26,8 @@ from pcabench.engine.pca.eigen import leading_eigenpairs
 from pcabench.engine.pca.lanczos import Eigenpairs
 from pcabench.engine.pca.request import Request, Solved
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import HOST, Array, HostArray
+from pcabench.runtime.threads import own_threads
 
 # A row is heavy if its squared distance from the mean is this many times the average.
 _HEAVY = 4

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import Array, Place
-from pcabench.data.source import ArraySource
-from pcabench.data.threads import ordered_map, own_threads, shares
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.moments import Moments, moments
 from pcabench.engine.pca.eigen import block_size, leading_eigenpairs
 from pcabench.engine.pca.lanczos import Eigenpairs, Operator, lanczos
 from pcabench.engine.pca.orthonormal import orthonormal
 from pcabench.engine.pca.request import Request, Solved
+from pcabench.runtime.arrays import Array, Place
+from pcabench.runtime.threads import ordered_map, own_threads, shares
 
 _FORMED_COLUMNS, _PAIR = 64, 2
 

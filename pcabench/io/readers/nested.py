@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pcabench.data.arrays import is_sparse, to_host
 from pcabench.errors import InputError
 from pcabench.io.kinds import Column, kind_of, kind_of_text
 from pcabench.io.names import SPLITS, is_id, role_of
 from pcabench.io.table import Table, holds_records, named, row_count, text_column, unnested
+from pcabench.runtime.arrays import is_sparse, to_host
 
 type Columns = Iterator[tuple[str, Column]]
 type Refusal = Callable[[str], InputError]

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.disk import DiskRows, Part, Piece
+from pcabench.data.sources.disk import DiskRows, Part, Piece
 from pcabench.data.text_step import STEP_MEMBER
 from pcabench.io.file import File, blaming
 from pcabench.io.kinds import Column, kind_of
 from pcabench.io.readers.pickled import refusal
 from pcabench.io.table import Table, named
 from pcabench.io.vectors import blocks_of
+from pcabench.runtime.arrays import HostArray
 
 _HEADER_BYTES = 1 << 16
 # An array of strings would give each text the room of the longest.

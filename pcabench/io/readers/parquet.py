@@ -15,16 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.budget import fits, readable_size
-from pcabench.data.disk import DiskRows, Part, Piece
-from pcabench.data.threads import ordered_map
+from pcabench.data.sources.disk import DiskRows, Part, Piece
 from pcabench.errors import InputError, OverBudgetError, quoted
 from pcabench.io.file import File, blaming
 from pcabench.io.kinds import Column, is_list, kind_of
 from pcabench.io.names import is_id, role_of
 from pcabench.io.table import Table, arrow_columns, list_lengths, named
 from pcabench.io.vectors import blocks_of
+from pcabench.runtime.arrays import HostArray
+from pcabench.runtime.budget import fits, readable_size
+from pcabench.runtime.threads import ordered_map
 
 _FIRST_ROWS, _VALUES_IN_CACHE = 64, 1 << 19
 # Left to itself, Arrow holds all of a column's bytes before it decodes any.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.source import Block, Source
+from pcabench.data.sources.base import Block, Source
 from pcabench.engine.records import Decomposition
 from pcabench.measure.referee import TARGET, usable
+from pcabench.runtime.arrays import HostArray
 
 # A solver within the target may be this far off in what it claims about its own axes.
 _CLAIM_LIMIT = 1e-2

@@ -12,13 +12,13 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, cg
 
-from pcabench.data.arrays import HostArray
-from pcabench.data.budget import spare_bytes
-from pcabench.data.source import ArraySource, Block, Source
-from pcabench.data.threads import own_threads
+from pcabench.data.sources.base import ArraySource, Block, Source
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.measure.referee import usable
 from pcabench.measure.referee.rows import Rows, log_probabilities
+from pcabench.runtime.arrays import HostArray
+from pcabench.runtime.budget import spare_bytes
+from pcabench.runtime.threads import own_threads
 
 # Newton's method has converged when a step promises less than this share of the objective.
 _SETTLED = 1e-7

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
+from pcabench.runtime.arrays import HostArray
 
 Z_95 = 1.959964
 _RESAMPLES = 1000

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, is_sparse
-from pcabench.data.budget import KEPT_SHARE, fits
-from pcabench.data.source import Block, Source
+from pcabench.data.sources.base import Block, Source
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
+from pcabench.runtime.budget import KEPT_SHARE, fits
 
 
 class Rows:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import aslinearoperator, eigsh
 
-from pcabench.data.arrays import Array, HostArray
 from pcabench.engine.records import Decomposition
 from pcabench.measure.referee.decomposition import DecompositionReferee, DecompositionScore
+from pcabench.runtime.arrays import Array, HostArray
 
 # Up to this size, or four times the count that is asked for, all eigenvalues are the quicker.
 _ALL_EIGENVALUES = 1500

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from pcabench.data.arrays import Array, HostArray
 from pcabench.data.limits import MOST_DIMS
 from pcabench.errors import InputError
 from pcabench.methods.features.protocol import Encoder, Features, State, Texts, packed, unpacked
+from pcabench.runtime.arrays import Array, HostArray
 
 MOST_NGRAMS = 8
 

@@ -10,13 +10,13 @@ from pathlib import PurePath
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError, quoted
 from pcabench.io.file import File, blaming, first_lines
 from pcabench.io.readers.words import word_vector_width
 from pcabench.io.shards import find_shards
 from pcabench.methods.features.protocol import Encoder, Features, State, Texts, check_same
 from pcabench.methods.features.word_means import WordMeans
+from pcabench.runtime.arrays import HostArray
 
 
 @dataclass(frozen=True)

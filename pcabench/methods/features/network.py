@@ -10,12 +10,12 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from pcabench.data.arrays import Array
 from pcabench.data.text_step import REVISION
 from pcabench.errors import InputError
 from pcabench.methods.features import pretrained
 from pcabench.methods.features.model_folder import POOLINGS, Recipe, settings_in
 from pcabench.methods.features.protocol import Encoder, State, Texts, packed
+from pcabench.runtime.arrays import Array
 
 _ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid", "SiLU")
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray
 from pcabench.errors import InputError
 from pcabench.methods.written import changed, joined
+from pcabench.runtime.arrays import Array, HostArray
 
 type Texts = Sequence[str] | HostArray
 type State = Mapping[str, HostArray]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError, UnavailableError
 from pcabench.extras import need
 from pcabench.methods.features.protocol import Encoder, Features, State, Texts, packed, unpacked
 from pcabench.methods.features.word_means import WordMeans, words_of
+from pcabench.runtime.arrays import HostArray
 
 MOST_WORDS, MOST_WORD_DIMS = 100_000, 1024
 # Five passes suit a large corpus. After five over a small one, all vectors still point one way.

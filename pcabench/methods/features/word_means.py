@@ -7,8 +7,8 @@ from abc import abstractmethod
 import numpy as np
 from scipy.sparse import csr_array
 
-from pcabench.data.arrays import Array, HostArray
 from pcabench.methods.features.protocol import Encoder, Texts
+from pcabench.runtime.arrays import Array, HostArray
 
 _WORD = re.compile(r"\w+")
 

@@ -10,7 +10,6 @@ from typing import Protocol
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.data.splits import nested_order
 from pcabench.errors import InputError, listed, quoted
 from pcabench.methods.features.model_folder import without_path
@@ -18,6 +17,7 @@ from pcabench.methods.features.word_means import bare_words
 from pcabench.methods.finetuning.faithful import Clues
 from pcabench.methods.finetuning.options import Examples
 from pcabench.methods.written import changed, joined, parsed, split_settings
+from pcabench.runtime.arrays import HostArray
 
 _MOST_AMOUNT = 20
 

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 import transformers
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
 from pcabench.methods.features import Texts, pretrained
 from pcabench.methods.features.model_folder import blaming, model_folder
 from pcabench.methods.finetuning import hardware
 from pcabench.methods.finetuning.hardware import Tokens
+from pcabench.runtime.arrays import HostArray
 
 
 @dataclass(frozen=True, eq=False)

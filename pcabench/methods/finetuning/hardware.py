@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from pcabench.data.arrays import HostArray
 from pcabench.methods.features.pretrained import device
+from pcabench.runtime.arrays import HostArray
 
 type Tokens = Sequence[list[int]]
 

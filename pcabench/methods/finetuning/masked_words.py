@@ -11,10 +11,10 @@ import torch
 import transformers
 from scipy.special import softmax
 
-from pcabench.data.arrays import HostArray
 from pcabench.methods.features import pretrained
 from pcabench.methods.features.model_folder import blaming, model_folder
 from pcabench.methods.finetuning import hardware
+from pcabench.runtime.arrays import HostArray
 
 type Span = tuple[int, int]
 

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
 from pcabench.methods.features.model_folder import without_path
 from pcabench.methods.written import parsed, split_settings
+from pcabench.runtime.arrays import HostArray
 
 _MOST_EPOCHS = 1000
 # A small set needs more passes than the usual few, to get a useful number of updates.

@@ -12,12 +12,12 @@ import torch
 import transformers
 from torch.nn import functional
 
-from pcabench.data.arrays import HostArray
 from pcabench.measure.referee.predictions import macro_f1_value
 from pcabench.methods.features import pretrained
 from pcabench.methods.finetuning import hardware
 from pcabench.methods.finetuning.classifier import TextClassifier
 from pcabench.methods.finetuning.options import Distillation, Examples, FineTuning
+from pcabench.runtime.arrays import HostArray
 
 _WARM_UP_SHARE = 0.1
 # A head that starts at random has further to go than the layers under it.

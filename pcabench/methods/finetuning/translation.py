@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import transformers
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
 from pcabench.methods.features import pretrained
 from pcabench.methods.features.model_folder import blaming, model_folder
 from pcabench.methods.finetuning import hardware
 from pcabench.methods.finetuning.faithful import came_back
+from pcabench.runtime.arrays import HostArray
 
 _INSTRUCTED = ("t5", "mt5", "umt5")
 # Each step of decoding reads all weights, which favours large batches. But every row is carried

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
-from pcabench.data.arrays import HostArray
 from pcabench.report.inspect.plots import WIDTH, short
 from pcabench.report.page import COLOURS
+from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.records import Clustering, Inspection
 
 # The points are a bitmap within the SVG, which would otherwise take megabytes.

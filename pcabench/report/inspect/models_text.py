@@ -3,7 +3,7 @@
 import numpy as np
 
 from pcabench.report.inspect.phrases import by_number, counted, listed, named, percent, points, top
-from pcabench.report.sweep_text import METRICS
+from pcabench.report.sweep.text import METRICS
 from pcabench.studies.inspect.records import Explained, Inspection, Scores
 
 REASONS = {

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from pcabench.report import sweep_plots
 from pcabench.report.inspect.phrases import by_number
 from pcabench.report.page import COLOURS, label_log_axis
+from pcabench.report.sweep import plots
 from pcabench.studies.inspect.records import Explained, Floats, Inspection
 
 WIDTH = 9.6
@@ -24,7 +24,7 @@ def short(name: str) -> str:
 
 
 def variance(found: Inspection) -> Figure:
-    return sweep_plots.variance(replace(found.sweep, k_saved=found.k, text_lengths=None))
+    return plots.variance(replace(found.sweep, k_saved=found.k, text_lengths=None))
 
 
 def reconstruction(found: Inspection) -> Figure:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pcabench.report import sweep_text
 from pcabench.report.inspect.phrases import counted, listed, percent
+from pcabench.report.sweep import text as sweep_text
 from pcabench.studies.inspect.records import Clustering, Component, Inspection
 
 # Kaufman and Rousseeuw's scale for the silhouette.

@@ -1,7 +1,7 @@
 """The answer at the top of the page, and what was looked at."""
 
-from pcabench.report import sweep_text
 from pcabench.report.inspect.phrases import counted, percent, points
+from pcabench.report.sweep import text
 from pcabench.studies.inspect.records import Inspection
 
 # A loss counts as none while its interval stays below this.
@@ -32,7 +32,7 @@ def headline(found: Inspection) -> str:
 
 def why_this_count(found: Inspection) -> str:
     sweep = found.sweep
-    held = sweep_text.validated_by(sweep)
+    held = text.validated_by(sweep)
     row, said = sweep.row(found.k), "You chose the count."
     if found.k_from == "sweep":
         unproven = ", though the rows do not prove it" * (sweep.k < sweep.k_safe)
@@ -47,7 +47,7 @@ def why_this_count(found: Inspection) -> str:
     assert found.network is not None
     return (
         f"{said} Against full width, logistic regression {_change(row.loss)} of "
-        f"{sweep_text.METRICS[sweep.metric]} by {held} of {sweep.validation_rows:,} rows, and a "
+        f"{text.METRICS[sweep.metric]} by {held} of {sweep.validation_rows:,} rows, and a "
         f"small neural network {_change(found.network.loss.value)} on the {found.held_out} rows."
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.cluster import DBSCAN, KMeans
 
-from pcabench.data.arrays import HostArray
+from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.maps import shown_rows
 from pcabench.studies.inspect.records import Cluster, Clustering, Clusters
 from pcabench.studies.inspect.space import Space, strongest

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.stats import spearmanr
 
-from pcabench.data.arrays import HostArray
+from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.records import Component, End
 from pcabench.studies.inspect.space import Space, strongest
 

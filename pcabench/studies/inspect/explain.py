@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import UnavailableError
 from pcabench.methods import views
+from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier
 from pcabench.studies.inspect.records import Attribution, Dependence, Explained, Lime, Shap
 from pcabench.studies.inspect.space import Space, floats, strongest

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.metrics import pairwise_distances
 
-from pcabench.data.arrays import HostArray
 from pcabench.errors import UnavailableError
 from pcabench.methods import views
+from pcabench.runtime.arrays import HostArray
+from pcabench.selection.neighbours import NEIGHBOURS
 from pcabench.studies.inspect.records import Map, Maps, Neighbourhood
 from pcabench.studies.inspect.space import Space, floats
-from pcabench.studies.neighbours import NEIGHBOURS
 
 MOST_SHOWN = 2_000
 _FILLED_TO = 400

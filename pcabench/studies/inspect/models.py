@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from pcabench.data.arrays import HostArray
 from pcabench.measure.referee import predictions
 from pcabench.measure.referee.predictions import Estimate
 from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.scaling import column_moments
+from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.records import ClassUse, Linear, Network, Scores
 from pcabench.studies.inspect.space import Space, floats, strongest
-from pcabench.studies.sweep_evidence import accuracy_influence, f1_influence
-from pcabench.studies.sweep_rule import Pairing, Score
+from pcabench.studies.sweep.evidence import accuracy_influence, f1_influence
+from pcabench.studies.sweep.rule import Pairing, Score
 
 # Two trainings of one network can differ by more than a reduction costs.
 RUNS = 3

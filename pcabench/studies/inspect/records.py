@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pcabench.measure.referee.predictions import Estimate
-from pcabench.studies.sweep_records import Sweep
+from pcabench.studies.sweep.records import Sweep
 
 FORMAT, FORMAT_VERSION = "pcabench-inspect", 1
 Floats = tuple[float, ...]

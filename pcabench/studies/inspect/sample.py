@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.dataset import Dataset
 from pcabench.data.splits import Splits, nested_order
 from pcabench.methods.features import Features
-from pcabench.studies.embed_texts import encoded, one_split
+from pcabench.runtime.arrays import HostArray, is_sparse
+from pcabench.selection.texts import encoded, one_split
 
 _SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
 

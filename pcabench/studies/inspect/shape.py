@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.measure.referee.predictions import Z_95
 from pcabench.methods.reducers import REDUCERS
+from pcabench.runtime.arrays import HostArray, is_sparse
 from pcabench.studies.inspect.records import Kurtosis, Reconstruction
 from pcabench.studies.inspect.space import Space, floats, strongest
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from pcabench.backends.registry import get_backend
-from pcabench.data.arrays import HostArray, is_sparse
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.engine.project import project
-from pcabench.studies.folds import Fold
+from pcabench.runtime.arrays import HostArray, is_sparse
+from pcabench.selection.folds import Fold
+from pcabench.selection.sparse_folds import SparseFold
 from pcabench.studies.inspect.records import Example, Floats
 from pcabench.studies.inspect.sample import Sample, stratified
-from pcabench.studies.sparse_folds import SparseFold
 
 _LONGEST_TEXT = 300
 

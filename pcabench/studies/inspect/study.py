@@ -12,7 +12,8 @@ from pcabench.data.splits import make_splits
 from pcabench.errors import InputError
 from pcabench.io.load import load
 from pcabench.methods.features import text_features
-from pcabench.studies.embed_texts import load_texts, text_splits
+from pcabench.selection.texts import load_texts, text_splits
+from pcabench.studies.arguments import counts
 from pcabench.studies.inspect import clusters, ends, shape
 from pcabench.studies.inspect.explain import Explainer
 from pcabench.studies.inspect.maps import maps
@@ -20,9 +21,8 @@ from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier
 from pcabench.studies.inspect.records import Inspection
 from pcabench.studies.inspect.sample import draw_sample, with_features
 from pcabench.studies.inspect.space import Space, strongest
-from pcabench.studies.run_plan import counts
-from pcabench.studies.sweep import sweep
-from pcabench.studies.sweep_records import Sweep
+from pcabench.studies.sweep.records import Sweep
+from pcabench.studies.sweep.study import sweep
 
 SAMPLE_ROWS = 20_000
 LEAST_SAMPLE_ROWS = 50

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from pcabench.data.checks import checked_dtype
-from pcabench.data.files import check_outputs
 from pcabench.data.limits import MOST_CLASSES, check_width
-from pcabench.data.staging import clear_leftovers
 from pcabench.engine.pca.decompose import check_components
 from pcabench.errors import InputError
+from pcabench.io.outputs import check_outputs
+from pcabench.io.staging import clear_leftovers
 from pcabench.studies.pick.cache import calibration_file
 from pcabench.studies.pick.sample import Opened
 from pcabench.studies.pick.shape import Shape

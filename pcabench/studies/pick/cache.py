@@ -11,8 +11,8 @@ from pathlib import Path
 import pcabench
 from pcabench.backends.protocol import Backend, may_use_gpu
 from pcabench.backends.registry import get_backend
-from pcabench.data.files import remove, together
 from pcabench.errors import InputError, UnavailableError
+from pcabench.io.outputs import remove, together
 from pcabench.measure.machine import blas_kernels, describe_machine
 from pcabench.measure.probe import probe
 from pcabench.measure.records import Run

@@ -11,13 +11,13 @@ import numpy as np
 from pcabench import __version__
 from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import get_backend
-from pcabench.data.budget import fits
 from pcabench.data.synthetic import synthetic
-from pcabench.data.threads import own_threads
 from pcabench.measure.judge import Exam, Judge
 from pcabench.measure.machine import describe_machine
 from pcabench.measure.probe import probe
 from pcabench.measure.records import BackendInfo, Cell, Run
+from pcabench.runtime.budget import fits
+from pcabench.runtime.threads import own_threads
 from pcabench.studies.pick.routes import Route, route_of, standard_routes, work_of
 from pcabench.studies.pick.runner import RouteRunner, settings_for
 from pcabench.studies.pick.shape import Shape

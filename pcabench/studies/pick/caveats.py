@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pcabench.data.budget import readable_size
 from pcabench.measure.records import Run
+from pcabench.runtime.budget import readable_size
 from pcabench.studies.pick.evidence import Evidence
 from pcabench.studies.pick.records import Prediction, Question
 from pcabench.studies.pick.sample import Opened
-from pcabench.studies.summary import drifts
+from pcabench.studies.run.summary import drifts
 
 _UNSTEADY = 1.5
 _SIZES = {"rows": "row count", "dims": "width", "components": "k", "classes": "class count"}

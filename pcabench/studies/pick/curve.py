@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.optimize import least_squares
 
-from pcabench.data.arrays import HostArray
+from pcabench.runtime.arrays import HostArray
 from pcabench.studies.pick.shape import Shape, Term
 
 _Z_90 = 1.645

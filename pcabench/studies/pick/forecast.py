@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from pcabench.data.budget import KEPT_SHARE
+from pcabench.runtime.budget import KEPT_SHARE
 from pcabench.studies.pick.code import python_for
 from pcabench.studies.pick.curve import Range, total
 from pcabench.studies.pick.model import Costs, Model

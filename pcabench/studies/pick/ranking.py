@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from pcabench.data.budget import readable_size
 from pcabench.errors import UnsupportedError
+from pcabench.runtime.budget import readable_size
 from pcabench.studies.pick.forecast import forecast
 from pcabench.studies.pick.model import Model
 from pcabench.studies.pick.records import Crossover, Excluded, Prediction, Question

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcabench.backends.protocol import Task
 from pcabench.data.dataset import Dataset
-from pcabench.data.disk import DiskRows
+from pcabench.data.sources.disk import DiskRows
 from pcabench.measure.cells import CellRunner
 from pcabench.measure.judge import Exam
 from pcabench.measure.records import Cell, RunSettings, Settings

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray, is_sparse
 from pcabench.data.checks import check_classes, checked_dtype, row_list
 from pcabench.data.dataset import Dataset
-from pcabench.data.disk import DiskRows
+from pcabench.data.sources.disk import DiskRows
 from pcabench.data.splits import nested_order
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.io.load import unchecked
+from pcabench.runtime.arrays import HostArray, is_sparse
 
 _SAMPLE_VALUES, _FEWEST_ROWS, _MOST_ROWS = 12_000_000, 4_000, 30_000
 _ROWS_A_CLASS = 20

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pcabench.backends.protocol import Problem, Task
-from pcabench.data.arrays import HOST
+from pcabench.runtime.arrays import HOST
 
 type Method = Literal["covariance", "short side", "leading", "iterative"]
 """How a decomposition's work grows. "short side" solves the smaller of the covariance and the

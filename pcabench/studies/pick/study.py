@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from pcabench.backends.registry import backend_names
-from pcabench.data.budget import memory_budget, need_memory, parse_budget, spare_bytes
 from pcabench.data.dataset import Dataset
 from pcabench.data.synthetic import synthetic
-from pcabench.data.threads import cpu_count, own_threads
 from pcabench.errors import InputError
 from pcabench.io.load import load_dense
 from pcabench.measure.records import Run
 from pcabench.measure.store import Paths, read_runs
-from pcabench.studies.penalty import fixed_C
+from pcabench.runtime.budget import memory_budget, need_memory, parse_budget, spare_bytes
+from pcabench.runtime.threads import cpu_count, own_threads
+from pcabench.selection.penalty import fixed_C
 from pcabench.studies.pick import asking, caveats
 from pcabench.studies.pick.cache import calibration, save_calibration
 from pcabench.studies.pick.evidence import gather
@@ -27,7 +27,7 @@ from pcabench.studies.pick.runner import settings_for
 from pcabench.studies.pick.sample import Opened, open_data
 from pcabench.studies.pick.shape import Shape
 from pcabench.studies.pick.verify import verified
-from pcabench.studies.run import check_numbers, chosen_backends
+from pcabench.studies.run.study import check_numbers, chosen_backends
 
 _TIMEOUT = 600.0
 _UNCALIBRATED = {

@@ -3,8 +3,8 @@
 import pytest
 
 from pcabench.backends.registry import get_backend
-from pcabench.data.cluster import use_scheduler
-from pcabench.data.cluster.local import LocalProcesses
+from pcabench.data.sources.cluster import use_scheduler
+from pcabench.data.sources.cluster.local import LocalProcesses
 from tests.conftest import backend_or_skip
 from tests.shards import write_shards
 
@@ -22,7 +22,7 @@ def address(processes):
     """Its credentials are in Dask's configuration, as those of a user's cluster would be."""
     import dask
 
-    from pcabench.data.cluster.connect import disconnect
+    from pcabench.data.sources.cluster.connect import disconnect
 
     settings = {
         "distributed.comm.tls.ca_file": processes.credentials["tls_ca_file"],
@@ -88,8 +88,8 @@ def on_device(client):
     def move(there):
         import array_api_strict as xp
 
-        from pcabench.data.arrays import Place
-        from pcabench.data.cluster import devices
+        from pcabench.data.sources.cluster import devices
+        from pcabench.runtime.arrays import Place
 
         place = Place.of(xp.zeros(1, device=xp.Device("device1")))
         usual = vars(devices).setdefault("usual", devices.worker_place)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from pcabench.backends.registry import get_backend
-from pcabench.data.cluster import VARIABLE, use_scheduler
+from pcabench.data.sources.cluster import VARIABLE, use_scheduler
 from pcabench.errors import InputError, UnavailableError
 
 UNGUARDED = """
@@ -109,7 +109,7 @@ def test_the_users_client_is_used_and_handed_on(address):
 
 
 def test_a_wrong_address_is_refused(address, monkeypatch):
-    monkeypatch.setattr("pcabench.data.cluster.connect._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("pcabench.data.sources.cluster.connect._CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for wrong in (f"127.0.0.1:{deaf.getsockname()[1]}", "nonsense://", "127.0.0.1:port"):

@@ -17,7 +17,7 @@ NAMES = np.array(["low", "mid", "top"])[Y]
 @pytest.mark.parametrize("form", ["npy", "parquet"])
 def test_a_folder_is_read_by_the_workers_alone(backend, shards, monkeypatch, form):
     folder = shards(X, form)
-    monkeypatch.setattr("pcabench.data.disk.DiskSource.scan", None)
+    monkeypatch.setattr("pcabench.data.sources.disk.DiskSource.scan", None)
     pca = pcabench.PCA(4, backend="dask").fit(folder)
     theirs = decomposition.PCA(4, svd_solver="full").fit(X.astype(float))
     assert (pca.backend_, pca.n_samples_) == ("dask", len(X))

@@ -69,7 +69,7 @@ def test_a_value_that_is_not_finite_is_found(backend):
 
 @pytest.mark.parametrize(("form", "share"), [("array", 0.8), ("files", 0.2), ("lazy", 0.6)])
 def test_a_killed_worker_changes_no_bit(backend, client, da, shards, monkeypatch, form, share):
-    from pcabench.data.cluster.jobs import Cluster
+    from pcabench.data.sources.cluster.jobs import Cluster
 
     rows = {"array": X, "files": open_rows(shards(X)).source, "lazy": da.from_array(X, 3000)}[form]
     start, graphs, fatal = Cluster.start, [], None
@@ -111,7 +111,7 @@ def test_rows_that_only_the_cluster_had_are_reported_lost(backend, client, da):
 # Each shape leads the solver in one process to a tool that reads a sample of rows.
 @pytest.mark.parametrize(("shape", "classes"), [((200_000, 32), 3), ((1500, 256), 30)])
 def test_no_row_passes_through_the_client(backend, shards, traffic, monkeypatch, shape, classes):
-    from pcabench.data.cluster.source import ClusterSource
+    from pcabench.data.sources.cluster.source import ClusterSource
 
     rows = vectors(*shape, decay=0.3)
     labels = labels_for(rows, classes, sharpness=6)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pcabench
-from pcabench.studies.folds import Fold
+from pcabench.selection.folds import Fold
 from tests.backends.cluster.traffic import rows_within
 from tests.cli.invoke import invoke
 from tests.problems import labels_for, vectors
@@ -23,7 +23,7 @@ SPLIT = np.random.default_rng(0).choice(["train", "validation", "test"], len(X),
 def test_a_sweep_finds_the_same_and_sees_no_row(da, shards, traffic, monkeypatch, y, form):
     how = {"components": [3, 8], "C": 1.0, "split": SPLIT}
     alone = pcabench.sweep(X, y, **how)
-    monkeypatch.setattr("pcabench.data.disk.DiskSource.scan", None)
+    monkeypatch.setattr("pcabench.data.sources.disk.DiskSource.scan", None)
     if form == "folder":
         found = pcabench.sweep(shards(X, "parquet"), y, backend="dask", **how)
     else:

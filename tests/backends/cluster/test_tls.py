@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from pcabench.data.cluster.tls import isolate_tls_errors
+from pcabench.data.sources.cluster.tls import isolate_tls_errors
 from tests.conftest import backend_or_skip
 
 

@@ -6,10 +6,10 @@ from scipy.sparse import csr_array
 from sklearn.decomposition import PCA, TruncatedSVD
 
 from pcabench.backends.fitted import decomposition_of
-from pcabench.data.arrays import HOST
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.measure.referee.decomposition import DecompositionReferee, projection_faults
 from pcabench.measure.referee.sparse import SparseDecompositionReferee
+from pcabench.runtime.arrays import HOST
 from tests.engine.blocks import Blocks
 from tests.problems import vectors
 

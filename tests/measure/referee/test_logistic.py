@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 from pcabench.backends.fitted import decomposition_of, model_of
 from pcabench.backends.sklearn import penalty
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.measure.referee import logistic
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
 from tests.engine.hostile_logistic import Problem, drawn

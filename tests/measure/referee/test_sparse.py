@@ -8,7 +8,7 @@ import scipy.sparse
 
 from pcabench.backends.protocol import Training
 from pcabench.backends.registry import get_backend
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
 from pcabench.measure.referee import sparse
 from pcabench.measure.referee.decomposition import DecompositionReferee
 from pcabench.measure.referee.logistic import LogisticReferee

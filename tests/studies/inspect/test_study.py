@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from pcabench import InputError, inspect_html, load, sweep
 from pcabench.data.dataset import Dataset
-from pcabench.data.disk import DiskRows
+from pcabench.data.sources.disk import DiskRows
 from pcabench.data.splits import make_splits
 from pcabench.io.load import open_rows
 from pcabench.studies.inspect.sample import draw_sample

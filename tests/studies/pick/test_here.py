@@ -10,8 +10,8 @@ import scipy.sparse
 import pcabench
 from pcabench.backends.fitted import model_of
 from pcabench.backends.registry import get_backend
-from pcabench.data.disk import DiskSource
-from pcabench.data.source import ArraySource
+from pcabench.data.sources.base import ArraySource
+from pcabench.data.sources.disk import DiskSource
 from pcabench.errors import InputError
 from pcabench.io import load
 from pcabench.measure.referee.logistic import LogisticReferee

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from scipy import LowLevelCallable
 from scipy.linalg import cython_blas, cython_lapack
 
-from pcabench.data.arrays import HostArray
+from pcabench.runtime.arrays import HostArray
 
 _PREFIXES = {"f": "s", "d": "d"}
 

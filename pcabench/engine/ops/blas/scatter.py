@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pcabench.data.arrays import Array, HostArray, copy_into
-from pcabench.data.threads import each, reads_in_place, shares
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops.blas.fortran import add_lower_product
 from pcabench.engine.ops.blas.tiles import TiledScatter, add_narrow_scatter, aligned
 from pcabench.errors import NotFiniteError
+from pcabench.runtime.arrays import Array, HostArray, copy_into
+from pcabench.runtime.threads import each, reads_in_place, shares
 
 _SHORT_BUFFER = 256
 _MIRROR_ROWS = 128

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.ops.portable import LOWEST_LOGIT
+from pcabench.runtime.arrays import HostArray
 
 
 def exp_in_place(x: HostArray) -> None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pcabench.data.arrays import Array
-from pcabench.data.threads import each, reads_in_place, spans
 from pcabench.engine.heuristics import SMALL_PRODUCT
+from pcabench.runtime.arrays import Array
+from pcabench.runtime.threads import each, reads_in_place, spans
 
 
 def _tiling(outputs: int, X: Array) -> tuple[int, int]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pcabench.data.arrays import HostArray
 from pcabench.engine.heuristics import SMALL_PRODUCT
+from pcabench.runtime.arrays import HostArray
 
 _LINE = 64
 # The kernel holds six rows of four cache lines in registers.

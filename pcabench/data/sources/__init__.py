@@ -1,0 +1,1 @@
+"""Who supplies the blocks of rows: an array, files, a device or a Dask cluster."""

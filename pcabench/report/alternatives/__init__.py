@@ -1,0 +1,1 @@
+"""The alternatives as sentences, figures, a page and a terminal table."""

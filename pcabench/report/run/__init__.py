@@ -1,0 +1,1 @@
+"""Runs as sentences, figures, a page and a terminal table."""

@@ -1,0 +1,1 @@
+"""A sweep as sentences, figures, a page and a terminal table."""

@@ -1,0 +1,24 @@
+"""A sweep in the terminal: the verdict, then its evidence."""
+
+from rich.console import Console
+
+from pcabench.report.sweep import text
+from pcabench.report.terminal import say, table
+from pcabench.studies.sweep.study import SweepResult
+
+
+def print_sweep(out: Console, result: SweepResult, said: tuple[str, ...] = ()) -> None:
+    """`said` holds the notes that the reader has already seen."""
+    found, timings = result.record, result.timings
+    out.print()
+    say(out, text.headline(found), "bold")
+    for line in text.reasons(found) + text.on_test_rows(found) + text.savings(found, timings):
+        say(out, line)
+    out.print()
+    say(out, text.problem(found))
+    say(out, f"{text.legend(found)} * marks the saved model.")
+    header, rows = text.table(found, timings)
+    chosen = found.row(found.k_saved)
+    table(out, header, [["*" * (row is chosen) + k, *rest] for row, (k, *rest) in rows])
+    for line in text.spectrum(found) + [note for note in found.notes if note not in said]:
+        say(out, line)

@@ -1,0 +1,1 @@
+"""What the process has to compute with: arrays, threads and memory."""

@@ -1,0 +1,1 @@
+"""Other features, reducers and classifiers against PCA with logistic regression."""

@@ -1,0 +1,154 @@
+"""Score vectors by a classifier's answers, or without labels by the neighbours that they keep."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Final
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from pcabench.measure.clock import Clock
+from pcabench.measure.referee import predictions
+from pcabench.measure.referee.predictions import Estimate
+from pcabench.methods.classifiers import Classifier
+from pcabench.methods.settings import Chosen, climb
+from pcabench.runtime.arrays import HostArray, is_sparse
+from pcabench.runtime.threads import ordered_map
+from pcabench.selection.folds import class_positions
+from pcabench.selection.neighbours import MOST_QUERIES, Recall, sampled
+from pcabench.selection.validation import Metric, default_metric
+from pcabench.studies.alternatives.rows import Rows
+from pcabench.studies.alternatives.stages import Inputs, Pair
+from pcabench.studies.alternatives.timing import Cost, model_bytes, timed
+from pcabench.studies.sweep.evidence import accuracy_influence, f1_influence, row_step
+from pcabench.studies.sweep.rule import Pairing, Score
+
+# The best of many classifiers is compared with chance, so it must win by this many margins.
+_BEYOND_CHANCE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    score: Score
+    columns: dict[str, float]
+    chosen: Chosen = field(default_factory=dict)
+    learnt: bool | None = None
+    """Whether the answers beat the same answers, shuffled."""
+
+
+class ByLabels:
+    def __init__(self, rows: Rows, metric: Metric | None, seed: int) -> None:
+        assert rows.data.codes is not None
+        self._rows, self._codes, self._seed = rows, rows.data.codes, seed
+        for training, _ in rows.folds:
+            class_positions(self._codes[training])
+        held = np.concatenate([held for _, held in rows.folds])
+        self._truth, self._classes = self._codes[held], int(self._codes.max()) + 1
+        self.metric: Metric = metric or default_metric(self._truth)
+        self.pairing = Pairing(rows.units[held], row_step(self.metric, self._truth))
+        self.validated, self.tested = len(held), len(rows.final[1]) * rows.tested
+
+    def _columns(self, said: HostArray) -> dict[str, float]:
+        return {
+            "accuracy": float(np.mean(said == self._truth)),
+            "macro_f1": predictions.macro_f1_value(self._truth, said, self._classes),
+        }
+
+    def _score(self, said: HostArray) -> Score:
+        influence = accuracy_influence if self.metric == "accuracy" else f1_influence
+        return Score(self._columns(said)[self.metric], influence(self._truth, said))
+
+    def validate(self, classifier: Classifier | None, folds: list[Pair]) -> Validated:
+        """The classifier at its best settings, on the validation rows of all folds."""
+        assert classifier is not None
+        labels = [self._codes[training] for training, _ in self._rows.folds]
+        answers: dict[str, HostArray] = {}
+
+        def answer(chosen: Chosen, fold: int) -> HostArray:
+            training, held = folds[fold]
+            return classifier.fit(training, labels[fold], self._seed, **chosen).predict(held)
+
+        def value(chosen: Chosen) -> float:
+            each: Any = map if classifier.whole else ordered_map
+            said = np.concatenate(list(each(partial(answer, chosen), range(len(folds)))))
+            answers[repr(chosen)] = said
+            return self._columns(said)[self.metric]
+
+        chosen = climb(classifier.settings(folds[0][0], labels[0]), value)
+        return self.of_answers(answers[repr(chosen)], chosen)
+
+    def of_answers(self, said: HostArray, chosen: Chosen) -> Validated:
+        score, shuffled = self._score(said), np.random.default_rng(self._seed).permutation(said)
+        lead = self.pairing.loss(self._score(shuffled), score)
+        learnt = lead.value > _BEYOND_CHANCE * lead.margin
+        return Validated(score, self._columns(said), chosen, learnt)
+
+    def finish(
+        self, classifier: Classifier | None, chosen: Chosen, final: Pair
+    ) -> tuple[Cost, dict[str, Estimate]]:
+        """The timed fit, and its one look at the test rows."""
+        assert classifier is not None
+        labels = self._codes[self._rows.final[0]]
+
+        def work(clock: Clock) -> tuple[Any, HostArray]:
+            with clock.stage("train"):
+                model = classifier.fit(final[0], labels, self._seed, **chosen)
+            with clock.stage("predict"):
+                return model, model.predict(final[1])
+
+        (model, said), cost = timed(work, both=not classifier.whole)
+        return replace(cost, model_bytes=model_bytes(model)), self.on_test(said)
+
+    def on_test(self, said: HostArray) -> dict[str, Estimate]:
+        truth = self._codes[self._rows.final[1]]
+        scores = {
+            "test_accuracy": predictions.accuracy(truth, said),
+            "test_macro_f1": predictions.macro_f1(truth, said, self._classes),
+        }
+        return scores if self.tested else {}
+
+
+class ByNeighbours:
+    """Cosine recall@10. Held-out rows search among each other and the training rows."""
+
+    metric: Final = "recall"
+
+    def __init__(self, rows: Rows, original: Inputs, seed: int) -> None:
+        rng, share = np.random.default_rng(seed), MOST_QUERIES // len(rows.folds)
+        self._searches = [_Search(pair, share, rng) for pair in original.folds]
+        self._final = _Search(original.final, MOST_QUERIES, rng) if rows.tested else None
+        asking = [held[s.queries] for (_, held), s in zip(rows.folds, self._searches, strict=True)]
+        self.validated = sum(map(len, asking))
+        self.tested = len(self._final.queries) if self._final else 0
+        self.pairing = Pairing(rows.units[np.concatenate(asking)], 1 / self.validated)
+
+    def validate(self, classifier: Classifier | None, folds: list[Pair]) -> Validated:
+        found = ordered_map(lambda n: self._searches[n].recalls(folds[n]), range(len(folds)))
+        recalls = np.concatenate(list(found))
+        mean = float(recalls.mean())
+        return Validated(Score(mean, (recalls - mean) / len(recalls)), {"recall": mean})
+
+    def finish(
+        self, classifier: Classifier | None, chosen: Chosen, final: Pair
+    ) -> tuple[Cost, dict[str, Estimate]]:
+        if self._final is None:
+            return Cost(), {}
+        return Cost(), {"test_recall": predictions.mean_share(self._final.recalls(final))}
+
+
+class _Search:
+    def __init__(self, original: Pair, most: int, rng: np.random.Generator) -> None:
+        training, held = (part.shape[0] for part in original)
+        self.queries = sampled(np.arange(held), most, rng)
+        others = np.delete(np.arange(held + training), self.queries)
+        self._order = np.concatenate([self.queries, others])
+        self._recall = Recall(self._rows(original), len(self.queries))
+
+    def recalls(self, pair: Pair) -> HostArray:
+        return self._recall.of(self._rows(pair))
+
+    def _rows(self, pair: Pair) -> Any:
+        """The queries first. In float32, the cosines of rows with a far mean would all agree."""
+        if is_sparse(pair[0]):
+            return csr_array(vstack(pair[::-1], dtype=np.float64))[self._order]
+        return np.concatenate(pair[::-1])[self._order].astype(np.float64, copy=False)

@@ -1,0 +1,80 @@
+"""From validation scores to the fronts, the differences that are noise, and the picks."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from pcabench.studies.alternatives.records import Picks, Point
+from pcabench.studies.sweep.rule import Pairing, Score
+
+# With few rows a large loss is within noise too, so a pick must also be this near the best.
+_MOST_LOST = 0.01 + 1e-12
+
+
+def judged(
+    points: list[Point], scores: dict[str, Score], pairing: Pairing
+) -> tuple[list[Point], Picks | None]:
+    """`scores` holds the finished points by name."""
+    done = [point for point in points if point.name in scores]
+    if all(point.is_baseline for point in done):
+        return points, None
+
+    def value(point: Point) -> float:
+        return scores[point.name].value
+
+    def compared(point: Point) -> Point:
+        own = scores[point.name]
+        rival = _cheaper(point, done, value) if point.is_costly else _rival(point, cheap)
+        losses = {other.name: pairing.loss(own, scores[other.name]) for other in done}
+        level = (name for name, loss in losses.items() if not loss.is_real() and name != point.name)
+        return replace(
+            point,
+            time_front=point.name in by_time,
+            bytes_front=point.name in by_bytes,
+            loss=losses[best.name].value,
+            loss_bound=losses[best.name].bound,
+            within_noise_of=tuple(level),
+            rival=rival.name if rival else None,
+            gain=value(point) - value(rival) if rival else None,
+        )
+
+    cheap = [point for point in done if not point.is_costly]
+    best = max(done, key=lambda point: (value(point), -(point.bytes or 0)))
+    by_time = front(done, lambda point: point.seconds, value)
+    by_bytes = front(done, lambda point: point.bytes, value)
+    points = [compared(point) if point.name in scores else point for point in points]
+    near = [p for p in points if p.level_with(best.name) and (p.loss or 0) <= _MOST_LOST]
+    sized = [point for point in near if point.bytes is not None]
+    smallest = min(sized, key=lambda point: (point.bytes, -value(point)), default=None)
+    fastest = min(near, key=lambda point: point.seconds or 0)
+    return points, Picks(best.name, smallest.name if smallest else None, fastest.name)
+
+
+def front(
+    points: list[Point], cost: Callable[[Point], float | None], value: Callable[[Point], float]
+) -> set[str]:
+    """The points that no other matches on both counts while beating them on one."""
+    places = {p.name: (spent, -value(p)) for p in points if (spent := cost(p)) is not None}
+    return {
+        name
+        for name, own in places.items()
+        if not any(a <= own[0] and b <= own[1] and (a, b) != own for a, b in places.values())
+    }
+
+
+def _cheaper(point: Point, done: list[Point], value: Callable[[Point], float]) -> Point | None:
+    """What a costly point has to beat."""
+    if point.augmentation:
+        return next((other for other in done if other.name == point.plain_name), None)
+    if point.classifier == "distilled":
+        return next(p for p in done if p.is_network and not p.augmentation)
+    return max((p for p in done if not p.is_costly and not p.is_baseline), key=value, default=None)
+
+
+def _rival(point: Point, done: list[Point]) -> Point | None:
+    if point.bytes is None or point.is_baseline:
+        return None
+    wanted: tuple[object, ...] = (point.reducer, point.components, "logistic")
+    if point.reducer not in ("none", "pca"):
+        wanted = ("pca", int(point.bytes) // 4, point.classifier)
+    alike = (other for other in done if other.features == point.features and other is not point)
+    return next((p for p in alike if (p.reducer, p.components, p.classifier) == wanted), None)

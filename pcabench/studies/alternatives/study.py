@@ -1,0 +1,200 @@
+"""Race other features, reducers and classifiers against PCA with logistic regression."""
+
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
+from numbers import Real
+from typing import Any, Literal
+
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from pcabench.errors import InputError
+from pcabench.io.load import load
+from pcabench.io.outputs import check_outputs
+from pcabench.measure.machine import describe_machine, versions
+from pcabench.methods.classifiers import CLASSIFIERS
+from pcabench.methods.reducers import REDUCERS
+from pcabench.selection.texts import load_texts
+from pcabench.selection.validation import Metric
+from pcabench.studies.alternatives.costly import costly_methods, one_split
+from pcabench.studies.alternatives.lineup import Lineup, chosen_features
+from pcabench.studies.alternatives.pareto import judged
+from pcabench.studies.alternatives.plan import Plan, checked_sizes, named
+from pcabench.studies.alternatives.records import Forecast, Point, Race
+from pcabench.studies.alternatives.rows import choose_rows
+from pcabench.studies.arguments import counts
+from pcabench.studies.inputs import input_files
+
+FORMAT, FORMAT_VERSION = "pcabench-alternatives", 1
+_LEAST_ROWS = 20
+_LIBRARIES = ("pcabench", "numpy", "scipy", "sklearn")
+_WORDS = (
+    *("name", "features", "reducer", "classifier", "status", "detail", "settings", "rival"),
+    *("augmentation", "saved"),
+)
+
+
+class AlternativesResult:
+    """Every point in `table` and `record`, and the names of three of them in `picks`."""
+
+    def __init__(self, record: Race) -> None:
+        self.record, self.picks, self.interrupted = record, record.picks, record.interrupted
+
+    def __repr__(self) -> str:
+        return f"AlternativesResult({len(self.record.finished)} points, {self.picks})"
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per entry. What was not measured is NaN, never zero."""
+        table = pd.DataFrame([self._row(point) for point in self.record.points])
+        figures = (name for name in table if name not in _WORDS and table[name].dtype != bool)
+        return table.astype(dict.fromkeys(figures, float))
+
+    def _row(self, point: Point) -> dict[str, Any]:
+        row: dict[str, Any] = {}
+        for name, value in asdict(point).items():
+            if name.startswith("test_"):
+                ends = {"": "value", "_low": "low", "_high": "high"}
+                row |= {name + suffix: value and value[part] for suffix, part in ends.items()}
+            elif name == "within_noise_of":
+                row["within_noise_of_best"] = bool(self.picks and point.level_with(self.picks.best))
+                row["within_noise_of_rival"] = point.level_with(point.rival)
+            else:
+                row[name] = point.written_settings if name == "settings" else value
+        return row
+
+    def document(self) -> dict[str, Any]:
+        """All of it, fit for JSON."""
+        return {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self.record)}
+
+
+def _print_forecast(forecast: Forecast) -> None:
+    print(forecast, file=sys.stderr)
+
+
+def alternatives(
+    X: Any,
+    y: Any = None,
+    *,
+    reducers: str | Iterable[str] | None = None,
+    classifiers: str | Iterable[str] | None = None,
+    bytes: Iterable[int] | int | None = None,
+    using: str | Iterable[str] | None = None,
+    pipelines: Mapping[str, Any] | None = None,
+    fine_tune: str | os.PathLike[str] | None = None,
+    distil: int | str | Iterable[int | str] | None = None,
+    augment: str | Iterable[str] | None = None,
+    models: str | os.PathLike[str] | None = None,
+    split: Any = None,
+    groups: Any = None,
+    texts: Any = None,
+    metric: Metric | Literal["auto"] = "auto",
+    rows: int | None = None,
+    folds: int | None = None,
+    timeout: float | None = None,
+    seed: int = 0,
+    progress: Callable[[str], None] | None = None,
+    forecast: Callable[[Forecast], None] = _print_forecast,
+) -> AlternativesResult:
+    """Score and time each alternative on the same rows, at equal `bytes` a vector.
+
+    `X` is anything that `load` takes, or a list of texts. Given `reducers` or `classifiers`, each
+    pairing of them races; otherwise a quick subset does. `using` names features to make from
+    texts. `pipelines` adds scikit-learn classifiers by name, which read the texts, or without
+    any the vectors.
+
+    For labelled texts, `fine_tune` names an encoder, `distil` its students, and `augment` the
+    ways to add copies of training rows. What they make is kept in the folder `models`, and used
+    again from there. `forecast` is told their time before they start.
+
+    An interrupt ends the race, and the result then holds the points that had finished.
+    """
+    reducers = named(reducers, REDUCERS, "reducer")
+    classifiers = named(classifiers, CLASSIFIERS, "classifier")
+    sizes, pipelines = checked_sizes(bytes), dict(pipelines or {})
+    _check_options(metric, rows, folds, timeout, seed)
+    costly = costly_methods(fine_tune, distil, augment, models)
+    if costly is not None:  # a model in that folder may be an input, since none is ever replaced
+        given = {"labels": y, "split": split, "groups": groups, "texts": texts}
+        check_outputs(folder=costly.folder, inputs=input_files(X, given), overwrite=False)
+    whole = (load_texts if _are_texts(X) else load)(X, y, split=split, groups=groups, texts=texts)
+    if costly is not None:
+        costly.check(whole, folds)
+        using = using or costly.usual_features()
+    features = chosen_features(whole, using)
+    if whole.y is None and (classifiers or pipelines or metric != "auto"):
+        raise InputError("Classifiers and their metric need labels. Give them with --labels.")
+
+    say = progress or (lambda _: None)
+    say("Splitting")
+    reads_texts = whole.texts is not None and any((*features.values(), *pipelines))
+    chosen = choose_rows(whole, rows, folds, seed, by_words=reads_texts)
+    chosen = chosen if costly is None else one_split(chosen)
+    plan = Plan(reducers, classifiers, sizes, labelled=whole.y is not None)
+    lineup = Lineup(chosen, features, pipelines, None if metric == "auto" else metric, seed, say)
+    interrupted = False
+    with warnings.catch_warnings():
+        # A poor setting may well not converge. The timed fit says if the chosen one did not.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "Training interrupted by user")
+        try:
+            if costly is None:
+                lineup.run(plan, timeout)
+            else:  # this imports torch
+                from pcabench.studies.alternatives.costly_lineup import CostlyLineup
+
+                CostlyLineup(lineup, costly, seed, say).run(plan, timeout, forecast)
+        except KeyboardInterrupt:
+            interrupted = True
+
+    judge, data, machine = lineup.judge, chosen.data, describe_machine()
+    scores = {name: found.score for name, found in lineup.validated.items()}
+    points, picks = judged(list(lineup.points.values()), scores, judge.pairing)
+    record = Race(
+        metric=judge.metric,
+        picks=picks,
+        learnable=lineup.validated[picks.best].learnt if picks else None,
+        interrupted=interrupted,
+        points=tuple(points),
+        data=whole.name,
+        synthetic=bool(whole.recipe),
+        rows=whole.X.shape[0],
+        sampled_rows=data.X.shape[0],
+        dims=data.X.shape[1],
+        classes=None if whole.classes is None else len(whole.classes),
+        training_rows=len(chosen.final[0]),
+        validation_rows=judge.validated,
+        test_rows=judge.tested,
+        folds=len(chosen.folds),
+        hardware=f"{machine.cpu}, {machine.cores} core{'s' * (machine.cores != 1)}",
+        versions=versions(_LIBRARIES + ("torch", "transformers") * (costly is not None)),
+        seed=int(seed),
+        notes=(*whole.notes, *chosen.notes, *lineup.notes),
+    )
+    return AlternativesResult(record)
+
+
+def _are_texts(X: Any) -> bool:
+    listed = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
+    return listed and isinstance(next(iter(X), None), str)
+
+
+def _check_options(
+    metric: str, rows: int | None, folds: int | None, timeout: float | None, seed: int
+) -> None:
+    if metric not in ("auto", "accuracy", "macro_f1"):
+        raise InputError(f"metric must be auto, accuracy or macro_f1, not {metric!r}.")
+    for value, what, least in ((rows, "rows", _LEAST_ROWS), (folds, "folds", 1)):
+        if value is not None:
+            counts([value], what, least)
+    if counts([seed], "seeds", 0)[0] >= 2**32:
+        raise InputError(f"The seed must be below {2**32:,}.")
+    if timeout is not None:
+        if not (isinstance(timeout, Real) and 0 < timeout < 1e9):
+            raise InputError(f"timeout is a number of seconds above 0, not {timeout!r}.")
+        if threading.current_thread() is not threading.main_thread():
+            raise InputError("A timeout works in the main thread only.")

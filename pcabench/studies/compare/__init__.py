@@ -1,0 +1,1 @@
+"""Did a change make anything slower, larger or less accurate?"""

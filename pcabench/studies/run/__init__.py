@@ -1,0 +1,1 @@
+"""Accuracy against time over backends, sizes and component counts."""
