@@ -47,7 +47,10 @@ Reading = dict[str, Any]
 
 
 def _per_row(what: str) -> Any:
-    text = f"{what}: a column, a file, FILE:COLUMN, or none. [default: found by name]"
+    text = (
+        f"{what}: a column or dotted path, a file, FILE:COLUMN, or none. A file is matched by a "
+        "shared key, or else by position. [default: found by name]"
+    )
     return Annotated[str | None, Option(metavar="COLUMN|FILE", help=text)]
 
 
@@ -58,7 +61,10 @@ _READING = {
     "texts": _per_row("The text of each row"),
     "vectors": Annotated[
         str | None,
-        Option(metavar="COLUMN", help="The column or array of vectors, 'dim_*', or FIRST:LAST."),
+        Option(
+            metavar="COLUMN",
+            help="A column, array or dotted path, 'dim_*', or FIRST:LAST.",
+        ),
     ],
     "header": Annotated[
         bool | None, Option(help="Whether a CSV file names its columns. [default: found]")

@@ -25,12 +25,11 @@ from pcabench.io.kinds import kind_of
 from pcabench.io.labels import role_values
 from pcabench.io.names import listed, quoted
 from pcabench.io.readers.embedded import shared_step
-from pcabench.io.readers.formats import disk_reader, read_pieces, read_table
+from pcabench.io.readers.formats import disk_reader, read_pieces
 from pcabench.io.readers.memory import is_table, read_memory
 from pcabench.io.readers.nested import column_of
-from pcabench.io.readers.sparse import aligned
 from pcabench.io.roles import Layout, find_layout
-from pcabench.io.shards import Shards, by_split, exists, find_shards, gap_notes, placed
+from pcabench.io.shards import Shards, exists, find_shards, gap_notes, tables_of
 from pcabench.io.sidecar import Rows, joined, read_sidecar
 from pcabench.io.survey import surveyed
 from pcabench.io.table import Table, locate, row_count
@@ -65,8 +64,7 @@ def load(
     a table, or "none". A file or table is matched to the vectors by a key that both hold, or else
     by position. `vectors` is a column or array, a dotted path, a pattern such as "dim_*", a range
     such as "1:768", a list of columns, or "none". What is left out is found, if it has one plain
-    reading.
-    `header` says whether a CSV file has one, and `agreement` chooses a file of Financial
+    reading. `header` says whether a CSV file has one, and `agreement` chooses a file of Financial
     PhraseBank. Rows with NaN or infinity are an error unless `drop_nonfinite` is set.
 
     Large .npy and Parquet files stay on disk, and `X` then reads rows when it is indexed.
@@ -98,7 +96,7 @@ def unchecked(
         shards = _shards(path, agreement)
         lazily = loads_onto_cluster() or _too_large(shards.files)
         reader = disk_reader(shards.files) if lazily else None
-        tables = list(_tables(path, shards, vectors, header, reader))
+        tables = list(tables_of(path, shards, vectors, header, reader))
     names = {r: str(value) for r, value in given.items() if isinstance(value, str | int)}
     chosen = {role: column for role, name in names.items() if (column := tables[0].find(name))}
     layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - {*given, *shards.companions})
@@ -136,35 +134,13 @@ def unchecked(
     return data, partial(_row_name, tables, sizes)
 
 
-def _tables(
-    given: Any,
-    shards: Shards,
-    vectors: str | None,
-    header: bool | None,
-    reader: Callable[[File, bool | None], Iterable[Table]] | None = None,
-) -> Iterator[Table]:
-    """Tables with the same columns, whose rows follow one another."""
-
-    def read() -> Iterator[Table]:
-        if not shards.files:
-            yield read_memory(given)
-        for file in shards.files:
-            for table in reader(file, header) if reader else [read_table(file, header)]:
-                yield placed(table, file) if len(shards.files) > 1 else table
-
-    parts = (p for t in read() for p in ([t] if vectors and t.find(vectors) else by_split(t)))
-    tables = (table for table in parts if any(map(row_count, table.columns.values())))
-    if (first := next(tables, None)) is None:
-        raise InputError(f"{shards.name} has no rows.")
-    return iter(aligned([first, *tables])) if first.open_ended else chain([first], tables)
-
-
 def _matrix(tables: list[Table], layout: Layout) -> tuple[Any, list[int]]:
     """For labelled text, one without columns."""
     if layout.vectors:
         return stacked(tables, layout.vectors)
     if "texts" not in layout.roles:
-        names = [name for name in tables[0].columns if tables[0].column(name) is not None]
+        for name in (names := tables[0].columns):
+            tables[0].column(name)  # one that could not be read is the likelier cause
         raise InputError(
             f"{tables[0].name} has no vectors or texts in {listed(names, 12)}. "
             "Name the column with --vectors or --texts."
@@ -229,7 +205,7 @@ def read_blocks(
         tables: Iterator[Table] = iter([Table(known.name, {"array": known.X})])
     else:
         pieces = partial(read_pieces, rows=rows)
-        tables = _tables(path, _shards(path, None), vectors, header, pieces)
+        tables = tables_of(path, _shards(path, None), vectors, header, pieces)
     seen = [next(tables)]
     if not any("vectors" in kind_of(column) for column in seen[0].columns.values()):
         seen += tables  # to tell a dimension from a label may take all of its values
@@ -243,7 +219,7 @@ def read_blocks(
 
 def open_rows(path: str | os.PathLike[str], vectors: str | None = None) -> Any:
     """The vectors alone, unchecked, and left on disk where their format allows it."""
-    tables = list(_tables(path, find_shards(path), vectors, None, disk_reader(None)))
+    tables = list(tables_of(path, find_shards(path), vectors, None, disk_reader(None)))
     return stacked(tables, _vector_columns(tables, vectors))[0]
 
 

@@ -45,22 +45,28 @@ def find_layout(
     taken = set(dims)
     rest = {name: kind for name, kind in kinds.items() if name not in taken}
     roles = chosen | find_roles(tables, rest, sought, dims)
-    if not dims and vectors is None:
-        _refuse_unread_numbers(first, rest, roles)
+    if not dims:
+        _refuse_numbers(first, rest, roles, vectors is None)
     check_columns(tables, [*roles.values()])
     return Layout(dims, roles, [name for name in rest if name not in roles.values()])
 
 
-def _refuse_unread_numbers(table: Table, names: Collection[str], roles: dict[str, str]) -> None:
-    """They are the vectors, most likely, and must not pass for texts or be left out in silence."""
-    for name in names:
+def _refuse_numbers(
+    table: Table, kinds: dict[str, Kind], roles: dict[str, str], vectors_sought: bool
+) -> None:
+    """They must not pass for texts, nor be left out in silence where they may be the vectors."""
+    for name, kind in kinds.items():
         texts = name == roles.get("texts")
-        spare = name not in roles.values() and not is_id(name)
-        if (texts or spare) and (cell := unread_numbers(table.columns[name], long=spare)):
+        spare = vectors_sought and name not in roles.values() and not is_id(name)
+        cure = f"--texts {quoted(name)}" if texts else "--vectors none"
+        if texts and "vectors" in kind:
+            raise InputError(f"{table.name} holds vectors, not texts. To insist, add {cure}.")
+        long = spare or (bool(role_of(name)) and not vectors_sought)
+        if (texts or spare) and (cell := unread_numbers(table.columns[name], long=long)):
             raise InputError(
                 f"{table.name}: {quoted(name)} holds numbers in a form that pcabench cannot read, "
                 f"such as {quoted(cell)}. Save each vector as a list, such as [0.5, 1.5], or as "
-                f"float32 in base64. If these are no vectors, add --vectors none."
+                f"float32 in base64. If these are no vectors, add {cure}."
             )
 
 

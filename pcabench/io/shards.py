@@ -1,13 +1,15 @@
-"""The files behind a path: itself, or the shards of a folder, a zip or a pattern, in order."""
+"""The files behind a path (itself, or the shards of a folder, zip or pattern), and their tables."""
 
 import glob
 import os
 import re
 import zipfile
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path, PurePath
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -16,7 +18,9 @@ from pcabench.errors import InputError
 from pcabench.io.file import File, blaming
 from pcabench.io.kinds import Column, kind_of
 from pcabench.io.names import SPLITS, listed, quoted, role_of, without_split
-from pcabench.io.readers.formats import BINARY, TEXT
+from pcabench.io.readers.formats import BINARY, TEXT, read_table
+from pcabench.io.readers.memory import read_memory
+from pcabench.io.readers.sparse import aligned
 from pcabench.io.table import Table, row_count
 
 _SPLIT_ORDER = {None: 0, "train": 0, "validation": 1, "test": 2}
@@ -142,7 +146,30 @@ def gap_notes(files: list[File]) -> list[str]:
     return notes if len(files) > 1 else []
 
 
-def placed(table: Table, file: File) -> Table:
+def tables_of(
+    given: Any,
+    shards: Shards,
+    vectors: str | None,
+    header: bool | None,
+    reader: Callable[[File, bool | None], Iterable[Table]] | None = None,
+) -> Iterator[Table]:
+    """Tables with the same columns, whose rows follow one another."""
+
+    def read() -> Iterator[Table]:
+        if not shards.files:
+            yield read_memory(given)
+        for file in shards.files:
+            for table in reader(file, header) if reader else [read_table(file, header)]:
+                yield _placed(table, file) if len(shards.files) > 1 else table
+
+    parts = (p for t in read() for p in ([t] if vectors and t.find(vectors) else _by_split(t)))
+    tables = (table for table in parts if any(map(row_count, table.columns.values())))
+    if (first := next(tables, None)) is None:
+        raise InputError(f"{shards.name} has no rows.")
+    return iter(aligned([first, *tables])) if first.open_ended else chain([first], tables)
+
+
+def _placed(table: Table, file: File) -> Table:
     """A shard with what its path says: a split, and columns such as label=cat/."""
     pairs = re.findall(r"([^/=]+)=([^/]*)/", file.name)
     if pairs and table.columns:
@@ -152,7 +179,7 @@ def placed(table: Table, file: File) -> Table:
     return replace(table, split=without_split(file.name)[1])
 
 
-def by_split(table: Table) -> list[Table]:
+def _by_split(table: Table) -> list[Table]:
     """Columns named like X_train and X_test, or train.text and test.text, as a table a split."""
     parts: dict[str | None, dict[str, Column]] = defaultdict(dict)
     for name, column in table.columns.items():

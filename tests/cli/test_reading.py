@@ -62,5 +62,19 @@ def test_labelled_text_has_nothing_to_fit(command, capfd):
     assert invoke(capfd, command, "a.csv").refused("a.csv holds texts but no vectors")
 
 
+def test_numbers_in_an_unknown_form_get_no_advice_on_texts(capfd):
+    listed(DATA.X, LABELS, lambda row: "/".join(map(str, row))).to_csv("a.csv")
+    for more in ([], ["--using", "tfidf"]):
+        ended = invoke(capfd, "sweep", "a.csv", *more)
+        assert ended.refused('"embedding" holds numbers in a form')
+        assert "--using" not in ended.err
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+def test_nor_are_they_embedded(name, capfd):
+    Path(name).write_text("text\n" + "".join("/".join(map(str, row)) + "\n" for row in DATA.X))
+    assert invoke(capfd, "embed", name, "--using", "bow", "--out", "o.npz").refused("holds numbers")
+
+
 def test_options_without_data_are_refused(capfd):
     assert invoke(capfd, "run", "--vectors", "a").refused("--vectors needs data")

@@ -71,3 +71,10 @@ def test_ids_dates_and_amounts_beside_texts_are_no_vectors():
     texts = [f"Sales rose {n}.5 % in 2019" for n in range(24)]
     data = pcabench.load(pd.DataFrame({"text": texts, "label": Y, **others}))
     assert (data.X.shape, data.texts.tolist()) == ((24, 0), texts)
+
+
+@pytest.mark.parametrize("cell", [encoded, UNREAD["slashes"]])
+def test_numbers_become_texts_only_by_name(cell):
+    frame = listed(X, Y, cell).rename(columns={"embedding": "text"})
+    assert '--texts "text"' in refusal(frame, vectors="none")
+    assert pcabench.load(frame, texts="text").texts.tolist() == frame.text.tolist()

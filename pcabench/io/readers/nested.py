@@ -164,8 +164,8 @@ def _alike(node: dict[Any, Any]) -> dict[Any, dict[Any, Any]]:
     dicts = {key: value for key, value in node.items() if isinstance(value, dict)}
     largest = max(dicts.values(), key=len, default={})
     alike = {key: value for key, value in dicts.items() if not largest.keys().isdisjoint(value)}
-    tables = alike.keys() <= SPLITS.keys() or any(map(_holds_vectors, largest.values()))
-    return {} if tables or len(alike) < 2 else alike
+    splits = 2 * len(alike.keys() & SPLITS.keys()) > len(alike)
+    return {} if splits or len(alike) < 2 or _holds_vectors(largest) else alike
 
 
 def _holds_vectors(node: Any, in_list: bool = False) -> bool:
