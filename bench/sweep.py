@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 import pcabench
 from pcabench.backends.registry import get_backend
-from pcabench.measure.clock import Clock
+from pcabench.measure.clock import time_once
 from pcabench.measure.memory import host_peak
 
 from . import common
@@ -33,10 +33,7 @@ class Sweep(common.Benchmark):
 
     def time_total(self, *parameters):
         backend, sweep = _prepared(*parameters)
-        clock = Clock(backend.wait)
-        with clock.stage("sweep"):
-            sweep()
-        self.elapsed += clock.seconds["sweep"]
+        self.elapsed += time_once(sweep, backend.wait)[0]
 
     def peaks(self, *parameters):
         backend, sweep = _prepared(*parameters)

@@ -30,7 +30,7 @@ from distributed import Client, LocalCluster, wait
 import pcabench
 from pcabench.data.sources.base import ArraySource
 from pcabench.engine.records import Decomposition
-from pcabench.measure.clock import settle
+from pcabench.measure.clock import time_once
 from pcabench.measure.machine import describe_machine, versions
 from pcabench.measure.referee.decomposition import DecompositionReferee
 from pcabench.runtime.threads import cpu_count
@@ -86,13 +86,6 @@ def persisted_first(fit: Callable[[Any], Any], X: Any) -> Any:
     return fit(X.persist())
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    settle()
-    began = time.perf_counter()
-    answer = work()
-    return time.perf_counter() - began, answer
-
-
 def forget(folder: Path) -> None:
     """Drop these files from the page cache."""
     for path in folder.iterdir():
@@ -131,17 +124,17 @@ class Race:
         """Each is timed once, and the fastest that the referee accepts is timed again."""
         tried = []
         for work, settings in candidates:
-            seconds, answer = timed(work)
+            seconds, answer = time_once(work)
             tried.append(
                 (work, {"seconds": seconds, "shortfall": self.shortfall(answer), **settings})
             )
         accepted = (each for each in tried if each[1]["shortfall"] is not None)
         work, first = min(accepted, key=lambda each: each[1]["seconds"])
-        samples = [first["seconds"], *(timed(work)[0] for _ in range(REPEATS - 1))]
+        samples = [first["seconds"], *(time_once(work)[0] for _ in range(REPEATS - 1))]
         found = {**first, "seconds": median(samples), "tried": [each[1] for each in tried]}
         if self.case.shards:
             forget(self.folder)
-            found["cold_seconds"] = timed(work)[0]
+            found["cold_seconds"] = time_once(work)[0]
         return found
 
     def layouts(self, fit: Callable[..., Any], **settings: Any) -> Iterator[Candidate]:
@@ -163,7 +156,7 @@ class Race:
             seconds = min(seconds, time.perf_counter() - began)
         for count in POWER_ITERATIONS:
             settings = {"svd_solver": "randomized", "iterated_power": count}
-            spent, answer = timed(partial(dask_ml, X, self.case.components, **settings))
+            spent, answer = time_once(partial(dask_ml, X, self.case.components, **settings))
             if self.shortfall(answer) is not None:
                 yield from self.layouts(dask_ml, **settings)
             if self.shortfall(answer) is not None or spent > 1.5 * seconds:

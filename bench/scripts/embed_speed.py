@@ -7,7 +7,6 @@ The model's peer is sentence-transformers, which is not among pcabench's extras.
 
 import argparse
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -15,14 +14,14 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import pcabench
+from pcabench.measure.clock import time_once
 from pcabench.methods.features import text_features
 from pcabench.selection.texts import encoded, load_texts
 
 
 def timed(name, work):
-    began = time.perf_counter()
-    result = work()
-    print(f"{name}: {time.perf_counter() - began:.2f} s", flush=True)
+    seconds, result = time_once(work)
+    print(f"{name}: {seconds:.2f} s", flush=True)
     return result
 
 

@@ -23,6 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import pcabench
+from pcabench.measure.clock import Clock, sample
 from pcabench.measure.machine import describe_machine
 from pcabench.runtime.budget import held_bytes
 from pcabench.runtime.threads import ordered_map
@@ -129,18 +130,21 @@ CASES = [
 
 def time_here(root: Path, case: str) -> dict[str, Any]:
     name, work, cache = case.split("/")
-    call, samples = WORKS[work](root / name), list[float]()
-    while len(samples) < 5 and sum(samples) < 5:
+    call, from_disk = WORKS[work](root / name), []
+
+    def timed_pass() -> dict[str, float]:
         set_cache(root / name, cache == "warm")
-        before, began = psutil.Process().io_counters().read_bytes, time.perf_counter()
-        try:
-            call()
-        except SystemExit as stop:
-            if stop.code:
-                raise
-        samples.append(time.perf_counter() - began)
-        from_disk = psutil.Process().io_counters().read_bytes - before
-    return {"seconds": samples, "bytes_from_disk": from_disk}
+        before, clock = psutil.Process().io_counters().read_bytes, Clock()
+        with clock.stage("seconds"):
+            try:
+                call()
+            except SystemExit as stop:
+                if stop.code:
+                    raise
+        from_disk.append(psutil.Process().io_counters().read_bytes - before)
+        return clock.seconds
+
+    return {**sample(timed_pass, most=5, seconds=5), "bytes_from_disk": from_disk[-1]}
 
 
 def measure(root: Path, case: str) -> dict[str, Any]:

@@ -10,10 +10,10 @@ import argparse
 import ast
 import json
 import statistics
-import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -24,6 +24,7 @@ import pyarrow.parquet as pq
 
 from pcabench import load, synthetic
 from pcabench.io.outputs import replacing, write_text
+from pcabench.measure.clock import time_once
 from pcabench.measure.machine import describe_machine
 from pcabench.measure.memory import host_peak
 
@@ -86,11 +87,7 @@ def sample(reader, path, tiny):
     READERS[reader](tiny)
     load(np.eye(4096, 2))  # starts the threads, as the tiny file does for Arrow
 
-    def timed():
-        start = time.perf_counter()
-        result = READERS[reader](path)
-        return time.perf_counter() - start, result
-
+    timed = partial(time_once, partial(READERS[reader], path))
     if path.suffix != ".npy":
         (seconds, _), peak = host_peak(timed)
         return seconds, peak

@@ -11,13 +11,13 @@ None of these shapes was used in designing the model.
 
 import argparse
 import json
-import time
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
 
 from pcabench.data.synthetic import synthetic
 from pcabench.io.outputs import refuse_existing, write_text
+from pcabench.measure.clock import time_once
 from pcabench.measure.judge import Judge
 from pcabench.measure.store import read_runs
 from pcabench.studies.pick import pick
@@ -47,9 +47,9 @@ MOST_SECONDS = 5.0
 
 
 def calibrate(folder: Path) -> None:
-    began = time.perf_counter()
-    pick(rows=1000, dims=10, components=2, recalibrate=True, save=folder / "calibration")
-    write_text(folder / "calibration-seconds.json", json.dumps(time.perf_counter() - began))
+    shape = {"rows": 1000, "dims": 10, "components": 2}
+    seconds, _ = time_once(lambda: pick(**shape, recalibrate=True, save=folder / "calibration"))
+    write_text(folder / "calibration-seconds.json", json.dumps(seconds))
 
 
 def measure(folder: Path, number: int) -> None:

@@ -1,12 +1,13 @@
 """The most arithmetic and the most reading that this machine does in a second."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bench.speed.case import Load
+from pcabench.measure.clock import time_calls
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,4 @@ def measure_ceilings() -> Ceilings:
 
 
 def _best(function: Callable[..., object], *arguments: object) -> float:
-    times = []
-    for _ in range(5):
-        began = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - began)
-    return min(times)
+    return min(time_calls(partial(function, *arguments), 5)[0])

@@ -1,6 +1,5 @@
 """Tune a case's peers, and time the best of them against us in alternating rounds."""
 
-import gc
 import math
 import sys
 import time
@@ -17,7 +16,7 @@ from bench.speed.case import Case, Leg
 from bench.speed.ceilings import Ceilings
 from bench.speed.results import Entry, Outcome
 from pcabench.errors import UnsupportedError
-from pcabench.measure.clock import Overtaken, give_up_after, settle
+from pcabench.measure.clock import Overtaken, give_up_after, time_calls
 from pcabench.measure.referee import TARGET
 from pcabench.measure.tuning import Tuner, thread_counts
 from pcabench.measure.workload import Choice
@@ -71,17 +70,8 @@ def _call(leg: Leg, entry: Entry) -> Callable[[], Any]:
 
 def _timed(work: Callable[[], Any], threads: int, pools: ThreadpoolController) -> tuple[float, Any]:
     """Seconds and the answer. Short work is repeated, since one call is mostly noise."""
-    times: list[float] = []
     with pools.limit(limits=threads):
-        settle()
-        gc.disable()
-        try:
-            while sum(times) < _SHORTEST_SAMPLE:
-                answer, began = None, time.perf_counter()
-                answer = work()
-                times.append(time.perf_counter() - began)
-        finally:
-            gc.enable()
+        times, answer = time_calls(work, seconds=_SHORTEST_SAMPLE)
     return median(times), answer
 
 

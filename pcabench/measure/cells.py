@@ -14,6 +14,7 @@ from pcabench.data.sources.base import itself
 from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
+from pcabench.measure.clock import sample
 from pcabench.measure.installation import HERE, Installation
 from pcabench.measure.judge import Exam, Judge, Verdict
 from pcabench.measure.records import Cell, RunSettings, Solve, Status, Trial
@@ -197,16 +198,16 @@ class CellRunner:
 
     def _sampled(self, cell: Cell, job: Job, worker: Worker, reduce: Choice, train: Choice) -> Cell:
         """With its timed passes and its status."""
-        passes: list[dict[str, float]] = []
-        paces: list[float] = []
-        while not passes or (  # fewer samples are better than none, so stop short of the limit
-            len(passes) < self._settings.repeats
-            and worker.seconds_left > 2 * sum(passes[-1].values()) + 0.5
-        ):
-            paces.append(worker.timed("pace", self._settings.threads))
-            passes.append(worker.timed("timed_pass", reduce, train).seconds)
-        samples = {stage: tuple(each[stage] for each in passes) for stage in passes[0]}
-        cell = replace(cell, samples=samples, pace=median(paces))
+        probes: list[float] = []
+
+        def timed_pass() -> dict[str, float]:
+            probes.append(worker.timed("pace", self._settings.threads))
+            return worker.timed("timed_pass", reduce, train).seconds
+
+        samples = sample(
+            timed_pass, self._settings.repeats, seconds_left=lambda: worker.seconds_left
+        )
+        cell = replace(cell, samples=samples, pace=median(probes))
         if job.labels is not None and "logistic" not in self._backend.tasks:
             return replace(cell, status="unsupported", detail=str(self._backend.lacks("logistic")))
         misses = _misses(cell)

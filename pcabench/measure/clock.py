@@ -1,6 +1,8 @@
-"""The clock, which waits for the device on both sides of whatever it times."""
+"""The one timer: a clock that waits for the device, and the loop that takes its samples."""
 
+import gc
 import hashlib
+import math
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -10,9 +12,18 @@ from contextlib import contextmanager
 STAGES = ("upload", "fit", "transform", "train", "predict", "download")
 TRANSFERS = ("upload", "download")
 
+type Samples = dict[str, tuple[float, ...]]
+"""For each stage, its seconds in each pass."""
+
+
+def _no_device() -> None:
+    """Work on the CPU is done when its call returns."""
+
 
 class Clock:
-    def __init__(self, wait: Callable[[], None]) -> None:
+    """Times the stages of one pass, calling `wait` to synchronise the device on both sides."""
+
+    def __init__(self, wait: Callable[[], None] = _no_device) -> None:
         self._wait = wait
         self.seconds: dict[str, float] = {}
 
@@ -25,6 +36,63 @@ class Clock:
         self.seconds[name] = time.perf_counter() - began
 
 
+def sample(
+    timed_pass: Callable[[], dict[str, float]],
+    most: float = math.inf,
+    seconds: float = math.inf,
+    seconds_left: Callable[[], float] = lambda: math.inf,
+) -> Samples:
+    """Take at least one pass, and go on until there are `most` or they add up to `seconds`.
+
+    Fewer samples are better than none, so it stops well short of a hard limit of `seconds_left`.
+    """
+    passes, spent = [], 0.0
+    while True:
+        passes.append(timed_pass())
+        spent += (last := sum(passes[-1].values()))
+        if len(passes) >= most or spent >= seconds or seconds_left() <= 2 * last + 0.5:
+            return {stage: tuple(each[stage] for each in passes) for stage in passes[0]}
+
+
+def time_calls[T](
+    work: Callable[[], T],
+    most: float = math.inf,
+    seconds: float = math.inf,
+    wait: Callable[[], None] = _no_device,
+) -> tuple[tuple[float, ...], T]:
+    """`sample` a function in this process. Returns each call's seconds, and the last result."""
+    results: list[T] = []
+
+    def timed_pass() -> dict[str, float]:
+        results.clear()  # freeing the last result is no part of this call
+        clock = Clock(wait)
+        with clock.stage("call"):
+            results.append(work())
+        return clock.seconds
+
+    with undisturbed():
+        return sample(timed_pass, most, seconds)["call"], results[0]
+
+
+def time_once[T](work: Callable[[], T], wait: Callable[[], None] = _no_device) -> tuple[float, T]:
+    (seconds,), result = time_calls(work, 1, wait=wait)
+    return seconds, result
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Start from idle thread pools and, as `timeit` does, pause the garbage collector."""
+    settle()
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+            gc.collect(1)
+
+
 def settle() -> None:
     """Let this process's thread pools stop spinning, so that they slow nothing that follows."""
     for _ in range(60):
@@ -34,14 +102,14 @@ def settle() -> None:
             return
 
 
-def pace(threads: int) -> float:
+def drift_probe(threads: int) -> float:
     """Seconds for a fixed task on each thread, which depend on the machine's state alone."""
     block = bytes(2**23)  # hashing uses no library under test, and releases the interpreter
+    clock = Clock()
     hashlib.sha256(block)
-    with ThreadPoolExecutor(threads) as pool:
-        began = time.perf_counter()
+    with ThreadPoolExecutor(threads) as pool, clock.stage("probe"):
         list(pool.map(hashlib.sha256, [block] * 2 * threads))
-        return time.perf_counter() - began
+    return clock.seconds["probe"]
 
 
 class Overtaken(BaseException):

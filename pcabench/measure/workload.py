@@ -1,11 +1,12 @@
-"""The work that is timed: one backend's pipeline from host array to host predictions."""
+"""The work that is timed: one backend's pipeline from host array to host predictions.
 
-import gc
+A live `compare` sends these records to the workers of other versions and calls these methods
+there, so their names and arguments are fixed.
+"""
+
 import math
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from pcabench.backends.protocol import Backend, Options, Task, Training
 from pcabench.data.sources.base import Source
 from pcabench.engine.project import Mapped
 from pcabench.engine.records import Decomposition, LinearModel
-from pcabench.measure.clock import Clock, Overtaken, give_up_after, pace, settle
+from pcabench.measure.clock import Clock, Overtaken, drift_probe, give_up_after, undisturbed
 from pcabench.measure.memory import host_peak
 from pcabench.runtime.arrays import Array, HostArray, to_host
 from pcabench.runtime.budget import need_memory
@@ -88,12 +89,13 @@ class Workload:
         self._pools = ThreadpoolController()  # a library may load its pools on first use
 
     def pace(self, threads: int) -> float:
-        with _undisturbed():
-            return pace(threads)
+        """The drift probe, by the name under which released versions ask for it."""
+        with undisturbed():
+            return drift_probe(threads)
 
     def timed_pass(self, reduce: Choice, train: Choice) -> Answer:
         self._kept = None
-        with _undisturbed():
+        with undisturbed():
             return Answer(self._pipeline(reduce, train)[0].seconds)
 
     def inspected_pass(self, reduce: Choice, train: Choice) -> Answer:
@@ -168,7 +170,7 @@ class Workload:
         """Time one candidate on the prepared input, or give up on it after `limit` seconds."""
         backend, clock, training = self._backend, Clock(self._backend.wait), self._training()
         try:
-            with self._pools.limit(limits=choice.threads), _undisturbed(), give_up_after(limit):
+            with self._pools.limit(limits=choice.threads), undisturbed(), give_up_after(limit):
                 if task == "logistic" and training:
                     with clock.stage("train"):
                         model = backend.fit_logistic(self._kept, training, choice.options)
@@ -192,15 +194,3 @@ def _plain[Record: (Decomposition, LinearModel)](returned: object, kind: type[Re
     if not isinstance(returned, kind):
         raise TypeError(f"the backend returned {type(returned).__name__}, not {kind.__name__}")
     return replace(returned, native=None)
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Start from idle thread pools, and keep the garbage collector off the clock."""
-    settle()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-        gc.collect(1)

@@ -1,3 +1,4 @@
+import gc
 import signal
 import time
 
@@ -46,3 +47,29 @@ def test_settle_waits_while_threads_spin_but_not_for_ever(monkeypatch, spinning,
     monkeypatch.setattr(clock.time, "process_time", lambda: sum(taken[:spinning]))
     clock.settle()
     assert len(taken) == naps
+
+
+@pytest.mark.parametrize(
+    ("limits", "count"),
+    [
+        ({"most": 3}, 3),
+        ({"most": 0}, 1),
+        ({"seconds": 10}, 4),
+        ({"most": 2, "seconds": 10}, 2),
+        ({"most": 9, "seconds_left": lambda: 6}, 1),
+        ({"most": 9, "seconds_left": lambda: 7}, 9),
+    ],
+)
+def test_sampling_ends_at_the_first_limit(limits, count):
+    samples = clock.sample(lambda: {"fit": 1, "train": 2}, **limits)
+    assert samples == {"fit": (1,) * count, "train": (2,) * count}
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_calls_run_without_the_garbage_collector_and_leave_it_as_it_was(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        times, collected = clock.time_calls(gc.isenabled, 3)
+        assert (len(times), collected, gc.isenabled()) == (3, False, collecting)
+    finally:
+        gc.enable()

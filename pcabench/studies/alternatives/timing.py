@@ -11,7 +11,7 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from pcabench.measure.clock import Clock, settle
+from pcabench.measure.clock import Clock, sample, undisturbed
 
 # The work is repeated, up to this many times, while the samples so far took less than this.
 _SAMPLES, _SECONDS = 5, 0.1
@@ -34,24 +34,25 @@ def timed[T](work: Callable[[Clock], T], *, both: bool = True) -> tuple[T, Cost]
     Small fits can be several times slower on many threads than on one, so with `both` each
     stage of a small fit counts at the faster of the two.
     """
-    kept: list[T] = []
+    first: list[T] = []
     medians = []
+
+    def timed_pass() -> dict[str, float]:
+        first.append(work(clock := Clock()))
+        del first[1:]
+        return clock.seconds
+
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
         for threads in (None, 1):
-            samples: list[dict[str, float]] = []
-            with threadpool_limits(threads):
-                settle()
-                while len(samples) < _SAMPLES and sum(sum(s.values()) for s in samples) < _SECONDS:
-                    clock = Clock(lambda: None)
-                    kept = [*kept, work(clock)][:1]
-                    samples.append(clock.seconds)
-            medians.append([median(s[stage] for s in samples) for stage in ("train", "predict")])
+            with threadpool_limits(threads), undisturbed():
+                samples = sample(timed_pass, _SAMPLES, _SECONDS)
+            medians.append([median(samples[stage]) for stage in ("train", "predict")])
             if not both or sum(medians[0]) > _SMALL_SECONDS:
                 break
     train, predict = map(min, zip(*medians, strict=True))
     converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in raised)
-    return kept[0], Cost(train, predict, converged=converged)
+    return first[0], Cost(train, predict, converged=converged)
 
 
 def model_bytes(model: Any) -> int | None:

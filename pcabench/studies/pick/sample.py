@@ -1,7 +1,7 @@
 """Open the data that is asked about, and read no more of it than a sample."""
 
 import mmap
-import time
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from pcabench.data.sources.disk import DiskRows
 from pcabench.data.splits import nested_order
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.io.load import unchecked
+from pcabench.measure.clock import time_once
 from pcabench.runtime.arrays import HostArray, is_sparse
 
 _SAMPLE_VALUES, _FEWEST_ROWS, _MOST_ROWS = 12_000_000, 4_000, 30_000
@@ -69,10 +70,8 @@ def _read_seconds(X: DiskRows) -> float:
     count = min(len(X), max(1, _TIMED_BYTES // (X.itemsize * X.shape[1])))
     middle = X.starts[len(X.parts) // 2]  # the start of the file was read to open it
     start = min(int(middle) or len(X) // 2 * X.parts[0].seekable, len(X) - count)
-    began = time.perf_counter()
-    for _ in X.source.select(np.arange(start, start + count)).map(lambda block: None):
-        pass
-    return (time.perf_counter() - began) * len(X) / count
+    part = X.source.select(np.arange(start, start + count))
+    return time_once(lambda: deque(part.map(lambda block: None), 0))[0] * len(X) / count
 
 
 def _sampled_rows(data: Dataset, components: int) -> HostArray:

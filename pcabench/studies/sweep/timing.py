@@ -11,7 +11,7 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.sources.base import Source
 from pcabench.data.sources.lazy_rows import DeviceRows
 from pcabench.data.splits import nested_order
-from pcabench.measure.clock import Clock, settle
+from pcabench.measure.clock import time_calls
 from pcabench.measure.machine import describe_machine
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
 from pcabench.runtime.budget import spare_bytes
@@ -81,12 +81,6 @@ def _leading(backend: Backend, scores: Array, k: int, room: HostArray | None) ->
 
 
 def _seconds(backend: Backend, work: Callable[[], object]) -> float:
-    clock, samples = Clock(backend.wait), [0.0]
     if not backend.place.is_host:  # a first call compiles kernels and grows the memory pool
         work()
-    settle()
-    while len(samples) <= _SAMPLES and sum(samples) < _SECONDS:
-        with clock.stage("work"):
-            work()
-        samples.append(clock.seconds["work"])
-    return median(samples[1:])
+    return median(time_calls(work, _SAMPLES, _SECONDS, backend.wait)[0])
