@@ -1,4 +1,4 @@
-"""What all benchmarks share: the grid, the problem, skipping, and figures that asv can judge."""
+"""What all benchmarks share: the grid, the problem, skipping, and figures that asv can compare."""
 
 import os
 from abc import ABC, abstractmethod

@@ -5,10 +5,10 @@ from functools import cache
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from pcabench.measure.cells import CellRunner
-from pcabench.measure.judge import Judge
 from pcabench.measure.records import Cell, RunSettings
+from pcabench.measure.scorer import Scorer
 from pcabench.measure.workload import Choice
-from pcabench.studies.run.plan import synthetic_exam
+from pcabench.studies.run.plan import synthetic_problem
 
 from . import common
 
@@ -16,24 +16,9 @@ from . import common
 @cache
 def _runner(name, rows, dims, classes):
     """Lasts as long as asv's process. The worker ends with it."""
-    _, exam = synthetic_exam(rows, dims, classes, "float32", common.SEED, common.C)
-    settings = RunSettings(
-        backends=(name,),
-        rows=(rows,),
-        components=(),
-        reducer="pca",
-        C=exam.C,
-        C_chosen=False,
-        test_rows=len(exam.test),
-        seed=common.SEED,
-        threads=common.THREADS,
-        gpu=None,
-        repeats=1,
-        timeout=common.Benchmark.timeout,
-        tune=False,
-        baseline=False,
-    )
-    return CellRunner(name, exam, Judge(exam), settings)
+    _, problem = synthetic_problem(rows, dims, classes, "float32", common.SEED, common.C)
+    settings = RunSettings.for_workers(common.THREADS, None, common.Benchmark.timeout)
+    return CellRunner(name, Scorer(problem), settings)
 
 
 def _finished(cell):

@@ -113,7 +113,7 @@ def main(arguments: Sequence[str] | None = None) -> str | None:
 
     from pcabench.backends.registry import backend_names
     from pcabench.errors import InputError
-    from pcabench.studies.run.study import chosen_backends
+    from pcabench.studies.run.arguments import chosen_backends
 
     installed = [name for name, module in DEVICE_BACKENDS.items() if find_spec(module)]
     if options.rehearse:

@@ -8,26 +8,22 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from bench.scripts.gpu_pairs import print_findings, save_pairs
-from pcabench import __version__
 from pcabench.errors import InputError, UnavailableError
 from pcabench.io.outputs import unused
 from pcabench.measure.cells import CellRunner
-from pcabench.measure.judge import Exam, Judge
-from pcabench.measure.machine import describe_machine
 from pcabench.measure.probe import probe
 from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
+from pcabench.measure.scorer import Scorer
 from pcabench.measure.store import save_run
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Choice, Job
 from pcabench.report import words
 from pcabench.runtime.threads import own_threads
 from pcabench.studies.run import plan
-from pcabench.studies.run.study import check_numbers, pose
+from pcabench.studies.run.arguments import check_numbers
 
 # Under PCABENCH_TEST_DATA: the vectors, the labels, and a C for them. Choosing one takes too long.
 REAL_SETS = {
@@ -51,8 +47,7 @@ class Sheet:
     """One data set's problem, and the file that its cells are saved in."""
 
     record: Run
-    exam: Exam
-    judge: Judge
+    scorer: Scorer
     path: Path
 
     def keep(self, cell: Cell) -> None:
@@ -89,7 +84,7 @@ def stages(most_rows: int, k: int, on_device: Collection[str]) -> list[Stage]:
 def measure(names: list[str], for_devices: list[str], options: Namespace) -> list[str]:
     """Save a result file for each data set, and print the findings. Returns what went wrong."""
     began = time.monotonic()
-    check_numbers(0, None, None, 3, options.seconds, 0)
+    check_numbers(timeout=options.seconds)
     infos = probe(names)
     folder = options.out / folder_name(infos, options.rehearse)
     wrong = {
@@ -103,38 +98,33 @@ def measure(names: list[str], for_devices: list[str], options: Namespace) -> lis
     print(*failures, f"Measuring {', '.join(usable)} into {folder}", sep="\n", flush=True)
 
     with own_threads() as threads:
-        settings = RunSettings(
-            usable, (), (), "pca", None, False, 0, 0, threads, None, 3, options.seconds, True, False
+        settings = RunSettings.for_workers(
+            threads, None, options.seconds, backends=usable, repeats=3, tune=True
         )
-    created = datetime.now(UTC).isoformat(timespec="seconds")
 
-    def sheet(name: str, data: Any, labels: Any, rows: Any, k: Any, C: Any, dims: Any) -> Sheet:
-        dataset, exam, sizes, widths, notes = pose(
-            data, labels, None, None, rows, k, "pca", C, dims, None, None, 0
-        )
-        own = replace(settings, rows=sizes if rows else sizes[-1:], components=widths)
-        own = replace(own, C=exam.C, C_chosen=C == "auto", test_rows=len(exam.test))
-        identity = replace(plan.identity(dataset), name=name)
+    def sheet(name: str, planned: plan.Plan) -> Sheet:
+        data, notes = replace(planned.data, name=name), (*planned.notes, _NOTE)
+        record = replace(planned, data=data, notes=notes).blank_run(settings, infos)
         cells = tuple(
             replace(cell, status="timeout", detail=NOT_REACHED)
-            for cell in plan.blank_cells(own, identity.dims)
+            for cell in plan.blank_cells(record.settings, data.dims)
         )
-        about = __version__, created, own, identity, describe_machine(), infos, (*notes, _NOTE)
-        path = unused(folder / f"{created[:10]}-{name.lower()}.json")
-        return Sheet(Run(*about, cells, complete=True), exam, Judge(exam), path)
+        path = unused(folder / f"{record.created[:10]}-{name.lower()}.json")
+        return Sheet(replace(record, cells=cells, complete=True), Scorer(planned.problem), path)
 
     with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
         schedule = Schedule(settings, options.dims, max(options.components), began)
         for runner in schedule.runners.values():
             stack.enter_context(runner)
         warming = pool.submit(schedule.warm_up, usable)
-        grid = options.rows, options.components
-        sheets = [sheet("synthetic", None, None, *grid, "auto", options.dims)]
+        grid = {"rows": options.rows, "components": options.components, "dims": options.dims}
+        sheets = [sheet("synthetic", plan.build_problem(**grid))]
         real = os.environ.get("PCABENCH_TEST_DATA")
         for name, (vectors, labels, C) in REAL_SETS.items() if real else ():
             paths = Path(real or "", vectors), labels and Path(real or "", labels)
             try:
-                sheets.append(sheet(name, *paths, None, _REAL_COMPONENTS, C, None))
+                planned = plan.build_problem(*paths, components=_REAL_COMPONENTS, C=C)
+                sheets.append(sheet(name, replace(planned, rows=planned.rows[-1:])))
             except InputError as error:
                 failures.append(f"{name} was left out: {error}")
         for each in sheets:
@@ -177,10 +167,9 @@ class Schedule:
     def __init__(self, settings: RunSettings, dims: int, k: int, began: float) -> None:
         self._began, self._seconds, self._k = began, settings.timeout, k
         self._given: dict[object, float] = {}
-        self._toy = plan.synthetic_exam(_WARM_UP_ROWS[0], dims, 3, "float32", 0, 0.1)[1]
+        self._toy = plan.synthetic_problem(_WARM_UP_ROWS[0], dims, 3, "float32", 0, 0.1)[1]
         self.runners = {
-            name: CellRunner(name, self._toy, Judge(self._toy), settings)
-            for name in settings.backends
+            name: CellRunner(name, Scorer(self._toy), settings) for name in settings.backends
         }
 
     def _left(self) -> float:
@@ -196,7 +185,7 @@ class Schedule:
         def start(name: str) -> None:
             runner = self.runners[name]
             runner.deadline = time.monotonic() + min(_WARM_UP_SHARE * self._seconds, self._left())
-            runner.pose(self._toy, Judge(self._toy))
+            runner.switch_to(Scorer(self._toy))
             for rows in _WARM_UP_ROWS:
                 blank = Cell(name, "shipped", rows, "pca", min(self._k, rows))
                 if (cell := runner.attempt(blank, untimed)).status != "ok":
@@ -224,7 +213,7 @@ class Schedule:
             self._turn(self.runners[name], todo, seconds)
 
     def _turn(self, runner: CellRunner, todo: list[tuple[Sheet, Cell]], seconds: float) -> None:
-        runner.deadline, posed, large = time.monotonic() + seconds, None, False
+        runner.deadline, loaded, large = time.monotonic() + seconds, None, False
         todo.sort(key=lambda job: (job[1].rows, job[1].settings != "tuned"))
         for done, (sheet, cell) in enumerate(todo):
             if (left := runner.deadline - time.monotonic()) < _LEAST_SECONDS:
@@ -232,8 +221,8 @@ class Schedule:
             if left < _RETRY_FACTOR * self._given.get((sheet.path, cell.key), 0):
                 continue
             self._given[sheet.path, cell.key] = left
-            if sheet is not posed:
-                runner.pose((posed := sheet).exam, sheet.judge)
+            if sheet is not loaded:
+                runner.switch_to((loaded := sheet).scorer)
             # Two stages are tuned, and the passes and the referee need more than those together.
             runner.patience = left / (len(todo) - done) / (8 if cell.rows > _SMALL_ROWS else 3)
             sheet.keep(cell := runner.measure(replace(cell, status="ok", detail="")))

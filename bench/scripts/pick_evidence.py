@@ -18,12 +18,13 @@ from statistics import median
 from pcabench.data.synthetic import synthetic
 from pcabench.io.outputs import refuse_existing, write_text
 from pcabench.measure.clock import time_once
-from pcabench.measure.judge import Judge
+from pcabench.measure.records import RunSettings
+from pcabench.measure.scorer import Scorer
 from pcabench.measure.store import read_runs
 from pcabench.studies.pick import pick
 from pcabench.studies.pick.evidence import gather
 from pcabench.studies.pick.model import Model
-from pcabench.studies.pick.runner import RouteRunner, exam_of, settings_for
+from pcabench.studies.pick.runner import RouteRunner, problem_of
 from pcabench.studies.pick.shape import Shape
 
 SHAPES = (
@@ -56,14 +57,19 @@ def measure(folder: Path, number: int) -> None:
     shape, runs = SHAPES[number], read_runs(folder / "calibration")
     models = {each.backend.name: Model(each) for each in gather(runs)}
     ranking = pick(**asdict(shape), results=folder / "calibration").ranking
-    exam = exam_of(synthetic(shape.rows, shape.dims, shape.classes, shape.dtype, seed=1), 1.0)
-    judge, settings, found = Judge(exam), settings_for(runs[0].settings.threads, None, 600), []
-    for said in ranking:
-        entry = {"backend": said.backend, "predicted": said.seconds, "low": said.low}
-        entry |= {"high": said.high, "predicted_bytes": said.peak_bytes, "status": "not run"}
-        if said.seconds < MOST_SECONDS:
-            costs = models[said.backend].costs(shape)
-            with RouteRunner(said.backend, exam, judge, settings) as runner:
+    problem = problem_of(synthetic(shape.rows, shape.dims, shape.classes, shape.dtype, seed=1), 1.0)
+    settings = RunSettings.for_workers(runs[0].settings.threads, None, 600)
+    scorer, found = Scorer(problem), []
+    for predicted in ranking:
+        entry = {"backend": predicted.backend, "predicted": predicted.seconds, "low": predicted.low}
+        entry |= {
+            "high": predicted.high,
+            "predicted_bytes": predicted.peak_bytes,
+            "status": "not run",
+        }
+        if predicted.seconds < MOST_SECONDS:
+            costs = models[predicted.backend].costs(shape)
+            with RouteRunner(predicted.backend, scorer, settings) as runner:
                 cell = runner.follow(shape, costs.reduce, costs.train, REPEATS)
             entry |= {"status": cell.status, "measured": cell.seconds, "passes": cell.totals}
             entry["measured_bytes"] = shape.bytes + (cell.host_peak_bytes or 0)

@@ -13,7 +13,7 @@ PEERS = ("sklearn", "sklearnex", "faiss")
 @dataclass(frozen=True)
 class Peer:
     name: str
-    ladders: list[Ladder]
+    grids: list[Ladder]
     run: Callable[[Options], Any]
     """The timed call. No options means "as shipped"."""
 
@@ -56,7 +56,7 @@ class Case:
 
 
 def peers_for(problem: Problem, run: Callable[[Backend, Options], Any]) -> list[Peer]:
-    """The installed peers that do this task, each with its own ladders."""
+    """The installed peers that do this task, each with its own tolerance grids."""
     backends = [get_backend(name) for name in PEERS]
     able = [b for b in backends if problem.task in b.tasks and not b.why_unavailable()]
     for backend in able:

@@ -73,7 +73,7 @@ def transform(X: HostArray, k: int, rows: int) -> Leg:
         return math.inf if projection_faults(given[:256], answer[1][:256], answer[0]) else 0
 
     problem = Problem("pca", *sample.shape, k)
-    peers = [replace(peer, ladders=[[{}]]) for peer in peers_for(problem, theirs)]
+    peers = [replace(peer, grids=[[{}]]) for peer in peers_for(problem, theirs)]
     for peer in peers:
         peer.run({})
     load = Load(2 * given.size * k, given.nbytes)

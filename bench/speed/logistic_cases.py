@@ -29,8 +29,8 @@ def _record(answer: Any) -> LinearModel:
 def likeliest_first(peers: list[Peer]) -> list[Peer]:
     """Tuning drops what is behind, so an early leader saves it minutes."""
     first = {"sklearn newton-cg": 0, "sklearnex lbfgs": 1, "sklearn lbfgs": 2}
-    single = [replace(peer, ladders=[ladder]) for peer in peers for ladder in peer.ladders]
-    return sorted(single, key=lambda p: first.get(f"{p.name} {p.ladders[0][0]['solver']}", 3))
+    single = [replace(peer, grids=[grid]) for peer in peers for grid in peer.grids]
+    return sorted(single, key=lambda p: first.get(f"{p.name} {p.grids[0][0]['solver']}", 3))
 
 
 def train(X: Array, y: HostArray, C: float) -> Leg:
@@ -73,9 +73,7 @@ def predict(rows: int) -> Leg:
     def error(answer: tuple[Any, HostArray]) -> float:
         return math.inf if prediction_faults(given, answer[1], _record(answer[0])) else 0
 
-    peers = [
-        replace(p, ladders=[[{}]]) for p in peers_for(Problem("logistic", 2000, 768, 3), theirs)
-    ]
+    peers = [replace(p, grids=[[{}]]) for p in peers_for(Problem("logistic", 2000, 768, 3), theirs)]
     for peer in peers:
         peer.run({})
     load = Load(bytes=given.nbytes * (rows > 1))

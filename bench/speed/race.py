@@ -85,7 +85,7 @@ def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
     used: set[str] = set()
     hopeless: list[dict[str, Any]] = []
 
-    def attempt(choice: Choice, limit: float, judge: bool) -> tuple[float, float] | None:
+    def attempt(choice: Choice, limit: float, scored: bool) -> tuple[float, float] | None:
         entry = entry_of(choice.options, choice.threads)
         if choice.options in hopeless:
             return None
@@ -97,16 +97,16 @@ def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
         if spent > 3 * limit + 2 * _SET_UP_SECONDS:  # it cannot be interrupted, so once is enough
             hopeless.append(choice.options)
         elif first and spent < 3 * _SET_UP_SECONDS:
-            return attempt(choice, limit, judge)
-        return result and (result[0], leg.error(result[1]) / TARGET if judge else 0)
+            return attempt(choice, limit, scored)
+        return result and (result[0], leg.error(result[1]) / TARGET if scored else 0)
 
-    ladders = [
-        [{"peer": peer.name, **rung} for rung in ladder]
+    grids = [
+        [{"peer": peer.name, **level} for level in grid]
         for peer in leg.peers
-        for ladder in peer.ladders
+        for grid in peer.grids
     ]
     tuner = Tuner(thread_counts(threads))
-    winner, trials = tuner.tune(ladders, attempt, lambda: _TUNING_SECONDS)
+    winner, trials = tuner.tune(grids, attempt, lambda: _TUNING_SECONDS)
     for trial in trials:
         print(
             f"  {trial.options}, {trial.threads}: {trial.outcome} {trial.seconds or ''}",

@@ -104,7 +104,7 @@ def sweep(X: HostArray, y: HostArray, warm: bool = False, **settings: Any) -> li
     exact = peers_for(Problem("pca", rows, dims, dims), partial(_decompose, works))
     problem = Problem("logistic", rows, dims, int(first.labels.max()) + 1)
     return [
-        Leg(lambda: None, [replace(peer, ladders=peer.ladders[:1]) for peer in exact], lambda _: 0),
+        Leg(lambda: None, [replace(peer, grids=peer.grids[:1]) for peer in exact], lambda _: 0),
         Leg(ours, likeliest_first(peers_for(problem, partial(_train, works, warm))), error),
     ]
 

@@ -10,7 +10,7 @@ from typing import Any
 from pcabench.errors import InputError
 
 ERRORS = ("variance_shortfall", "objective_gap")
-PACE = "machine.track_pace"
+DRIFT_PROBE = "machine.track_pace"
 _FORMAT_VERSION = 2
 
 
@@ -40,7 +40,7 @@ class AsvResult:
     """Of the commit, in milliseconds since 1970."""
     machine: dict[str, str]
     cells: list[AsvCell]
-    paces: tuple[float, ...]
+    probe_seconds: tuple[float, ...]
 
     @property
     def hardware(self) -> str:
@@ -73,7 +73,7 @@ def _result(document: dict[str, Any], index: dict[str, Any]) -> AsvResult:
     if document["version"] != _FORMAT_VERSION:
         raise ValueError(f"its format is {document['version']!r}, and not {_FORMAT_VERSION}")
     cells: dict[tuple[str, ...], AsvCell] = {}
-    paces: tuple[float, ...] = ()
+    probe_seconds: tuple[float, ...] = ()
     for name, row in document["results"].items():
         if name not in index:  # asv keeps the results of benchmarks that were since deleted
             continue
@@ -88,8 +88,8 @@ def _result(document: dict[str, Any], index: dict[str, Any]) -> AsvResult:
             found = (
                 None if value is None or math.isnan(value) else _by_process(value, samples, about)
             )
-            if name == PACE:
-                paces = tuple(filter(None, map(min, found or ())))
+            if name == DRIFT_PROBE:
+                probe_seconds = tuple(filter(None, map(min, found or ())))
                 continue
             shown = [text.strip("'") for text in values]
             parameters = dict(zip(about["param_names"], shown, strict=True))
@@ -102,7 +102,11 @@ def _result(document: dict[str, Any], index: dict[str, Any]) -> AsvResult:
     machine = {key: str(value) for key, value in document["params"].items()}
     machine.setdefault("machine", "an unknown machine")
     return AsvResult(
-        str(document["commit_hash"]), int(document["date"]), machine, list(cells.values()), paces
+        str(document["commit_hash"]),
+        int(document["date"]),
+        machine,
+        list(cells.values()),
+        probe_seconds,
     )
 
 

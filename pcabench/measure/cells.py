@@ -16,9 +16,10 @@ from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
 from pcabench.measure.clock import sample
 from pcabench.measure.installation import HERE, Installation
-from pcabench.measure.judge import Exam, Judge, Verdict
+from pcabench.measure.problem import RunProblem
 from pcabench.measure.records import Cell, RunSettings, Solve, Status, Trial
 from pcabench.measure.referee import TARGET
+from pcabench.measure.scorer import Quality, Scorer
 from pcabench.measure.tuning import Tuner, best_together, thread_counts
 from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker, WorkerFailure
@@ -32,9 +33,9 @@ _TUNING_SHARE = 0.25
 
 class CellRunner:
     def __init__(
-        self, name: str, exam: Exam, judge: Judge, settings: RunSettings, where: Installation = HERE
+        self, name: str, scorer: Scorer, settings: RunSettings, where: Installation = HERE
     ) -> None:
-        self._backend, self._exam, self._judge = where.backend(name), exam, judge
+        self._backend, self._scorer = where.backend(name), scorer
         self._name, self._settings, self._where = name, settings, where
         self.versions: dict[str, str] = {}
         self.facts: dict[str, str] = {}
@@ -57,6 +58,10 @@ class CellRunner:
         return self._worker is not None
 
     @property
+    def _problem(self) -> RunProblem:
+        return self._scorer.problem
+
+    @property
     def _on_cpu(self) -> bool:
         return device_of(self._backend, self.facts) == "cpu"
 
@@ -69,12 +74,12 @@ class CellRunner:
             self._worker.close()
         self._worker, self._rows_sent = None, 0
 
-    def pose(self, exam: Exam, judge: Judge) -> None:
-        """Go on to other data, in the same process."""
-        self._exam, self._judge, self._rows_sent = exam, judge, 0
+    def switch_to(self, scorer: Scorer) -> None:
+        """Go on to the problem of another scorer, in the same process."""
+        self._scorer, self._rows_sent = scorer, 0
         if self._worker is not None:
             try:
-                self._send(self._worker, "test", exam.test)
+                self._send(self._worker, "test", self._problem.test)
             except WorkerFailure:  # the next cell meets it again, and gets its status
                 self.stop()
 
@@ -87,12 +92,12 @@ class CellRunner:
         try:
             job = self._job(cell)
             worker = self._worker or self._start(job)
-            cell = replace(cell, streamed=job.rows > self._exam.held_rows)
+            cell = replace(cell, streamed=job.rows > self._problem.held_rows)
             # Rows are sent as they are needed, so a size that is too large costs no smaller one.
             # The first rows of a sparse matrix would be a copy, made on the clock.
-            held = job.rows < self._rows_sent <= self._exam.held_rows
-            if self._rows_sent != job.rows and (not held or is_sparse(self._exam.X)):
-                self._send(worker, "train", self._exam.training(job.rows))
+            held = job.rows < self._rows_sent <= self._problem.held_rows
+            if self._rows_sent != job.rows and (not held or is_sparse(self._problem.X)):
+                self._send(worker, "train", self._problem.training(job.rows))
                 self._rows_sent = job.rows
             self._allow(worker, self._settings.timeout)
             worker.call("begin", job)
@@ -111,25 +116,25 @@ class CellRunner:
             raise self._backend.lacks(first)
         if reducer and cell.components > cell.rows:
             raise UnsupportedError(f"{cell.rows:,} rows have no {cell.components:,} components.")
-        labels = self._exam.labels(cell.rows)[1]
-        return Job(cell.rows, reducer, cell.components, labels, self._exam.C or 1.0)
+        labels = self._problem.labels(cell.rows)[1]
+        return Job(cell.rows, reducer, cell.components, labels, self._problem.C or 1.0)
 
     def _start(self, job: Job) -> Worker:
-        exam, settings = self._exam, self._settings
+        problem, settings = self._problem, self._settings
         worker = self._worker = self._where.worker(self._name, settings.threads, settings.gpu)
         self._allow(worker, worker.seconds_left)
         self.versions, self.facts, self._startup = worker.call("start")
         labels = None if job.labels is None else np.arange(400, dtype=np.int32) % 3
         toy = replace(job, rows=400, components=4, labels=labels, C=1.0)
         self._allow(worker, max(settings.timeout, 0 if self._on_cpu else 60))
-        self._startup += worker.timed("first_use", toy, exam.X.dtype.name)
-        self._send(worker, "test", exam.test)
+        self._startup += worker.timed("first_use", toy, problem.X.dtype.name)
+        self._send(worker, "test", problem.test)
         return worker
 
     def _send(self, worker: Worker, name: str, rows: HostArray) -> None:
-        X = self._exam.X
+        X = self._problem.X
         self._allow(worker, _SETUP_SECONDS)
-        if is_sparse(X) or len(rows) > self._exam.held_rows:
+        if is_sparse(X) or len(rows) > self._problem.held_rows:
             worker.call("attach", name, X[rows] if is_sparse(X) else X.keep(rows))
             return
         step = max(1, WINDOW_BYTES // (X.itemsize * X.shape[1]))
@@ -176,7 +181,7 @@ class CellRunner:
         reduce_trials: Sequence[Trial] = (),
         train_trials: Sequence[Trial] = (),
     ) -> Cell:
-        """With its peak memory and the referee's verdicts, from one untimed pass."""
+        """With its peak memory and the referee's scores, from one untimed pass."""
         answer: Answer = worker.call("inspected_pass", reduce, train)
         cell = replace(
             cell,
@@ -186,12 +191,12 @@ class CellRunner:
             device_peak_bytes=answer.device_peak,
         )
         if (fitted := answer.fitted) is not None:
-            verdict, kept = self._judge.reduction(job, fitted, worker)
-            solve = self._solve(fitted.solver, reduce, verdict, reduce_trials)
+            quality, kept = self._scorer.reduction(job, fitted, worker)
+            solve = self._solve(fitted.solver, reduce, quality, reduce_trials)
             cell = replace(cell, decomposition=solve, variance_kept=kept)
         if (model := answer.model) is not None:
-            verdict, accuracy, macro_f1 = self._judge.classification(job, answer, worker)
-            solve = self._solve(model.solver, train, verdict, train_trials)
+            quality, accuracy, macro_f1 = self._scorer.classification(job, answer, worker)
+            solve = self._solve(model.solver, train, quality, train_trials)
             solve = replace(solve, iterations=int(model.iterations))
             cell = replace(cell, classifier=solve, accuracy=accuracy, macro_f1=macro_f1)
         return cell
@@ -216,24 +221,24 @@ class CellRunner:
     def _tune(
         self, task: Task, job: Job, worker: Worker, fitted: Decomposition | None = None
     ) -> tuple[Choice, list[Trial]]:
-        verdict: Callable[[Answer], Verdict]
-        sparse = is_sparse(self._exam.X)
+        quality: Callable[[Answer], Quality]
+        sparse = is_sparse(self._problem.X)
         if task == "logistic" and job.labels is not None:
             classes = int(job.labels.max()) + 1
-            problem = Problem(task, job.rows, job.components, classes, sparse and not job.reducer)
-            verdict = self._judge.logistic(job, worker, fitted)
+            size = Problem(task, job.rows, job.components, classes, sparse and not job.reducer)
+            quality = self._scorer.logistic(job, worker, fitted)
         else:
-            problem = Problem(task, job.rows, self._exam.X.shape[1], job.components, sparse)
+            size = Problem(task, job.rows, self._problem.X.shape[1], job.components, sparse)
 
-            def verdict(answer: Answer) -> Verdict:
+            def quality(answer: Answer) -> Quality:
                 assert answer.fitted is not None
-                score = self._judge.decomposition(job, answer.fitted)
-                return Verdict(score.shortfall, score.faults)
+                score = self._scorer.decomposition(job, answer.fitted)
+                return Quality(score.shortfall, score.faults)
 
         left, threads = worker.seconds_left, self._settings.threads
         reserve = left - _TUNING_SHARE * self._settings.timeout
 
-        def attempt(choice: Choice, limit: float, judge: bool) -> tuple[float, float] | None:
+        def attempt(choice: Choice, limit: float, scored: bool) -> tuple[float, float] | None:
             nonlocal reserve
             try:
                 answer = worker.timed("trial", task, choice, limit)
@@ -243,7 +248,7 @@ class CellRunner:
                 return None  # one solver's refusal does not rule out the others
             if answer is None:
                 return None
-            error = verdict(answer).over_target if judge else 0
+            error = quality(answer).over_target if scored else 0
             if error <= 1:
                 reserve = max(reserve, left - self.patience)
             return sum(answer.seconds.values()), error
@@ -251,17 +256,17 @@ class CellRunner:
         if task not in self._tuners:
             self._tuners[task] = Tuner(thread_counts(threads) if self._on_cpu else [threads])
         return self._tuners[task].tune(
-            self._backend.ladders(problem),
+            self._backend.ladders(size),
             attempt,
             lambda: worker.seconds_left - reserve,
             kind=(job.reducer, job.components),
         )
 
     def _solve(
-        self, solver: str, choice: Choice, verdict: Verdict, trials: Sequence[Trial]
+        self, solver: str, choice: Choice, quality: Quality, trials: Sequence[Trial]
     ) -> Solve:
         threads = choice.threads or self._settings.threads
-        return Solve(str(solver), dict(choice.options), threads, *verdict, trials=tuple(trials))
+        return Solve(str(solver), dict(choice.options), threads, *quality, trials=tuple(trials))
 
 
 def _misses(cell: Cell) -> str:

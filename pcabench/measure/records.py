@@ -1,12 +1,14 @@
 """What a run stores: its settings, where it ran, and one record a cell."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from statistics import median
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+from pcabench import __version__
 from pcabench.data.dataset import DataIdentity
 from pcabench.measure.clock import TRANSFERS
-from pcabench.measure.machine import Machine
+from pcabench.measure.machine import Machine, describe_machine
 from pcabench.measure.referee import TARGET
 from pcabench.measure.referee.predictions import Estimate
 
@@ -62,6 +64,8 @@ class Process:
 
 @dataclass(frozen=True)
 class Cell:
+    """One configuration of the grid, and what was measured of it."""
+
     backend: str
     settings: Settings
     rows: int
@@ -82,7 +86,7 @@ class Cell:
     accuracy: Estimate | None = None
     macro_f1: Estimate | None = None
     pace: float | None = None
-    """Seconds for one fixed task, timed between the samples. It shows how the machine drifted."""
+    """Seconds of the drift probe: a fixed task between the samples, which times the machine."""
     processes: tuple[Process, ...] = ()
     """What `compare` judges: `samples` come from one process, which hides most of the noise."""
     streamed: bool = False
@@ -156,6 +160,12 @@ class RunSettings:
     baseline: bool
     processes: int = 0
 
+    @classmethod
+    def for_workers(cls, threads: int, gpu: int | None, timeout: float, **more: Any) -> Self:
+        """How to measure: one untuned pass, unless `more` says otherwise. They name no problem."""
+        blank = cls((), (), (), "pca", None, False, 0, 0, threads, gpu, 1, timeout, False, False)
+        return replace(blank, **more)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -168,3 +178,15 @@ class Run:
     notes: tuple[str, ...] = ()
     cells: tuple[Cell, ...] = ()
     complete: bool = False
+
+    @classmethod
+    def begin(
+        cls,
+        settings: RunSettings,
+        data: DataIdentity,
+        backends: tuple[BackendInfo, ...],
+        notes: tuple[str, ...],
+    ) -> Self:
+        """A run without cells, of this version, on this machine, now."""
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        return cls(__version__, created, settings, data, describe_machine(), backends, notes)

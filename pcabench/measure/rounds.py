@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from pcabench.measure.cells import CellRunner
 from pcabench.measure.installation import Installation
-from pcabench.measure.judge import Exam, Judge
 from pcabench.measure.records import Cell, Process, RunSettings
+from pcabench.measure.scorer import Scorer
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Choice, Job
 
@@ -24,9 +24,9 @@ class Rounds:
     """
 
     def __init__(
-        self, exam: Exam, judge: Judge, settings: RunSettings, places: Sequence[Installation]
+        self, scorer: Scorer, settings: RunSettings, places: Sequence[Installation]
     ) -> None:
-        self._exam, self._judge, self._places = exam, judge, places
+        self._scorer, self._places = scorer, places
         self._passes, self._settings = settings.repeats, replace(settings, repeats=1)
         self._turns = 0
         self.loaded: dict[tuple[int, str], tuple[dict[str, str], dict[str, str]]] = {}
@@ -43,9 +43,7 @@ class Rounds:
         for name in dict.fromkeys(row[0].backend for row in due):
             with ExitStack() as stack:
                 runners = [
-                    stack.enter_context(
-                        CellRunner(name, self._exam, self._judge, self._settings, place)
-                    )
+                    stack.enter_context(CellRunner(name, self._scorer, self._settings, place))
                     for place in self._places
                 ]
                 for row in (row for row in due if row[0].backend == name):
@@ -76,8 +74,8 @@ class Rounds:
     def _open(self, cell: Cell, _: Job, worker: Worker) -> Cell:
         """The pass that measures memory also warms the process up."""
         answer = worker.call("inspected_pass", *_choices(cell))
-        pace = min(worker.timed("pace", self._settings.threads) for _ in range(2))
-        process = Process({}, answer.host_peak, answer.device_peak, pace)
+        probe = min(worker.timed("pace", self._settings.threads) for _ in range(2))
+        process = Process({}, answer.host_peak, answer.device_peak, probe)
         return replace(cell, processes=(*cell.processes, process))
 
 

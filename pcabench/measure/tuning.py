@@ -15,8 +15,8 @@ _GRACE_SECONDS = 0.01
 # A time this short, this near the leader's, is taken again before it is believed.
 _NOISY_SECONDS = 0.1
 _NEAR = 1.3
-# Errors go roughly with the square of a tolerance, and ladders have three rungs to a decade.
-_GAIN_A_RUNG = 10 ** (2 / 3)
+# Errors go roughly with the square of a tolerance, and tolerance grids have three levels to a decade.
+_GAIN_A_LEVEL = 10 ** (2 / 3)
 _LONGEST_STRIDE = 3
 # A solver that still misses is given up once it is behind, or nearly so and this far off.
 _HOPELESS_SHARE, _HOPELESS_ERROR = 0.8, 10
@@ -27,15 +27,15 @@ OUT_OF_TIME = "out_of_time"
 
 
 class Attempt(Protocol):
-    def __call__(self, choice: Choice, limit: float, judge: bool) -> tuple[float, float] | None:
-        """Seconds and error as a share of the target (0 unless judged), or None past `limit`."""
+    def __call__(self, choice: Choice, limit: float, scored: bool) -> tuple[float, float] | None:
+        """Seconds and error as a share of the target (0 unless scored), or None past `limit`."""
 
 
 @dataclass
 class _Bracket:
-    """What is known of one ladder. Quality does not depend on the thread count."""
+    """What is known of one tolerance grid. Quality does not depend on the thread count."""
 
-    rung: int
+    level: int
     missed: int = -1
     met: float = math.inf
 
@@ -45,7 +45,7 @@ class _Lesson:
     """Where a search ended. It only sets where the next one starts."""
 
     winner: Choice | None = None
-    rungs: dict[int, int] = field(default_factory=dict)
+    levels: dict[int, int] = field(default_factory=dict)
 
 
 class Tuner:
@@ -58,7 +58,7 @@ class Tuner:
 
     def tune(
         self,
-        ladders: list[Ladder],
+        grids: list[Ladder],
         attempt: Attempt,
         seconds_left: Callable[[], float],
         kind: Hashable = None,
@@ -68,19 +68,19 @@ class Tuner:
         The search starts from the last one of the same `kind`, or else from the last one.
         """
         search, lesson = _Search(attempt, seconds_left), self._lessons.get(kind, self._last)
-        ladders = [*ladders, [{}]]  # as shipped is a candidate too
+        grids = [*grids, [{}]]  # as shipped is a candidate too
         brackets = [
-            _Bracket(min(lesson.rungs.get(i, len(ladder) // 4), len(ladder) - 1))
-            for i, ladder in enumerate(ladders)
+            _Bracket(min(lesson.levels.get(i, len(grid) // 4), len(grid) - 1))
+            for i, grid in enumerate(grids)
         ]
-        pairs = [(i, threads) for i in range(len(ladders)) for threads in self._thread_counts]
+        pairs = [(i, threads) for i in range(len(grids)) for threads in self._thread_counts]
         if last := lesson.winner:
-            pairs.sort(key=lambda p: (last.options not in ladders[p[0]], p[1] != last.threads))
+            pairs.sort(key=lambda p: (last.options not in grids[p[0]], p[1] != last.threads))
         for i, threads in pairs:
-            search.climb(ladders[i], brackets[i], threads)
+            search.bisect(grids[i], brackets[i], threads)
         winner = search.best or search.nearest or Choice()
-        rungs = {i: int(b.met) if b.met < math.inf else b.rung for i, b in enumerate(brackets)}
-        self._last = self._lessons[kind] = _Lesson(winner, rungs)
+        levels = {i: int(b.met) if b.met < math.inf else b.level for i, b in enumerate(brackets)}
+        self._last = self._lessons[kind] = _Lesson(winner, levels)
         return winner, search.trials
 
 
@@ -92,34 +92,34 @@ class _Search:
         self.nearest: Choice | None = None
         self.trials: list[Trial] = []
 
-    def climb(self, ladder: Ladder, known: _Bracket, threads: int) -> None:
-        """Close in on the loosest rung that meets the target, for as long as it could win."""
-        rung, drops = int(known.met) if known.met < math.inf else known.rung, 0
-        ceiling = len(ladder)  # from here up, rungs are no faster than one that was tried
+    def bisect(self, grid: Ladder, known: _Bracket, threads: int) -> None:
+        """Close in on the loosest level that meets the target, for as long as it could win."""
+        level, drops = int(known.met) if known.met < math.inf else known.level, 0
+        ceiling = len(grid)  # from here up, levels are no faster than one that was tried
         while known.missed + 1 < ceiling:
             if self.trials and self.trials[-1].outcome == OUT_OF_TIME:
                 return
-            rung = known.rung = min(max(rung, known.missed + 1), ceiling - 1)
-            result = self._try(Choice(ladder[rung], threads), judge=rung < known.met)
-            if result is None:  # too slow: try the next looser rung, and then halve what is left
-                ceiling, drops = rung, drops + 1
-                rung = rung - 1 if drops == 1 else (known.missed + rung) // 2
+            level = known.level = min(max(level, known.missed + 1), ceiling - 1)
+            result = self._try(Choice(grid[level], threads), scored=level < known.met)
+            if result is None:  # too slow: try the next looser level, and then halve what is left
+                ceiling, drops = level, drops + 1
+                level = level - 1 if drops == 1 else (known.missed + level) // 2
                 continue
             seconds, error = result
             if error <= 1:
-                known.met, ceiling = min(known.met, rung), rung
-                rung -= _stride(error)
+                known.met, ceiling = min(known.met, level), level
+                level -= _stride(error)
             else:
-                known.missed, rung = rung, rung + _stride(error)
+                known.missed, level = level, level + _stride(error)
                 far_off = error > _HOPELESS_ERROR and known.met == math.inf
                 share = _HOPELESS_SHARE if far_off else 1
                 if seconds > share * self._best_seconds + _GRACE_SECONDS:
                     return
 
-    def _try(self, choice: Choice, judge: bool) -> tuple[float, float] | None:
+    def _try(self, choice: Choice, scored: bool) -> tuple[float, float] | None:
         behind, left = _BEHIND * self._best_seconds + _GRACE_SECONDS, self._seconds_left()
         limit = min(behind, left)
-        result = self._attempt(choice, limit, judge) if limit > 0 else None
+        result = self._attempt(choice, limit, scored) if limit > 0 else None
         if result is None:
             outcome = "dropped" if behind < left or self._seconds_left() > 0 else OUT_OF_TIME
             self.trials.append(Trial(dict(choice.options), choice.threads, outcome, None))
@@ -139,10 +139,10 @@ class _Search:
 
 
 def _stride(error: float) -> int:
-    """How many rungs away the target probably is. A wrong guess costs trials, not the winner."""
+    """How many levels away the target probably is. A wrong guess costs trials, not the winner."""
     if not 0 < error < math.inf:
         return 1
-    return min(max(round(abs(math.log(error, _GAIN_A_RUNG))), 1), _LONGEST_STRIDE)
+    return min(max(round(abs(math.log(error, _GAIN_A_LEVEL))), 1), _LONGEST_STRIDE)
 
 
 def best_together(

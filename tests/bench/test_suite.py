@@ -13,7 +13,7 @@ import pytest
 
 from pcabench.backends.registry import get_backend
 from pcabench.measure.asv_results import read_asv
-from pcabench.studies.run.plan import synthetic_exam
+from pcabench.studies.run.plan import synthetic_problem
 
 pytest.importorskip("asv", reason="the extra bench is not installed")
 
@@ -55,7 +55,7 @@ def test_results_come_from_five_processes_and_name_no_host_or_path(asv, tmp_path
     assert counts == {"train": [2] * 5, "host_memory": [1] * 5, "test_error": [1]}
     assert min(map(min, cell.processes["train"])) > 0
     assert 0.1 < cell.processes["test_error"][0][0] < 0.3
-    assert len(result.paces) == 5
+    assert len(result.probe_seconds) == 5
 
     for file in (tmp_path / "results").rglob("*.json"):
         text = f"{file.relative_to(tmp_path)} {file.read_text()}"
@@ -91,4 +91,4 @@ def test_only_cells_that_can_run_are_selected(name, whole, smallest):
 
 
 def test_the_version_names_the_true_number_of_test_rows():
-    assert len(synthetic_exam(100, 4, 3, "float32", 0, 1.0)[1].test) == common.TEST_ROWS
+    assert len(synthetic_problem(100, 4, 3, "float32", 0, 1.0)[1].test) == common.TEST_ROWS

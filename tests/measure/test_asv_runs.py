@@ -20,9 +20,9 @@ def test_the_newest_commit_of_a_folder_is_read_as_a_run(tmp_path):
 
 def test_its_data_is_named_as_run_names_it(tmp_path):
     [run] = read_runs(asv(tmp_path, "a", [(1.0, 0.2), "skipped"]))
-    data, exam = plan.synthetic_exam(1000, 32, 3, "float32", 0, 1.0)
+    data, problem = plan.synthetic_problem(1000, 32, 3, "float32", 0, 1.0)
     assert run.data.fingerprint == plan.identity(data).fingerprint
-    assert run.settings.test_rows == len(exam.test)
+    assert run.settings.test_rows == len(problem.test)
 
 
 def test_the_report_draws_accuracy_against_time(tmp_path):

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pcabench
 from pcabench.measure.installation import Installation
-from pcabench.measure.judge import Judge
 from pcabench.measure.records import Cell
 from pcabench.measure.rounds import Rounds
+from pcabench.measure.scorer import Scorer
 from pcabench.measure.store import read_run, save_run
-from pcabench.studies.run.plan import synthetic_exam
+from pcabench.studies.run.plan import synthetic_problem
 from tests.measure import made_up
 
 
@@ -27,9 +27,9 @@ class Watched(Installation):
 
 
 def test_the_sides_get_the_same_data_and_take_turns():
-    exam, log = synthetic_exam(200, 8, 3, "float32", 0, 1.0)[1], []
+    problem, log = synthetic_problem(200, 8, 3, "float32", 0, 1.0)[1], []
     settings = made_up.run(threads=1, repeats=3).settings
-    rounds = Rounds(exam, Judge(exam), settings, [Watched(name, log) for name in "AB"])
+    rounds = Rounds(Scorer(problem), settings, [Watched(name, log) for name in "AB"])
     sides = [(Cell("numpy", "shipped", 200, "pca", 2),)] * 2
     turns = []
     for number in (1, 2):

@@ -6,26 +6,26 @@ import pytest
 from pcabench.measure.tuning import OUT_OF_TIME, Tuner, best_together, thread_counts
 from pcabench.measure.workload import Choice
 
-RUNGS = 20
+LEVELS = 20
 
 
 class Library:
-    """Solvers, each with its loosest good rung and its seconds a rung for each thread count."""
+    """Solvers, each with its loosest good level and its seconds a level for each thread count."""
 
     def __init__(self, gain=4.6, **solvers):
         self.solvers, self.gain = solvers, gain
-        self.ladders = [[{"solver": s, "rung": r} for r in range(RUNGS)] for s in solvers]
+        self.grids = [[{"solver": s, "level": r} for r in range(LEVELS)] for s in solvers]
         self.spent, self.calls = 0.0, []
 
     def seconds(self, choice):
         if not choice.options:
             return 1000.0
         return self.solvers[choice.options["solver"]][1][choice.threads] * (
-            choice.options["rung"] + 1
+            choice.options["level"] + 1
         )
 
-    def __call__(self, choice, limit, judge):
-        self.calls.append((choice, judge))
+    def __call__(self, choice, limit, scored):
+        self.calls.append((choice, scored))
         seconds = self.seconds(choice)
         self.spent += min(seconds, limit)
         if seconds > limit:
@@ -33,11 +33,11 @@ class Library:
         if not choice.options:
             return seconds, 1e9
         needed = self.solvers[choice.options["solver"]][0]
-        return seconds, 0.9 * self.gain ** (needed - choice.options["rung"]) if judge else 0
+        return seconds, 0.9 * self.gain ** (needed - choice.options["level"]) if scored else 0
 
     def tune(self, tuner=None, budget=math.inf, kind=None):
         tuner = tuner or Tuner([2, 1])
-        return tuner.tune(self.ladders, self, lambda: budget - self.spent, kind)
+        return tuner.tune(self.grids, self, lambda: budget - self.spent, kind)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -45,11 +45,11 @@ def test_the_winner_is_that_of_trying_everything(seed):
     rng, tuner = np.random.default_rng(seed), Tuner([2, 1])
     for _ in range(3):  # each starts from the last one's winner, which is now wrong
         solvers = {
-            name: (int(rng.integers(RUNGS)), dict(zip((1, 2), rng.lognormal(size=2), strict=True)))
+            name: (int(rng.integers(LEVELS)), dict(zip((1, 2), rng.lognormal(size=2), strict=True)))
             for name in "abc"
         }
         library = Library(rng.choice([1.12, 4.6, 50]), **solvers)
-        good = [Choice({"solver": s, "rung": solvers[s][0]}, n) for s in solvers for n in (1, 2)]
+        good = [Choice({"solver": s, "level": solvers[s][0]}, n) for s in solvers for n in (1, 2)]
         winner, best = library.tune(tuner)[0], min(good, key=library.seconds)
         assert winner in good
         # A solver that is far off with a fifth of the leader's time to go is given up.
@@ -91,20 +91,22 @@ def test_a_search_starts_from_the_winner_of_its_kind_or_else_the_last():
 def test_quality_is_judged_once_whatever_the_thread_count():
     library = Library(a=(8, {1: 1, 2: 1}))
     library.tune()
-    judged = [choice.options["rung"] for choice, judge in library.calls if judge and choice.options]
-    assert len(judged) == len(set(judged))
+    checked = [
+        choice.options["level"] for choice, scored in library.calls if scored and choice.options
+    ]
+    assert len(checked) == len(set(checked))
 
 
 def test_as_shipped_can_win():
-    def attempt(choice, limit, judge):
+    def attempt(choice, limit, scored):
         return (5.0 if choice.options else 1.0), 0.5
 
     assert Tuner([1]).tune([[{"tol": 1}]], attempt, lambda: 99)[0] == Choice({}, 1)
 
 
 def test_where_nothing_meets_the_target_the_nearest_miss_is_returned():
-    winner, trials = Library(a=(RUNGS + 1, {1: 1, 2: 1})).tune()
-    assert winner.options["rung"] == RUNGS - 1
+    winner, trials = Library(a=(LEVELS + 1, {1: 1, 2: 1})).tune()
+    assert winner.options["level"] == LEVELS - 1
     assert {trial.outcome for trial in trials} == {"missed_target"}
 
 
@@ -119,7 +121,7 @@ def test_running_out_of_time_stops_the_search_and_is_recorded(budget):
 def test_a_short_time_is_taken_twice():
     times = {"a": iter([0.050, 0.050]), "b": iter([0.060, 0.020])}
 
-    def attempt(choice, limit, judge):
+    def attempt(choice, limit, scored):
         return (next(times[choice.options["solver"]]), 0.5) if choice.options else None
 
     winner, _ = Tuner([1]).tune([[{"solver": "a"}], [{"solver": "b"}]], attempt, lambda: 99)

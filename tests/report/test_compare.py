@@ -26,7 +26,7 @@ def disturbed(seed, live):
         seconds = {name: tuple(map(float, times)) for name, times in stages.items()}
         seconds = {"total": tuple(map(float, sum(stages.values()))), **seconds}
         sides.append(Side({("problem", "cell"): Reading("ok", MET, "box", seconds)}))
-    return Ruling("a", "b", live, LIVE_TIME, tuple(Rules(LIVE_TIME, live).judge(*sides)), {})
+    return Ruling("a", "b", live, LIVE_TIME, tuple(Rules(LIVE_TIME, live).check(*sides)), {})
 
 
 def in_json(ruling):

@@ -130,10 +130,12 @@ class Troubled(NumpyBackend):
         return replace(model, coef=model.coef * np.nan) if X.shape[1] == NAN_MODEL else model
 
     def predict(self, X, model, options):
-        said = super().predict(
+        y_pred = super().predict(
             np.nan_to_num(X), replace(model, coef=np.nan_to_num(model.coef)), options
         )
-        return {GUESSES: said[::-1], NO_CLASS: said + 7, TOO_FEW: said[1:]}.get(X.shape[1], said)
+        return {GUESSES: y_pred[::-1], NO_CLASS: y_pred + 7, TOO_FEW: y_pred[1:]}.get(
+            X.shape[1], y_pred
+        )
 
 
 class Spy(NumpyBackend):

@@ -31,7 +31,7 @@ class DecompositionScore:
 
 
 class DecompositionReferee:
-    """Solves the problem once, and then judges any number of answers at any k."""
+    """Solves the problem once, and then scores any number of answers at any k."""
 
     def __init__(self, source: Source, *, centre: bool) -> None:
         rows, dims = source.shape

@@ -259,10 +259,10 @@ def _spread(X: HostArray) -> tuple[HostArray, HostArray, HostArray]:
     return mean, np.abs(variances), basis
 
 
-def prediction_faults(X: HostArray, said: HostArray, model: LinearModel) -> tuple[str, ...]:
+def prediction_faults(X: HostArray, y_pred: HostArray, model: LinearModel) -> tuple[str, ...]:
     """Whether a backend's classes for the rows `X` are those that its own coefficients give."""
     logs = log_probabilities(model.coef @ X.astype(np.float64).T + model.intercept[:, None])
     best = logs.max(axis=0)
-    if np.all(best - logs[said, np.arange(len(X))] <= _TIE * np.mean(best - logs.min(axis=0))):
+    if np.all(best - logs[y_pred, np.arange(len(X))] <= _TIE * np.mean(best - logs.min(axis=0))):
         return ()
     return ("the predictions do not follow from the coefficients",)

@@ -55,8 +55,10 @@ def macro_f1_value(
 def macro_f1(truth: HostArray, predicted: HostArray, classes: int) -> Estimate:
     """With a percentile bootstrap, drawn over the cells of the confusion matrix."""
     cells, counts = np.unique(truth.astype(np.int64) * classes + predicted, return_counts=True)
-    true, said = np.divmod(cells, classes)
+    true, y_pred = np.divmod(cells, classes)
     draws = np.random.default_rng(0).multinomial(len(truth), counts / len(truth), _RESAMPLES)
-    low, high = np.quantile([macro_f1_value(true, said, classes, d) for d in draws], [0.025, 0.975])
-    value = macro_f1_value(true, said, classes, counts)
+    low, high = np.quantile(
+        [macro_f1_value(true, y_pred, classes, d) for d in draws], [0.025, 0.975]
+    )
+    value = macro_f1_value(true, y_pred, classes, counts)
     return Estimate(value, min(float(low), value), max(float(high), value))

@@ -112,7 +112,7 @@ def quality_against_time(group: Comparison, rows: int) -> Figure:
         # A single time would leave the axis without a width.
         axes.update_datalim([((cell.seconds or 0) * by, quality(cell)) for by in (0.99, 1.01)])
     _name_widths(axes, fastest)
-    front = [point.cell for point in group.front(rows)]
+    front = [point.cell for point in group.pareto_front(rows)]
     band: dict[str, Any] = {
         "color": "#000000",
         "alpha": 0.13,

@@ -32,7 +32,7 @@ def _print_cells(out: Console, group: Comparison) -> None:
         return
     others = " The report has every size." if len(group.sizes) > 1 else ""
     say(out, f"At {rows:,} training rows; * marks the Pareto front.{others}")
-    front = group.front(rows)
+    front = group.pareto_front(rows)
     points = [p for p in group.points if p.cell.rows == rows and p.cell.samples]
     points.sort(key=lambda p: (p.problem, p.cell.status != "ok", p.cell.seconds or 0))
     header = ["k", "backend", "total", "fit"]

@@ -55,11 +55,11 @@ def problem(comparison: Comparison) -> str:
 def answer(comparison: Comparison) -> list[str]:
     """The findings, the most useful first."""
     rows = comparison.main_size
-    buy = None if rows is None else comparison.best_buy(rows)
-    if rows is None or buy is None:
+    best = None if rows is None else comparison.recommended(rows)
+    if rows is None or best is None:
         return ["No cell finished at the quality target, so there is no winner."]
-    cell, top = buy.cell, comparison.front(rows)[-1]
-    found = f"{name(buy)}, {width(cell)}: {words.duration(cell.seconds)}"
+    cell, top = best.cell, comparison.pareto_front(rows)[-1]
+    found = f"{name(best)}, {width(cell)}: {words.duration(cell.seconds)}"
     if not comparison.labelled:
         lines = [
             f"Fastest within a point of the most variance kept at {rows:,} rows: {found}, "
@@ -70,23 +70,23 @@ def answer(comparison: Comparison) -> list[str]:
             f"Fastest within a point of the best accuracy at {rows:,} rows: {found}, "
             f"accuracy {words.score(cell.accuracy)}."
         ]
-        if top.problem != buy.problem:
+        if top.problem != best.problem:
             lines.append(
                 f"Most accurate: {words.score(top.cell.accuracy)} with {width(top.cell)}, "
                 f"in {words.duration(top.cell.seconds)} ({name(top)})."
             )
-    return lines + _gpu_lines(comparison, buy) + _engine_lines(comparison, buy)
+    return lines + _gpu_lines(comparison, best) + _engine_lines(comparison, best)
 
 
-def _gpu_lines(comparison: Comparison, buy: Point) -> list[str]:
+def _gpu_lines(comparison: Comparison, best: Point) -> list[str]:
     """One for each pair of devices. Defaults are compared only where nothing was tuned."""
-    found = [pair for pair in comparison.gpu_speed_ups() if pair.point.problem == buy.problem]
+    found = [pair for pair in comparison.gpu_speed_ups() if pair.point.problem == best.problem]
     found = [pair for pair in found if pair.point.cell.settings == "tuned"] or found
     devices: dict[str, list[str]] = {}
     for pair in found:
         heading = (
             f"{pair.point.hardware} against {pair.against.hardware} "
-            f"({width(buy.cell)}, {pair.point.cell.settings})"
+            f"({width(best.cell)}, {pair.point.cell.settings})"
         )
         devices.setdefault(heading, []).append(
             f"{pair.point.cell.backend} runs at {speed_up(pair)} "
@@ -95,14 +95,14 @@ def _gpu_lines(comparison: Comparison, buy: Point) -> list[str]:
     return [f"{heading}: {'; '.join(clauses)}." for heading, clauses in devices.items()]
 
 
-def _engine_lines(comparison: Comparison, buy: Point) -> list[str]:
+def _engine_lines(comparison: Comparison, best: Point) -> list[str]:
     found = [pair for part in TIMED_PARTS for pair in comparison.engine_speed_ups(part)]
     lines = [
-        f"With {width(buy.cell)}, pcabench's engine ({pair.point.series}, as shipped) runs at "
+        f"With {width(best.cell)}, pcabench's engine ({pair.point.series}, as shipped) runs at "
         f"{speed_up(pair)} the speed of the fastest other library "
         f"({pair.against.cell.backend}, {pair.against.cell.settings})."
         for pair in found
-        if pair.part == "pipeline" and pair.point.problem == buy.problem
+        if pair.part == "pipeline" and pair.point.problem == best.problem
     ]
     behind = [pair for pair in found if pair.behind]
     if behind:

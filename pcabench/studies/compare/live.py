@@ -3,21 +3,22 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from statistics import median_high
 from typing import Any, Literal
 
 from pcabench.errors import InputError
 from pcabench.measure.installation import OtherInstallation
-from pcabench.measure.judge import Exam, Judge
-from pcabench.measure.machine import anonymous, describe_machine
+from pcabench.measure.machine import anonymous
+from pcabench.measure.problem import RunProblem
 from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
 from pcabench.measure.rounds import Rounds, Sides, ran
+from pcabench.measure.scorer import Scorer
 from pcabench.runtime.threads import cpu_count
 from pcabench.studies.compare.readings import cell_name, side_of_runs
 from pcabench.studies.compare.rules import Check, Limit, Rules, Verdict
 from pcabench.studies.compare.stats import LEAST_PROCESSES
 from pcabench.studies.run import plan
-from pcabench.studies.run.study import check_numbers, chosen_backends, pose
+from pcabench.studies.run.arguments import check_numbers, chosen_backends
 
 _SYNTHETIC_ROWS = 8_000
 _SYNTHETIC_COMPONENTS = 64
@@ -57,9 +58,9 @@ class LiveComparison:
     ) -> None:
         self._deadline = time.monotonic() + work.budget
         self._places, self._say = places, say
-        self._plan, exam = _plan(places, work)
+        self._plan, problem = _plan(places, work)
         self._named = work.backends is not None
-        self._rounds = Rounds(exam, Judge(exam), self._plan.settings, places)
+        self._rounds = Rounds(Scorer(problem), self._plan.settings, places)
 
     def rule(self, rules: Rules) -> tuple[list[Check], list[Run]]:
         """The checks, and what each side measured before any cell was singled out."""
@@ -67,14 +68,14 @@ class LiveComparison:
         blank = [tuple(_unless_missing(cell, place) for cell in planned) for place in self._places]
         sides = self._measure(blank, "Measuring")
         self._need_named(sides)
-        checks = {(c.cell, c.metric): c for c in self._judge(rules, sides)}
+        checks = {(c.cell, c.metric): c for c in self._check(rules, sides)}
 
         # Quality and status do not vary as times do, so one more process settles them.
         if lost := [key for key, c in checks.items() if c.verdict == "worse" and not c.noisy]:
             self._say("Checking again what no longer runs or lost quality")
             again = self._rounds.top_up(_of(blank, lost), 1)
             confirmed = {
-                (c.cell, c.metric) for c in self._judge(rules, again, lost) if c.verdict == "worse"
+                (c.cell, c.metric) for c in self._check(rules, again, lost) if c.verdict == "worse"
             }
             for key in set(lost) - confirmed:
                 reason = "It was worse in one process, and not in the next."
@@ -89,13 +90,13 @@ class LiveComparison:
                 break
             began = time.monotonic()
             fresh = self._measure(_of(fresh, suspects), "Measuring suspects again")
-            found = self._judge(replace(rules, risk=risk * len(suspects)), fresh, suspects)
+            found = self._check(replace(rules, risk=risk * len(suspects)), fresh, suspects)
             for key in suspects:  # one that now fails to run is not among those found
                 reason = "A process failed when its cell was measured again."
                 checks[key] = replace(checks[key], verdict="undecided", reason=reason)
             checks |= {(check.cell, check.metric): check for check in found}
             # All times of a cell are shown from the same processes, so that they add up.
-            for new in self._judge(rules, fresh):
+            for new in self._check(rules, fresh):
                 if new.kind == "seconds" and (key := (new.cell, new.metric)) not in suspects:
                     checks[key] = _cleared_before(new, rules.time)
                     found.append(checks[key])
@@ -119,11 +120,11 @@ class LiveComparison:
             if not any(map(ran, cells)):
                 raise InputError(f"{name} runs on neither side: {cells[-1].detail.rstrip('.')}.")
 
-    def _judge(
+    def _check(
         self, rules: Rules, sides: Sides, only: list[tuple[str, str]] | None = None
     ) -> list[Check]:
         base, head = (side_of_runs([run]) for run in self._runs(sides))
-        return rules.judge(base, head, only)
+        return rules.check(base, head, only)
 
     def _runs(self, sides: Sides) -> list[Run]:
         runs = []
@@ -154,8 +155,15 @@ def _cleared_before(check: Check, limit: Limit) -> Check:
     return replace(check, verdict=verdict, reason="", suspect=False)
 
 
-def _plan(places: Sequence[OtherInstallation], work: Work) -> tuple[Run, Exam]:
-    check_numbers(work.seed, work.threads, work.device, work.repeats, work.timeout, work.processes)
+def _plan(places: Sequence[OtherInstallation], work: Work) -> tuple[Run, RunProblem]:
+    check_numbers(
+        seed=work.seed,
+        threads=work.threads,
+        device=work.device,
+        repeats=work.repeats,
+        processes=work.processes,
+        timeout=work.timeout,
+    )
     if work.processes < LEAST_PROCESSES:
         raise InputError(f"processes must be at least {LEAST_PROCESSES}, not {work.processes}.")
     known = list(dict.fromkeys(name for place in places for name in place.backend_names))
@@ -169,30 +177,32 @@ def _plan(places: Sequence[OtherInstallation], work: Work) -> tuple[Run, Exam]:
         rows = _SYNTHETIC_ROWS if rows is None else rows
         if components is None and work.dims is None:
             components = _SYNTHETIC_COMPONENTS
-    dataset, exam, sizes, widths, notes = pose(
-        *(work.data, work.labels, None, None, rows, components, work.reducer, work.C),
-        *(work.dims, work.classes, work.dtype, work.seed),
-    )
-    settings = RunSettings(
-        backends=tuple(names),
-        rows=sizes[-1:] if rows is None else sizes,
-        components=(widths[len(widths) // 2],) if components is None else widths,
+    planned = plan.build_problem(
+        work.data,
+        work.labels,
+        rows=rows,
+        components=components,
         reducer=work.reducer,
-        C=exam.C,
-        C_chosen=exam.C is not None and work.C == "auto",
-        test_rows=len(exam.test),
-        seed=int(work.seed),
-        threads=min(int(work.threads), cpu_count()),
-        gpu=work.device,
+        C=work.C,
+        dims=work.dims,
+        classes=work.classes,
+        dtype=work.dtype,
+        seed=work.seed,
+    )
+    if rows is None:
+        planned = replace(planned, rows=planned.rows[-1:])
+    if components is None:
+        planned = replace(planned, components=(median_high(planned.components),))
+    settings = RunSettings.for_workers(
+        min(int(work.threads), cpu_count()),
+        work.device,
+        float(work.timeout),
+        backends=tuple(names),
         repeats=int(work.repeats),
-        timeout=float(work.timeout),
-        tune=False,
-        baseline=bool(work.baseline) and exam.codes is not None,
+        baseline=bool(work.baseline),
         processes=int(work.processes),
     )
-    created = datetime.now(UTC).isoformat(timespec="seconds")
-    identity = plan.identity(dataset)
-    return Run("", created, settings, identity, describe_machine(), (), notes), exam
+    return planned.blank_run(settings), planned.problem
 
 
 def _unless_missing(cell: Cell, place: OtherInstallation) -> Cell:

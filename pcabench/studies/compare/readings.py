@@ -27,7 +27,7 @@ class Reading:
     seconds: Figures = field(default_factory=dict)
     memory: Figures = field(default_factory=dict)
     quality: Figures = field(default_factory=dict)
-    paces: tuple[float, ...] = ()
+    probe_seconds: tuple[float, ...] = ()
     """The time of a fixed task on the CPU, for cells that ran there."""
     tuning: str = ""
     """The settings that tuning chose."""
@@ -127,7 +127,7 @@ def _reading(run: Run, cell: Cell) -> Reading:
         seconds,
         memory,
         quality,
-        paces=tuple(p.pace for p in processes if on_cpu and p.pace),
+        probe_seconds=tuple(p.pace for p in processes if on_cpu and p.pace),
         tuning="; ".join(solve.description for solve in solves if cell.settings == "tuned"),
     )
 
@@ -146,7 +146,7 @@ def _pooled(one: Reading, other: Reading) -> Reading:
         seconds=joined(one.seconds, other.seconds),
         memory=joined(one.memory, other.memory),
         quality=joined(one.quality, other.quality),
-        paces=one.paces + other.paces,
+        probe_seconds=one.probe_seconds + other.probe_seconds,
         tuning=one.tuning if one.tuning == other.tuning else f"{one.tuning} or {other.tuning}",
     )
 
@@ -174,6 +174,6 @@ def side_of_asv(result: AsvResult) -> Side:
             by_unit[0],
             by_unit[1],
             quality,
-            paces=result.paces if "device_memory" not in figures else (),
+            probe_seconds=result.probe_seconds if "device_memory" not in figures else (),
         )
     return side

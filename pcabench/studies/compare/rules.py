@@ -15,7 +15,7 @@ type Kind = Literal["status", "seconds", "bytes", "score", "error"]
 FALSE_ALARM_RISK = 0.025
 """For all the times and memory figures of a comparison together."""
 _MISS_RISK = 0.05
-# A machine whose pace moved further than this is no longer the same machine.
+# A machine whose drift probe moved further than this is no longer the same machine.
 _MOST_DRIFT = 1.25
 _NO_FAULT = ("absent", "skipped", "unsupported")
 
@@ -72,14 +72,14 @@ class Rules:
     """Whether the two sides' processes ran in pairs, and not at different times."""
     risk: float = FALSE_ALARM_RISK
 
-    def judge(
+    def check(
         self, base: Side, head: Side, only: Collection[tuple[str, str]] | None = None
     ) -> list[Check]:
         """`only` names cells and metrics. The risk is divided among the noisy figures judged."""
-        tested = sum(check.noisy for check in self._judge(base, head, only))
+        tested = sum(check.noisy for check in self._check(base, head, only))
         return replace(self, risk=self.risk / max(tested, 1))._judge(base, head, only)
 
-    def _judge(
+    def _check(
         self, base: Side, head: Side, only: Collection[tuple[str, str]] | None
     ) -> list[Check]:
         theirs = list(dict.fromkeys(problem for problem, _ in head.readings))
@@ -167,9 +167,15 @@ class Rules:
             # Pairs cancel the machine's drift, so they tell head's figure better than its own mean.
             low, ratio, high = (math.exp(change.mean + side * margin) for side in (-1, 0, 1))
             check = replace(check, head=base * ratio, ratio=ratio, low=low, high=high)
-        if self.together or blank.kind != "seconds" or not (old.paces and new.paces):
+        if (
+            self.together
+            or blank.kind != "seconds"
+            or not (old.probe_seconds and new.probe_seconds)
+        ):
             return check
-        return self._allowing_for_drift(check, change, allowed, unpaired(old.paces, new.paces).mean)
+        return self._allowing_for_drift(
+            check, change, allowed, unpaired(old.probe_seconds, new.probe_seconds).mean
+        )
 
     def _verdict(self, change: Change, allowed: float) -> Verdict:
         if abs(change.mean) >= allowed and abs(change.mean) > change.margin(self.risk):
@@ -181,12 +187,12 @@ class Rules:
     def _allowing_for_drift(
         self, check: Check, change: Change, allowed: float, drift: float
     ) -> Check:
-        """A time is worse only if it is so both as measured and at equal pace."""
-        at_equal_pace = self._verdict(replace(change, mean=change.mean - drift), allowed)
+        """A time is worse only if it is so both as measured and with the drift taken out."""
+        without_drift = self._verdict(replace(change, mean=change.mean - drift), allowed)
         if abs(drift) <= math.log(_MOST_DRIFT):
-            if at_equal_pace == check.verdict:
+            if without_drift == check.verdict:
                 return check
-            if at_equal_pace in ("same", "better"):
+            if without_drift in ("same", "better"):
                 return replace(check, verdict="same", reason="")
         reason = (
             f"The machine itself was {abs(math.expm1(drift)):.0%} "

@@ -93,7 +93,7 @@ def compare(
         if unused := [*work, *["out"] * (out is not None)]:
             raise InputError(f"{unused[0]} applies to measuring, and these results are stored.")
         sides = [read_side(Path(name)) for name in given]
-        checks = rules.judge(sides[0], sides[1])
+        checks = rules.check(sides[0], sides[1])
     _need_something(checks, *sides)
     old, new = (side.software for side in sides)
     software = {

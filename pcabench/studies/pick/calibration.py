@@ -3,23 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
-from pcabench import __version__
 from pcabench.backends.protocol import Backend
 from pcabench.backends.registry import get_backend
 from pcabench.data.synthetic import synthetic
-from pcabench.measure.judge import Exam, Judge
-from pcabench.measure.machine import describe_machine
 from pcabench.measure.probe import probe
-from pcabench.measure.records import BackendInfo, Cell, Run
+from pcabench.measure.problem import RunProblem
+from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings
+from pcabench.measure.scorer import Scorer
 from pcabench.runtime.budget import fits
 from pcabench.runtime.threads import own_threads
 from pcabench.studies.pick.routes import Route, route_of, standard_routes, work_of
-from pcabench.studies.pick.runner import RouteRunner, settings_for
+from pcabench.studies.pick.runner import RouteRunner
 from pcabench.studies.pick.shape import Shape
 
 
@@ -98,7 +96,7 @@ class _Bench:
         self, stack: ExitStack, infos: tuple[BackendInfo, ...], threads: int, gpu: int | None
     ) -> None:
         self._stack, self._infos = stack, infos
-        self._settings = settings_for(threads, gpu, _TIMEOUT)
+        self._settings = RunSettings.for_workers(threads, gpu, _TIMEOUT)
         self._runners: dict[str, RouteRunner] = {}
         self._training: dict[str, Route] = {}
 
@@ -107,13 +105,13 @@ class _Bench:
         rows = np.arange(shape.rows + _TEST_ROWS * bool(shape.classes))
         data = synthetic(len(rows), shape.dims, shape.classes, shape.dtype)
         C = _C if shape.classes else None
-        exam = Exam(data.X, data.codes, rows[: shape.rows], rows[shape.rows :], C)
-        judge, cells = Judge(exam), list[Cell]()
+        problem = RunProblem(data.X, data.codes, rows[: shape.rows], rows[shape.rows :], C)
+        scorer, cells = Scorer(problem), list[Cell]()
         for name in names:
             if name not in self._runners:
-                runner = RouteRunner(name, exam, judge, self._settings)
+                runner = RouteRunner(name, scorer, self._settings)
                 self._runners[name] = self._stack.enter_context(runner)
-            self._runners[name].pose(exam, judge)
+            self._runners[name].switch_to(scorer)
             cells += self._cells(get_backend(name), step)
         settings = replace(
             self._settings,
@@ -121,12 +119,11 @@ class _Bench:
             rows=tuple(sorted({cell.rows for cell in cells})),
             components=tuple(sorted({cell.components for cell in cells})),
             C=C,
-            test_rows=len(exam.test),
+            test_rows=len(problem.test),
             repeats=step.repeats,
         )
-        created = datetime.now(UTC).isoformat(timespec="seconds")
-        about = data.identity(), describe_machine(), self._infos, (_NOTE,)
-        return Run(__version__, created, settings, *about, tuple(cells), complete=True)
+        run = Run.begin(settings, data.identity(), self._infos, (_NOTE,))
+        return replace(run, cells=tuple(cells), complete=True)
 
     def _cells(self, backend: Backend, step: Step) -> Iterator[Cell]:
         runner, shape = self._runners[backend.name], step.shape

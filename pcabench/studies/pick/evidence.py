@@ -107,7 +107,7 @@ def _evidence(seen: list[tuple[Run, BackendInfo]], reducer: Task) -> Evidence:
 
 
 def _backend(info: BackendInfo) -> Backend:
-    """A plug-in that is not installed here has no ladders, so it is known as shipped only."""
+    """A plug-in that is not installed here has no tolerance grids: only its defaults count."""
     try:
         return get_backend(info.name)
     except InputError:

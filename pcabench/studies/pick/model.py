@@ -79,8 +79,10 @@ class Model:
             some, iterations = self._training[train], self.iterations(train, shape).value
             met = met and met_nearby(some, "logistic", shape)
             outside += beyond(some, "logistic", shape)
-            rungs = [o.train.route.rung for o in some if o.train and o.train.route.rung is not None]
-            train, stages = replace(train, rung=max(rungs, default=None)), stages | trained
+            levels = [
+                o.train.route.level for o in some if o.train and o.train.route.level is not None
+            ]
+            train, stages = replace(train, level=max(levels, default=None)), stages | trained
         elif self.evidence.info.device == "gpu":
             stages["download"] = self._download(reduce, shape)
         host, device = self._peaks(reduce, shape)

@@ -8,12 +8,12 @@ from pcabench.backends.protocol import Backend, may_use_gpu
 from pcabench.backends.registry import get_backend
 from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError, UnsupportedError
-from pcabench.measure.judge import Judge
 from pcabench.measure.records import Cell, RunSettings
+from pcabench.measure.scorer import Scorer
 from pcabench.studies.pick.evidence import Half, Observation, observe
 from pcabench.studies.pick.model import Costs, Model
 from pcabench.studies.pick.records import Question
-from pcabench.studies.pick.runner import RouteRunner, exam_of
+from pcabench.studies.pick.runner import RouteRunner, problem_of
 
 # The same algorithms on the CPU, which take about as many iterations.
 _STAND_INS = {"cupy": "numpy", "torch": "numpy", "dask": "numpy", "sklearn-cupy": "sklearn"}
@@ -65,8 +65,7 @@ class _Pilot:
         sample = sample if question.shape.classes else Dataset(sample.X)
         classes = 0 if sample.classes is None else len(sample.classes)
         self.shape = replace(question.shape, rows=len(sample.X), classes=classes)
-        self._exam = exam_of(sample, question.C)
-        self._judge, self.failures = Judge(self._exam), list[str]()
+        self._scorer, self.failures = Scorer(problem_of(sample, question.C)), list[str]()
 
     def tried(self, model: Model, *, timed: bool) -> Model | None:
         """None if it cannot run here. After a miss, the next best settings get their turn."""
@@ -74,7 +73,7 @@ class _Pilot:
         if backend is None or model.evidence.reducer != "pca":
             return None
         done = set()
-        with RouteRunner(backend.name, self._exam, self._judge, self._settings) as runner:
+        with RouteRunner(backend.name, self._scorer, self._settings) as runner:
             while (routes := _solvers(costs := model.costs(self._asked))) not in done:
                 done.add(routes)
                 cell = runner.follow(
@@ -105,7 +104,7 @@ class _Pilot:
             seen = replace(seen, seconds=cell.first_call)
         met, train = cell.decomposition is not None and cell.decomposition.met, None
         if seen.train and costs.train:
-            train = replace(seen.train, route=replace(costs.train, rung=seen.train.route.rung))
+            train = replace(seen.train, route=replace(costs.train, level=seen.train.route.level))
         return replace(seen, reduce=Half(costs.reduce, met), train=train)
 
 

@@ -9,11 +9,11 @@ from pcabench.measure.records import Solve
 from pcabench.measure.workload import Choice
 from pcabench.studies.pick.shape import Method, Work
 
-# The options that change along a ladder. The others name its solver.
+# The options that change along a tolerance grid. The others name its solver.
 _POWER_KEYS = {"iterated_power", "n_iter", "niter"}
-_RUNG_KEYS = {"tol", "max_points_per_d", "keep_all", *_POWER_KEYS}
+_LEVEL_KEYS = {"tol", "max_points_per_d", "keep_all", *_POWER_KEYS}
 # scikit-learn's tol=2e-4, which leaves synthetic embeddings a gap of a fifth of the target.
-_TRAINING_RUNG = 7
+_TRAINING_LEVEL = 7
 
 
 @dataclass(frozen=True)
@@ -22,27 +22,27 @@ class Route:
 
     fixed: str = "{}"
     """As JSON, the options that are the same at every shape."""
-    rung: int | None = None
-    """Its place on the ladder of those options, or None if they are all there is."""
+    level: int | None = None
+    """Its place on the tolerance grid of those options, or None if they are all there is."""
     threads: int | None = None
 
     @property
     def solver(self) -> "Route":
-        """The same for every rung of its ladder."""
-        return self if self.rung is None else replace(self, rung=0)
+        """The same for every level of its grid."""
+        return self if self.level is None else replace(self, level=0)
 
     def choice(self, backend: Backend, problem: Problem) -> Choice | None:
         """None where the backend does not offer this solver."""
-        if self.rung is None:
+        if self.level is None:
             return Choice(json.loads(self.fixed), self.threads)
-        for ladder in backend.ladders(problem):
-            if _fixed(ladder[0]) == self.fixed:
-                return Choice(ladder[min(self.rung, len(ladder) - 1)], self.threads)
+        for grid in backend.ladders(problem):
+            if _fixed(grid[0]) == self.fixed:
+                return Choice(grid[min(self.level, len(grid) - 1)], self.threads)
         return None
 
 
 def _fixed(options: Options) -> str:
-    return json.dumps({key: options[key] for key in sorted(options.keys() - _RUNG_KEYS)})
+    return json.dumps({key: options[key] for key in sorted(options.keys() - _LEVEL_KEYS)})
 
 
 def is_engine(backend: Backend) -> bool:
@@ -54,11 +54,11 @@ def standard_routes(backend: Backend, problem: Problem) -> list[Route]:
 
     Our engine runs as shipped, which is stricter than the target.
     """
-    ladders = [] if is_engine(backend) else backend.ladders(problem)
+    grids = [] if is_engine(backend) else backend.ladders(problem)
     if problem.task == "logistic":
-        return [Route(_fixed(ladder[0]), _TRAINING_RUNG) for ladder in ladders] or [Route()]
+        return [Route(_fixed(grid[0]), _TRAINING_LEVEL) for grid in grids] or [Route()]
     return [
-        Route(_fixed(ladder[0]), -2 if _POWER_KEYS & ladder[0].keys() else -1) for ladder in ladders
+        Route(_fixed(grid[0]), -2 if _POWER_KEYS & grid[0].keys() else -1) for grid in grids
     ] or [Route()]
 
 
@@ -68,7 +68,7 @@ def route_of(backend: Backend, problem: Problem, solve: Solve, threads: int) -> 
     `threads` is all that the run had.
     """
     fewer = solve.threads if solve.threads < threads else None
-    options, ladders = solve.options, backend.ladders(problem)
+    options, grids = solve.options, backend.ladders(problem)
     if is_engine(backend):
         return None if options or fewer else Route()
     if backend.name == "faiss" and not options:  # as shipped, it samples past 1,000 rows a column
@@ -76,18 +76,18 @@ def route_of(backend: Backend, problem: Problem, solve: Solve, threads: int) -> 
     if not options:  # a library may choose its solver by the shape, so the solver is named
         named = {
             key: value
-            for ladder in ladders
-            for key, value in ladder[0].items()
+            for grid in grids
+            for key, value in grid[0].items()
             if value == solve.solver and problem.task != "logistic"
         }
         return Route(_fixed(named), None, fewer)
-    ladder = next((ladder for ladder in ladders if options in ladder), None)
-    if ladder is None:
+    grid = next((grid for grid in grids if options in grid), None)
+    if grid is None:
         return None
-    route = Route(_fixed(options), ladder.index(options))
+    route = Route(_fixed(options), grid.index(options))
     if problem.task != "logistic":
-        route = replace(route, rung=ladder.index(options) - len(ladder))
-        if route.rung != -1 and route not in standard_routes(backend, problem):
+        route = replace(route, level=grid.index(options) - len(grid))
+        if route.level != -1 and route not in standard_routes(backend, problem):
             return None
     return replace(route, threads=fewer)
 

@@ -8,38 +8,33 @@ from pcabench.backends.protocol import Task
 from pcabench.data.dataset import Dataset
 from pcabench.data.sources.disk import DiskRows
 from pcabench.measure.cells import CellRunner
-from pcabench.measure.judge import Exam
-from pcabench.measure.records import Cell, RunSettings, Settings
+from pcabench.measure.problem import RunProblem
+from pcabench.measure.records import Cell, Settings
 from pcabench.measure.tuning import thread_counts
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Choice, Job
 from pcabench.studies.pick.routes import Route
 from pcabench.studies.pick.shape import Shape
 
-# A training that misses is tried again this many rungs tighter, up to so many times.
+# A training that misses is tried again this many levels tighter, up to so many times.
 _STRIDE, _RETRIES = 2, 4
 _STAND_IN_ROWS = 8
 
 
-def settings_for(threads: int, gpu: int | None, timeout: float) -> RunSettings:
-    """All but the problem, which a runner takes from its exam."""
-    return RunSettings((), (), (), "pca", None, False, 0, 0, threads, gpu, 1, timeout, False, False)
-
-
-def exam_of(data: Dataset, C: float) -> Exam:
+def problem_of(data: Dataset, C: float) -> RunProblem:
     """Train on every row. A few stand in for test rows, since no accuracy is reported."""
     rows = np.arange(data.X.shape[0])
     held = 0 if isinstance(data.X, DiskRows) else len(rows)  # reading is then on the clock
     if data.codes is None:
-        return Exam(data.X, None, rows, rows[:0], None, held)
-    return Exam(data.X, data.codes, rows, rows[:_STAND_IN_ROWS], C, held)
+        return RunProblem(data.X, None, rows, rows[:0], None, held)
+    return RunProblem(data.X, data.codes, rows, rows[:_STAND_IN_ROWS], C, held)
 
 
 class RouteRunner(CellRunner):
     def follow(
         self, shape: Shape, reduce: Route, train: Route | None, repeats: int, tighten: bool = False
     ) -> Cell:
-        """With `tighten`, a training that misses the target climbs its ladder.
+        """With `tighten`, a training that misses the target gets tighter tolerances.
 
         With no `repeats` the cell is only scored.
         """
@@ -50,9 +45,9 @@ class RouteRunner(CellRunner):
             for _ in range(1 + _RETRIES * tighten):
                 second = self._choice(route, shape, "logistic")
                 cell = self._scored(blank, job, worker, first, second)
-                if not (route and cell.classifier) or route.rung is None or cell.classifier.met:
+                if not (route and cell.classifier) or route.level is None or cell.classifier.met:
                     break
-                route = replace(route, rung=route.rung + _STRIDE)
+                route = replace(route, level=route.level + _STRIDE)
             return self._sampled(cell, job, worker, first, second) if repeats else cell
 
         return self.attempt(self._blank(shape, {reduce, train} <= {Route(), None}), work)

@@ -11,7 +11,7 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError
 from pcabench.io.load import load_dense
-from pcabench.measure.records import Run
+from pcabench.measure.records import Run, RunSettings
 from pcabench.measure.store import Paths, read_runs
 from pcabench.runtime.budget import memory_budget, need_memory, parse_budget, spare_bytes
 from pcabench.runtime.threads import cpu_count, own_threads
@@ -23,11 +23,10 @@ from pcabench.studies.pick.model import Model
 from pcabench.studies.pick.pilot import piloted
 from pcabench.studies.pick.ranking import crossover, rank
 from pcabench.studies.pick.records import Excluded, Picked, Question
-from pcabench.studies.pick.runner import settings_for
 from pcabench.studies.pick.sample import Opened, open_data
 from pcabench.studies.pick.shape import Shape
 from pcabench.studies.pick.verify import verified
-from pcabench.studies.run.study import check_numbers, chosen_backends
+from pcabench.studies.run.arguments import check_numbers, chosen_backends
 
 _TIMEOUT = 600.0
 _UNCALIBRATED = {
@@ -63,7 +62,7 @@ def pick(
 
     `data` is anything that `load` takes. Without it, `rows` and `dims` give the shape.
     """
-    check_numbers(0, threads, device, 1, _TIMEOUT, 0)
+    check_numbers(threads=threads, device=device)
     asking.check_counts(components=components, rows=rows, dims=dims, fits=fits)
     asking.check_unused(save)
     if (penalty := fixed_C(C)) is None:
@@ -76,7 +75,7 @@ def pick(
     known = dict.fromkeys([*backend_names(), *(i.name for run in runs for i in run.backends)])
     names = chosen_backends(backends, list(known))
     with own_threads() as allowed:
-        settings = settings_for(min(threads or allowed, cpu_count()), device, _TIMEOUT)
+        settings = RunSettings.for_workers(min(threads or allowed, cpu_count()), device, _TIMEOUT)
 
     with memory_budget(memory):
         opened, reading = None, {"vectors": vectors, "header": header, "agreement": agreement}
@@ -111,8 +110,8 @@ def pick(
     read_seconds = opened.read_seconds if opened else None
     question = Question(shape, penalty, fits and int(fits), room, read_seconds)
     if opened is not None:
-        models, said = piloted(models, question, opened.sample, settings, here, progress)
-        notes += said
+        models, pilot_notes = piloted(models, question, opened.sample, settings, here, progress)
+        notes += pilot_notes
     ranking, excluded = rank(models, question)
     if verify and ranking:
         with memory_budget(memory):

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pcabench.data.dataset import Dataset
-from pcabench.measure.judge import Judge
 from pcabench.measure.records import Cell, RunSettings
+from pcabench.measure.scorer import Scorer
 from pcabench.studies.pick.model import Model
 from pcabench.studies.pick.records import Excluded, Prediction, Question
-from pcabench.studies.pick.runner import RouteRunner, exam_of
+from pcabench.studies.pick.runner import RouteRunner, problem_of
 
 _VERIFIED, _REPEATS = 2, 3
 # Past this, one timed pass is enough.
@@ -24,13 +24,13 @@ def verified(
     progress: Callable[[str], None],
 ) -> tuple[list[Prediction], list[Excluded]]:
     """The ranking with its top two in their measured order, and any of them that failed."""
-    exam, by_name = exam_of(data, question.C), {m.evidence.backend.name: m for m in models}
-    judge, passed, failed = Judge(exam), [], []
+    by_name = {m.evidence.backend.name: m for m in models}
+    scorer, passed, failed = Scorer(problem_of(data, question.C)), [], []
     for found in ranking[:_VERIFIED]:
         progress(f"Running {found.backend} on all {question.shape.rows:,} rows")
         costs, warm = by_name[found.backend].costs(question.shape), sum(found.stages.values())
         own = replace(settings, timeout=settings.timeout + 30 * warm)
-        with RouteRunner(found.backend, exam, judge, own) as runner:
+        with RouteRunner(found.backend, scorer, own) as runner:
             repeats = 1 if warm > _LONG_SECONDS else _REPEATS
             cell = runner.follow(question.shape, costs.reduce, costs.train, repeats)
         found = replace(found, measured_seconds=_as_ranked(cell, found, question))

@@ -7,7 +7,7 @@ from pcabench.measure.records import Cell
 
 
 class Forecast:
-    """Goes by the pace so far: a backend's own once it has one, and until then the slowest."""
+    """Goes by the rate so far: a backend's own once it has one, and until then the slowest."""
 
     def __init__(self, todo: list[Cell], now: Callable[[], float] = time.monotonic) -> None:
         self._todo = {cell.key: cell for cell in todo}
@@ -20,9 +20,9 @@ class Forecast:
         seconds, weight = self._spent.get(cell.backend, (0.0, 0.0))
         began, self._last = self._last, self._now()
         self._spent[cell.backend] = seconds + self._last - began, weight + _weight(cell)
-        paces = {name: seconds / weight for name, (seconds, weight) in self._spent.items()}
-        slowest = max(paces.values())
-        return sum(paces.get(c.backend, slowest) * _weight(c) for c in self._todo.values())
+        rates = {name: seconds / weight for name, (seconds, weight) in self._spent.items()}
+        slowest = max(rates.values())
+        return sum(rates.get(c.backend, slowest) * _weight(c) for c in self._todo.values())
 
 
 def _weight(cell: Cell) -> float:

@@ -109,7 +109,7 @@ class Comparison:
         met = [p for p in self.points if p.cell.rows == rows and p.cell.status == "ok"]
         return sorted(met, key=lambda point: point.cell.seconds or math.inf)
 
-    def front(self, rows: int) -> list[Point]:
+    def pareto_front(self, rows: int) -> list[Point]:
         """The cells that no faster cell matches in quality.
 
         Cells that solved one problem to the target are equal in quality, though they may differ
@@ -124,9 +124,9 @@ class Comparison:
                 front.append(point)
         return front
 
-    def best_buy(self, rows: int) -> Point | None:
+    def recommended(self, rows: int) -> Point | None:
         """The fastest cell of about the best quality."""
-        front = self.front(rows)
+        front = self.pareto_front(rows)
         return next(
             (p for p in front if quality(p.cell) >= quality(front[-1].cell) - NEAR_BEST), None
         )
@@ -194,7 +194,7 @@ def ratio_interval(
 
 
 def drifts(run: Run) -> list[float]:
-    """For each cell, how far the pace of the run's cells ranges, or its own if that is further."""
+    """For each cell, how far the drift probe ranges over the run, or its own if that is further."""
     logs = [math.log(cell.pace) for cell in run.cells if cell.pace] or [0.0]
     usual = median(logs)
     spread = Z_95 * _MAD_TO_SIGMA * median(abs(log - usual) for log in logs)

@@ -199,7 +199,7 @@ def test_false_alarms_stay_rare_however_many_cells_there_are(together):
         cells = (Reading("ok", MET, "", {"fit": tuple(row)}) for row in times)
         return Side({("", str(number)): reading for number, reading in enumerate(cells)})
 
-    alarms = [any(c.verdict == "worse" for c in rules.judge(side(), side())) for _ in range(200)]
+    alarms = [any(c.verdict == "worse" for c in rules.check(side(), side())) for _ in range(200)]
     assert np.mean(alarms) <= 2 * FALSE_ALARM_RISK
 
 

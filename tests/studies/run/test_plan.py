@@ -19,11 +19,11 @@ from tests.measure import made_up
 def test_every_size_is_stratified_and_apart_from_the_test_rows(seed):
     rng = np.random.default_rng(seed)
     y = np.sort(rng.choice(5, 1000, p=[0.6, 0.2, 0.1, 0.08, 0.02]))
-    exam, _ = plan.data_exam(Prepared(Dataset(rng.standard_normal((1000, 4)), y), seed), 1.0)
-    assert sorted([*exam.order, *exam.test]) == list(range(1000))
-    shares = np.bincount(y[exam.order]) / len(exam.order)
+    problem, _ = plan.data_problem(Prepared(Dataset(rng.standard_normal((1000, 4)), y), seed), 1.0)
+    assert sorted([*problem.order, *problem.test]) == list(range(1000))
+    shares = np.bincount(y[problem.order]) / len(problem.order)
     for rows in (50, 200, 777):
-        counts = np.bincount(y[exam.order[:rows]], minlength=5)
+        counts = np.bincount(y[problem.order[:rows]], minlength=5)
         assert counts.min() >= 1
         assert np.abs(counts - rows * shares).max() < 2.5
 
@@ -33,11 +33,11 @@ def test_validation_rows_are_never_trained_on(hidden):
     split = np.repeat(["train", "validation", "test"], 100)
     y = np.where(hidden & (split == "test"), -1, np.arange(300) % 2)
     data = Dataset(np.random.default_rng(0).standard_normal((300, 4)), y, split=split)
-    exam, _ = plan.data_exam(Prepared(data, 0), None)
-    assert set(split[exam.order]) == {"train"}
-    assert set(split[exam.test]) == {"validation" if hidden else "test"}
+    problem, _ = plan.data_problem(Prepared(data, 0), None)
+    assert set(split[problem.order]) == {"train"}
+    assert set(split[problem.test]) == {"validation" if hidden else "test"}
     with pytest.raises(InputError, match="there are 100 to train on"):
-        plan.sizes((200,), exam)
+        plan.sizes((200,), problem)
 
 
 def test_copies_of_a_row_stay_on_one_side():
@@ -45,8 +45,8 @@ def test_copies_of_a_row_stay_on_one_side():
     data = Dataset(
         np.tile(rng.standard_normal((150, 9)), (3, 1)), np.tile(rng.integers(2, size=150), 3)
     )
-    exam, notes = plan.data_exam(Prepared(data, 0), 1.0)
-    assert not set(exam.order % 150) & set(exam.test % 150)
+    problem, notes = plan.data_problem(Prepared(data, 0), 1.0)
+    assert not set(problem.order % 150) & set(problem.test % 150)
     assert "another in this way: 300." in notes[0]
 
 
@@ -57,7 +57,7 @@ def test_C_is_chosen_without_the_test_rows(rows):
     X, y = data.X.copy(), data.y.copy()
     X[::8], y[::8] = 1000 * X[::8], 2 - y[::8]
     both = data, replace(data, X=X, y=y)
-    exams = [plan.data_exam(Prepared(each, 0), None)[0] for each in both]
+    exams = [plan.data_problem(Prepared(each, 0), None)[0] for each in both]
     assert exams[0].C == exams[1].C
     assert np.array_equal(exams[0].order, exams[1].order)
 
@@ -72,8 +72,8 @@ def test_default_component_counts_fit_the_data(rows, dims, expected):
 
 @pytest.mark.parametrize(("rows", "expected"), [(10_000, (1000, 3000, 10_000)), (200, (200,))])
 def test_default_sizes_end_with_all_rows(rows, expected):
-    exam, _ = plan.data_exam(Prepared(Dataset(np.zeros((rows, 2))), 0), None)
-    assert plan.sizes(None, exam) == expected
+    problem, _ = plan.data_problem(Prepared(Dataset(np.zeros((rows, 2))), 0), None)
+    assert plan.sizes(None, problem) == expected
 
 
 def test_time_left_follows_each_backends_own_pace():

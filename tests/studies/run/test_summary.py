@@ -24,14 +24,14 @@ def test_the_front_is_the_cells_that_nothing_beats_on_both_counts(seed):
         for c in cells
         if not any(o.seconds < c.seconds and o.accuracy.value >= c.accuracy.value for o in cells)
     ]
-    assert [p.cell for p in only(run(*cells)).front(1000)] == sorted(
+    assert [p.cell for p in only(run(*cells)).pareto_front(1000)] == sorted(
         unbeaten, key=lambda c: c.seconds
     )
 
 
 def test_a_lucky_test_row_does_not_put_a_slower_backend_on_the_front():
     group = only(run(cell("numpy", 1.0, 0.800), cell("sklearn", 9.0, 0.802)))
-    assert [point.series for point in group.front(1000)] == ["numpy"]
+    assert [point.series for point in group.pareto_front(1000)] == ["numpy"]
 
 
 def test_a_cell_that_missed_the_target_wins_nothing():
@@ -39,16 +39,16 @@ def test_a_cell_that_missed_the_target_wins_nothing():
     quick = replace(quick, classifier=replace(quick.classifier, error=0.5))
     tuned = cell("sklearn", 3.0, settings="tuned")
     group = only(run(cell("numpy", 1.0), quick, tuned, failed("faiss", "timeout")))
-    assert group.best_buy(1000).series == "numpy"
+    assert group.recommended(1000).series == "numpy"
     rivals = {
         part: group.engine_speed_ups(part)[0].against.cell for part in ("pipeline", "fit", "train")
     }
     assert rivals == {"pipeline": tuned, "train": tuned, "fit": quick}  # its decomposition was good
 
 
-def test_the_best_buy_is_the_fastest_within_a_point_of_the_best():
-    buy = only(grid({"numpy": 1.0, "sklearn": 3.0})).best_buy(10_000).cell
-    assert buy.key == ("numpy", "tuned", 10_000, "pca", 64)
+def test_the_recommended_is_the_fastest_within_a_point_of_the_best():
+    best = only(grid({"numpy": 1.0, "sklearn": 3.0})).recommended(10_000).cell
+    assert best.key == ("numpy", "tuned", 10_000, "pca", 64)
 
 
 def test_the_main_size_is_one_that_the_most_backends_finished():

@@ -40,7 +40,7 @@ def test_C_is_chosen_with_a_vocabulary_a_fold(most, monkeypatch):
     monkeypatch.setattr(plan, "_ROWS_FOR_C", most)
     seen, fit = [], Counts.fit
     monkeypatch.setattr(Counts, "fit", lambda *given: seen.append(set(given[1])) or fit(*given))
-    plan.data_exam(prepare(TABLE, None, "tfidf", 0), None)
+    plan.data_problem(prepare(TABLE, None, "tfidf", 0), None)
     final, *folds = seen
     assert final == set(TABLE.text[:300])
     left_out = [set.union(*folds) - fold for fold in folds]

@@ -1,9 +1,8 @@
-"""Bring a cell's answers before the referee, solving each reference problem only once."""
+"""Have the referee score a worker's answers, solving each reference problem only once."""
 
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from pcabench.data.sources.base import ArraySource, Source
 from pcabench.data.sources.lazy_rows import source_of
 from pcabench.engine.records import Decomposition
+from pcabench.measure.problem import RunProblem
 from pcabench.measure.referee import TARGET, predictions, usable
 from pcabench.measure.referee.decomposition import (
     DecompositionReferee,
@@ -25,39 +25,14 @@ from pcabench.measure.referee.sparse import SparseDecompositionReferee
 from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Answer, Job
-from pcabench.runtime.arrays import Array, HostArray, is_sparse
+from pcabench.runtime.arrays import HostArray, is_sparse
 from pcabench.runtime.budget import KEPT_SHARE, fits
 from pcabench.runtime.threads import own_threads
 
 _CHECKED_ROWS, _CHECKED_VALUES = 256, 2**23
 
 
-@dataclass(frozen=True, eq=False)
-class Exam:
-    """The problem that every cell of a run solves."""
-
-    X: Array
-    codes: HostArray | None
-    order: HostArray
-    """Training rows; each size takes a prefix."""
-    test: HostArray
-    C: float | None
-    held_rows: float = math.inf
-    """More rows than this are left on disk, and read there on the clock."""
-
-    def training(self, rows: int) -> HostArray:
-        """The first `rows` training rows, in the order that a worker has them in."""
-        return np.sort(self.order[:rows]) if rows > self.held_rows else self.order[:rows]
-
-    def labels(self, rows: int) -> tuple[HostArray, HostArray] | tuple[None, None]:
-        """The classes among the first `rows` training rows, and each row's place in them."""
-        if self.codes is None:
-            return None, None
-        present, labels = np.unique(self.codes[self.training(rows)], return_inverse=True)
-        return present, labels.astype(np.int32)
-
-
-class Verdict(NamedTuple):
+class Quality(NamedTuple):
     error: float | None
     """The variance shortfall or the objective gap; None if the answer could not be scored."""
     faults: tuple[str, ...] = ()
@@ -68,10 +43,10 @@ class Verdict(NamedTuple):
         return math.inf if self.error is None else (self.error + len(self.faults)) / TARGET
 
 
-class Judge:
-    def __init__(self, exam: Exam) -> None:
-        self._exam, self._sparse = exam, is_sparse(exam.X)
-        self._few = min(_CHECKED_ROWS, _CHECKED_VALUES // exam.X.shape[1])
+class Scorer:
+    def __init__(self, problem: RunProblem) -> None:
+        self.problem, self._sparse = problem, is_sparse(problem.X)
+        self._few = min(_CHECKED_ROWS, _CHECKED_VALUES // problem.X.shape[1])
         self._exact: dict[tuple[int, str | None], DecompositionReferee] = {}
         self._unreduced: dict[int, LogisticReferee] = {}
         self._picked: dict[bytes, HostArray] = {}
@@ -80,71 +55,81 @@ class Judge:
 
     def _rows(self, count: int) -> Source:
         """The first `count` training rows, with their codes, in the order of the file."""
-        rows, labels = self._exam.training(count), self._exam.labels(count)[1]
+        rows, labels = self.problem.training(count), self.problem.labels(count)[1]
         order = np.argsort(rows, kind="stable")
-        source = source_of(self._exam.X).select(rows[order])
+        source = source_of(self.problem.X).select(rows[order])
         return source if labels is None else source.labelled(labels[order])
 
     def _checked(self, rows: HostArray) -> HostArray:
         """These few rows, which are costly to pick out of some files."""
         if (key := rows.tobytes()) not in self._picked:
-            self._picked[key] = self._exam.X[rows].toarray() if self._sparse else self._exam.X[rows]
+            self._picked[key] = (
+                self.problem.X[rows].toarray() if self._sparse else self.problem.X[rows]
+            )
         return self._picked[key]
 
     def decomposition(self, job: Job, fitted: Decomposition) -> DecompositionScore:
         key = job.rows, job.reducer
         if key not in self._exact:
-            exam, centre = self._exam, job.reducer == "pca"
+            problem, centre = self.problem, job.reducer == "pca"
             self._exact[key] = (
-                SparseDecompositionReferee(exam.X[exam.training(job.rows)], centre=centre)
+                SparseDecompositionReferee(problem.X[problem.training(job.rows)], centre=centre)
                 if self._sparse
                 else DecompositionReferee(self._rows(job.rows), centre=centre)
             )
         with own_threads():  # BLAS's pool would spin on into the next timing
             return self._exact[key].score(fitted, job.components)
 
-    def reduction(self, job: Job, fitted: Decomposition, worker: Worker) -> tuple[Verdict, float]:
-        """The verdict on a decomposition and the worker's scores, and the variance kept."""
-        score, rows = self.decomposition(job, fitted), self._exam.training(job.rows)[: self._few]
+    def reduction(self, job: Job, fitted: Decomposition, worker: Worker) -> tuple[Quality, float]:
+        """The quality of a decomposition and the worker's scores, and the variance kept."""
+        score, rows = self.decomposition(job, fitted), self.problem.training(job.rows)[: self._few]
         faults = score.faults or projection_faults(
             self._checked(rows), worker.call("features", 0, len(rows)), fitted
         )
-        return Verdict(score.shortfall, faults), score.variance_kept
+        return Quality(score.shortfall, faults), score.variance_kept
 
     def classification(
         self, job: Job, answer: Answer, worker: Worker
-    ) -> tuple[Verdict, Estimate | None, Estimate | None]:
-        """The verdict on a classifier and its predictions, their accuracy and their macro-F1."""
-        exam, present, said = self._exam, self._exam.labels(job.rows)[0], answer.predictions
-        assert exam.codes is not None
+    ) -> tuple[Quality, Estimate | None, Estimate | None]:
+        """The quality of a classifier and its predictions, their accuracy and their macro-F1."""
+        problem, present, y_pred = (
+            self.problem,
+            self.problem.labels(job.rows)[0],
+            answer.predictions,
+        )
+        assert problem.codes is not None
         assert present is not None
         assert answer.model is not None
-        verdict = self.logistic(job, worker, answer.fitted)(answer)
+        quality = self.logistic(job, worker, answer.fitted)(answer)
         if (
-            said is None
-            or not usable(said, exam.test.shape)
-            or not np.isin(said, range(len(present))).all()
+            y_pred is None
+            or not usable(y_pred, problem.test.shape)
+            or not np.isin(y_pred, range(len(present))).all()
         ):
             fault = "the predictions are not one class code for each test row"
-            return Verdict(verdict.error, (*verdict.faults, fault)), None, None
-        said = said.astype(np.int64)
-        if not verdict.faults and (features := self._test_features(job, answer)) is not None:
-            faults = prediction_faults(features, said[self._checked_tests], answer.model)
-            verdict = Verdict(verdict.error, faults)
-        truth, said, classes = exam.codes[exam.test], present[said], int(exam.codes.max()) + 1
+            return Quality(quality.error, (*quality.faults, fault)), None, None
+        y_pred = y_pred.astype(np.int64)
+        if not quality.faults and (features := self._test_features(job, answer)) is not None:
+            faults = prediction_faults(features, y_pred[self._checked_tests], answer.model)
+            quality = Quality(quality.error, faults)
+        y_true, y_pred, classes = (
+            problem.codes[problem.test],
+            present[y_pred],
+            int(problem.codes.max()) + 1,
+        )
         return (
-            verdict,
-            predictions.accuracy(truth, said),
-            predictions.macro_f1(truth, said, classes),
+            quality,
+            predictions.accuracy(y_true, y_pred),
+            predictions.macro_f1(y_true, y_pred, classes),
         )
 
     @property
     def _checked_tests(self) -> slice:
-        return slice(None, None, -(-len(self._exam.test) // self._few))
+        return slice(None, None, -(-len(self.problem.test) // self._few))
 
     def _test_features(self, job: Job, answer: Answer) -> HostArray | None:
         """Of some test rows, by the backend's own axes; None if those are at fault."""
-        X = self._checked(self._exam.test[self._checked_tests]).astype(np.float64)
+        X = self._checked(self.problem.test[self._checked_tests]).astype(np.float64)
         if answer.fitted is None:
             return X
         return (
@@ -155,33 +140,33 @@ class Judge:
 
     def logistic(
         self, job: Job, worker: Worker, fitted: Decomposition | None = None
-    ) -> Callable[[Answer], Verdict]:
-        """Judges models by their objective gap on the features that the worker now holds.
+    ) -> Callable[[Answer], Quality]:
+        """Scores models by their objective gap on the features that the worker now holds.
 
         Features too large to hold twice are those that its `fitted` axes give.
         """
         size = 8 * job.rows * job.components
         referee: LogisticReferee | None
-        if fitted is not None and (job.rows > self._exam.held_rows or not fits(size, KEPT_SHARE)):
+        if fitted is not None and (job.rows > self.problem.held_rows or not fits(size, KEPT_SHARE)):
             referee = self._referee_through(job, fitted)
         else:
             referee = self._logistic_referee(job, worker)
 
-        def verdict(answer: Answer) -> Verdict:
+        def quality(answer: Answer) -> Quality:
             assert answer.model is not None
             try:
                 gap = referee.gap(answer.model) if referee else math.inf
             except ArithmeticError as error:
-                return Verdict(None, (str(error),))
+                return Quality(None, (str(error),))
             if math.isfinite(gap):
-                return Verdict(gap)
+                return Quality(gap)
             what = "coefficients" if referee else "scores"
-            return Verdict(None, (f"the {what} are not finite or have the wrong shape",))
+            return Quality(None, (f"the {what} are not finite or have the wrong shape",))
 
-        return verdict
+        return quality
 
     def _referee_through(self, job: Job, fitted: Decomposition) -> LogisticReferee | None:
-        if malformed(fitted, job.components, self._exam.X.shape[1]):
+        if malformed(fitted, job.components, self.problem.X.shape[1]):
             return None
         parts = (np.int64(job.rows), fitted.axes, *[fitted.mean] * (fitted.mean is not None))
         digest = hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
@@ -192,7 +177,7 @@ class Judge:
     def _logistic_referee(self, job: Job, worker: Worker) -> LogisticReferee | None:
         if job.reducer is None:
             if job.rows not in self._unreduced and self._sparse and job.labels is not None:
-                X = self._exam.X[self._exam.training(job.rows)]
+                X = self.problem.X[self.problem.training(job.rows)]
                 self._unreduced[job.rows] = LogisticReferee(ArraySource(X, job.labels), job.C)
             elif job.rows not in self._unreduced:
                 self._unreduced[job.rows] = LogisticReferee(self._rows(job.rows), job.C)
