@@ -1,4 +1,4 @@
-"""PCA, SVD, logistic regression and the pipeline, each one cell of `pcabench run` as shipped."""
+"""PCA, SVD, logistic regression and the pipeline, each as `pcabench run` times its defaults."""
 
 from functools import cache
 

@@ -21,6 +21,7 @@ from pcabench.measure.store import save_run
 from pcabench.measure.worker import Worker
 from pcabench.measure.workload import Choice, Job
 from pcabench.report import words
+from pcabench.report.run import text
 from pcabench.runtime.threads import own_threads
 from pcabench.studies.run import plan
 from pcabench.studies.run.arguments import check_numbers
@@ -158,7 +159,7 @@ def faults(cells: Sequence[Cell], names: Collection[str]) -> list[str]:
         and (cell.status, cell.settings) != ("missed_target", "shipped")
     ]
     idle = {cell.backend for cell in own} - {cell.backend for cell in own if cell.samples}
-    return found + [f"{name} finished no cell." for name in sorted(idle)]
+    return found + [f"{name} finished nothing." for name in sorted(idle)]
 
 
 class Schedule:
@@ -232,11 +233,11 @@ class Schedule:
                 outcome = "{}, without transfers {}".format(*times)
             elif cell.status == "unsupported" and cell.samples:
                 outcome = f"PCA fit alone {words.duration(cell.stage_seconds('fit'))}"
-            what = f"{cell.backend}, {cell.settings}, {sheet.record.data.name}"
+            what = f"{cell.backend}, {text.settings(cell)}, {sheet.record.data.name}"
             self._say(f"{what}, {cell.rows:,} rows, k={cell.components}: {outcome}")
             large = large or cell.rows > _SMALL_ROWS
         if large:  # its pool would keep the card's memory from the others
             runner.stop()
 
-    def _say(self, text: str) -> None:
-        print(f"[{self._seconds - self._left():3.0f} s] {text.strip()}\n", end="", flush=True)
+    def _say(self, line: str) -> None:
+        print(f"[{self._seconds - self._left():3.0f} s] {line.strip()}\n", end="", flush=True)

@@ -15,11 +15,12 @@ from threadpoolctl import threadpool_limits
 from bench.speed.case import PEERS, Case
 from bench.speed.ceilings import measure_ceilings
 from bench.speed.race import race
-from bench.speed.results import Results, read, write
+from bench.speed.results import Results
 from bench.speed.table import table
 from pcabench.backends.registry import get_backend
 from pcabench.errors import UnavailableError
 from pcabench.measure.machine import blas_kernels, describe_machine, versions
+from pcabench.measure.typed_json import read_record, save_record
 from pcabench.runtime.threads import cpu_count
 
 _FOLDER = Path("results", "speed")
@@ -49,7 +50,7 @@ def measure(cases: list[Case], results: Results, path: Path, retune: bool) -> No
             print(f"{case.name}: skipped, since {error}", file=sys.stderr)
             continue
         results.cases[case.name] = outcome
-        write(results, path)
+        save_record(results, path)
         print(f"{case.name}: {outcome.ratio:.2f}x", file=sys.stderr, flush=True)
 
 
@@ -75,12 +76,12 @@ def main(arguments: list[str] | None = None) -> None:
     path = given.out or _FOLDER / f"{name}-sklearn-{release}.json"
     if not given.show:
         software = versions(_importable()) | {"blas": blas_kernels()}
-        results = read(path) if path.exists() else Results(machine, software)
+        results = read_record(Results, path) if path.exists() else Results(machine, software)
         if (results.machine, results.versions) != (machine, software):
             parser.error(f"{path} is of another machine or other versions; move it, or give --out")
         measure(cases, results, path, given.retune)
     paths = [path] if given.out else sorted(_FOLDER.glob(f"{name}-sklearn-*.json"))
-    if stored := [read(each) for each in paths if each.exists()]:
+    if stored := [read_record(Results, each) for each in paths if each.exists()]:
         print(table(cases, stored))
     elif given.show:
         parser.error(f"there is no {path}")

@@ -1,14 +1,11 @@
 """The result file, which runs add to case by case."""
 
-import json
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
 from bench.speed.ceilings import Ceilings
 from pcabench.measure.machine import Machine
-from pcabench.measure.typed_json import from_json
 
 
 @dataclass(frozen=True)
@@ -53,13 +50,3 @@ class Results:
     ceilings: dict[str, Ceilings] = field(default_factory=dict)
     """By thread count."""
     cases: dict[str, Outcome] = field(default_factory=dict)
-
-
-def read(path: Path) -> Results:
-    return from_json(Results, json.loads(path.read_text()))
-
-
-def write(results: Results, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    (draft := path.with_suffix(".part")).write_text(json.dumps(asdict(results), indent=1) + "\n")
-    draft.replace(path)

@@ -14,10 +14,12 @@ _SIDE = "A result file or folder, a git revision, a checkout, or a Python enviro
 @options.reads_data()
 def compare(
     base: Annotated[str, Argument(help=_SIDE)],
-    head: Annotated[str, Argument(help="What is judged against BASE.")],
+    head: Annotated[str, Argument(help="What to compare with BASE, of the same kind.")],
     slower: Annotated[
         float | None,
-        Option(metavar="PERCENT", help="The slowdown that counts. [default: 10 live, 20 stored]"),
+        Option(
+            metavar="PERCENT", help="Smallest slowdown that fails. [default: 10 live, 20 stored]"
+        ),
     ] = None,
     data: Annotated[
         str | None, Option(metavar="FILE", help="Vectors to measure on. [default: synthetic data]")
@@ -25,41 +27,56 @@ def compare(
     *,
     reading: options.Reading,
     backends: Annotated[
-        str | None, Option(metavar="A,B", help="Backends. [default: all that either side has]")
+        str | None,
+        Option(metavar="A,B", help="Backends to measure. [default: all that either side has]"),
     ] = None,
     rows: Annotated[
         str | None, Option(metavar="N,N", help="Training rows. [default: 8000, or all of --data]")
     ] = None,
     components: options.Components = None,
-    reducer: Annotated[str | None, Option(metavar="pca|svd", help="[default: pca]")] = None,
+    reducer: Annotated[
+        str | None, Option(metavar="pca|svd", help="PCA or truncated SVD. [default: pca]")
+    ] = None,
     C: Annotated[
-        str | None, Option("--C", "-C", metavar="C", help="Inverse penalty, or auto. [default: 1]")
+        str | None,
+        Option("--C", "-C", metavar="C", help="Inverse L2 penalty, or auto. [default: 1]"),
     ] = None,
     dims: Annotated[int | None, Option(help="Width of synthetic data. [default: 768]")] = None,
     classes: Annotated[int | None, Option(help="Classes of synthetic data. [default: 3]")] = None,
-    dtype: Annotated[str | None, Option(help="float16, float32 or float64.")] = None,
+    dtype: Annotated[
+        str | None, Option(help="Cast to float16, float32 or float64. [default: as stored]")
+    ] = None,
     seed: Annotated[int | None, Option(help="Seed of the data and the split. [default: 0]")] = None,
     baseline: Annotated[
         bool | None, Option(help="Also measure without reduction. [default: no]")
     ] = None,
-    threads: Annotated[int | None, Option(help="CPU threads. [default: 1]")] = None,
-    device: Annotated[int | None, Option(help="Number of the GPU to use.")] = None,
-    processes: Annotated[int | None, Option(help="Processes a side. [default: 5]")] = None,
-    repeats: Annotated[int | None, Option(help="Timed passes a process. [default: 2]")] = None,
-    timeout: Annotated[float | None, Option(help="Seconds a pass may take. [default: 120]")] = None,
+    threads: Annotated[int | None, Option(help="CPU threads of each process. [default: 1]")] = None,
+    device: Annotated[int | None, Option(help="Index of the GPU to use. [default: 0]")] = None,
+    processes: Annotated[
+        int | None, Option(help="Fresh processes for each side. [default: 5]")
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(help="Timed passes in each process. [default: 2]")
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(help="Time limit of a pass in seconds. [default: 120]")
+    ] = None,
     budget: Annotated[
-        float | None, Option(help="Seconds after which doubt is left undecided. [default: 180]")
+        float | None,
+        Option(help="Stop re-measuring unclear results after these seconds. [default: 180]"),
     ] = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Keep what was measured as base.json and head.json."),
     ] = None,
-    markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
-    everything: Annotated[bool, Option("--all", help="Show every figure in the table.")] = False,
+    markdown: Annotated[
+        bool, Option("--markdown", help="Print Markdown for a pull request.")
+    ] = False,
+    everything: Annotated[bool, Option("--all", help="Show every metric, changed or not.")] = False,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Rule whether HEAD is slower, larger or less accurate than BASE.
+    """Check whether HEAD is slower, larger or less accurate than BASE.
 
     Two stored results are read. Revisions, checkouts and environments are measured side by side,
     and the options from --data to --out say how.

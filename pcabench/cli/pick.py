@@ -16,16 +16,24 @@ def pick(
     ] = None,
     *,
     reading: options.Reading,
-    components: Annotated[str, Option(metavar="K", help="The component count.")],
+    components: Annotated[str, Option(metavar="K", help="Number of principal components.")],
     rows: Annotated[
-        str | None, Option(metavar="N", help="Rows of a bare shape, such as 2M.")
+        str | None, Option(metavar="N", help="Number of rows, such as 2M, in place of DATA.")
     ] = None,
-    dims: Annotated[int | None, Option(metavar="D", help="Width of a bare shape.")] = None,
+    dims: Annotated[
+        int | None, Option(metavar="D", help="Number of dimensions, in place of DATA.")
+    ] = None,
     classes: Annotated[
-        int | None, Option(help="Classes of a bare shape; 0 for PCA alone. [default: 3]")
+        int | None,
+        Option(help="Number of classes, in place of DATA; 0 for PCA alone. [default: 3]"),
     ] = None,
-    dtype: Annotated[str | None, Option(help="float16, float32 or float64.")] = None,
-    C: Annotated[float, Option("--C", "-C", metavar="C", help="Inverse penalty.")] = 1.0,
+    dtype: Annotated[
+        str | None, Option(help="Cast to float16, float32 or float64. [default: as stored]")
+    ] = None,
+    C: Annotated[
+        float,
+        Option("--C", "-C", metavar="C", help="Inverse L2 penalty of the logistic regression."),
+    ] = 1.0,
     fits: Annotated[
         int | None,
         Option(
@@ -39,19 +47,23 @@ def pick(
         list[Path] | None,
         Option(metavar="PATH", help="Answer from these measurements instead. May be repeated."),
     ] = None,
-    verify: Annotated[bool, Option("--verify", help="Run the top two for real.")] = False,
-    threads: Annotated[int | None, Option(help="Most CPU threads. [default: all]")] = None,
-    device: Annotated[int | None, Option(help="Number of the GPU to use.")] = None,
+    verify: Annotated[
+        bool, Option("--verify", help="Time the two best backends at full size.")
+    ] = False,
+    threads: Annotated[
+        int | None, Option(help="Limit on CPU threads. [default: all cores]")
+    ] = None,
+    device: Annotated[int | None, Option(help="Index of the GPU to use. [default: 0]")] = None,
     memory: options.Memory = None,
     recalibrate: Annotated[
-        bool, Option("--recalibrate", help="Measure this machine again.")
+        bool, Option("--recalibrate", help="Measure this machine again, ignoring the cache.")
     ] = False,
     save: Annotated[
         Path | None, Option(metavar="DIR", help="Write the calibration there, for --results.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Predict which backend is fastest for a file or a bare shape.
+    """Predict which backend is fastest for a file, or for a number of rows and dimensions.
 
     The first call measures this machine for about 20 seconds, and later ones use that.
     """

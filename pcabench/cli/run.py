@@ -21,30 +21,46 @@ def run(
     reading: options.Reading,
     using: options.Using = None,
     backends: Annotated[
-        str | None, Option(metavar="A,B", help="Backends. [default: all that can run here]")
+        str | None,
+        Option(metavar="A,B", help="Backends to measure. [default: all that can run here]"),
     ] = None,
-    rows: Annotated[str | None, Option(metavar="N,N", help="Numbers of training rows.")] = None,
+    rows: Annotated[
+        str | None, Option(metavar="N,N", help="Training set sizes. [default: up to three sizes]")
+    ] = None,
     components: options.Components = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
     ] = None,
-    reducer: Annotated[str, Option(metavar="pca|svd", help="The decomposition.")] = "pca",
+    reducer: Annotated[
+        str, Option(metavar="pca|svd", help="PCA, or truncated SVD, which does not centre.")
+    ] = "pca",
     C: options.Penalty = "auto",
     dims: Annotated[int | None, Option(help="Width of synthetic data. [default: 768]")] = None,
     classes: Annotated[
         int | None, Option(help="Classes of synthetic data; 0 for no labels. [default: 3]")
     ] = None,
-    dtype: Annotated[str | None, Option(help="float16, float32 or float64.")] = None,
+    dtype: Annotated[
+        str | None, Option(help="Cast to float16, float32 or float64. [default: as stored]")
+    ] = None,
     seed: options.Seed = 0,
-    threads: Annotated[int | None, Option(help="Most CPU threads. [default: all]")] = None,
-    device: Annotated[int | None, Option(help="Number of the GPU to use.")] = None,
-    repeats: Annotated[int, Option(help="Timed passes a cell.")] = 5,
+    threads: Annotated[
+        int | None, Option(help="Limit on CPU threads. [default: all cores]")
+    ] = None,
+    device: Annotated[int | None, Option(help="Index of the GPU to use. [default: 0]")] = None,
+    repeats: Annotated[int, Option(help="Timed passes of each configuration.")] = 5,
     processes: Annotated[
-        int, Option(help="Time each cell again in this many processes; compare needs 5.")
+        int, Option(help="Time everything again in this many new processes; compare needs 5.")
     ] = 0,
-    timeout: Annotated[float, Option(help="Seconds a cell may take, tuning included.")] = 600,
-    tune: Annotated[bool, Option(help="Also measure each backend at its best settings.")] = True,
+    timeout: Annotated[
+        float, Option(help="Time limit of each configuration in seconds, tuning included.")
+    ] = 600,
+    tune: Annotated[
+        bool,
+        Option(
+            help="Also measure each backend at its fastest settings that meet the quality target."
+        ),
+    ] = True,
     baseline: Annotated[bool, Option(help="Also measure without reduction.")] = True,
     csv: options.Csv = None,
     overwrite: options.Overwrite = False,
@@ -52,7 +68,7 @@ def run(
 ) -> None:
     """Measure accuracy against time over backends, data set sizes and component counts.
 
-    Each cell is saved as it ends. After an interrupt, the same command goes on from there.
+    Each configuration is saved as it ends. After an interrupt, the same command resumes.
     """
     from pcabench.io.outputs import check_outputs, together, write_text
     from pcabench.measure.store import RESULT_NAME, run_document
@@ -98,7 +114,7 @@ def run(
             result = study(dataset, **settings, **where, overwrite=overwrite, progress=progress)
     except KeyboardInterrupt:
         again = "the same command" + " without --overwrite" * overwrite
-        say(errors, f"Interrupted. The finished cells are saved, and {again} resumes.")
+        say(errors, f"Interrupted. What has finished is saved, and {again} resumes.")
         raise Exit(130) from None
 
     assert result.path is not None

@@ -64,7 +64,14 @@ def read_asv(path: Path) -> list[AsvResult]:
             )
         try:
             found.append(_result(json.loads(content), json.loads(index.read_bytes())))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
             raise InputError(f"{file} or its benchmarks.json is damaged: {error}.") from error
     return sorted(found, key=lambda result: result.date)
 

@@ -21,7 +21,7 @@ def asv_runs(path: Path) -> list[Run]:
     newest = {result.hardware: result for result in read_asv(path) if _pipeline(result)}
     try:
         return [_run(result) for result in newest.values()]
-    except (ValueError, LookupError) as error:
+    except (ValueError, LookupError, ArithmeticError, OSError) as error:
         raise InputError(f"{path} holds asv's results, but not pcabench's: {error}.") from error
 
 
@@ -99,7 +99,8 @@ def _cell(cell: AsvCell, test_rows: int) -> Cell:
         for name in ("host_memory", "device_memory")
     )
     solves = [
-        Solve("as shipped", {}, 1, figures[name][0]) if name in figures else None for name in ERRORS
+        Solve("default solver", {}, 1, figures[name][0]) if name in figures else None
+        for name in ERRORS
     ]
     wrong = round(figures["test_error"][0] * test_rows)
     return Cell(

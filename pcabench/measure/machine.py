@@ -12,14 +12,15 @@ from pathlib import Path
 import psutil
 from threadpoolctl import threadpool_info
 
+from pcabench.measure.typed_json import Count, Size
 from pcabench.runtime.threads import cpu_count
 
 
 @dataclass(frozen=True)
 class Machine:
     cpu: str
-    cores: int
-    memory_gib: int
+    cores: Size
+    memory_gib: Count
     system: str
     python: str
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from statistics import median
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pcabench import __version__
 from pcabench.data.dataset import DataIdentity
@@ -11,12 +11,15 @@ from pcabench.measure.clock import TRANSFERS
 from pcabench.measure.machine import Machine, describe_machine
 from pcabench.measure.referee import TARGET
 from pcabench.measure.referee.predictions import Estimate
+from pcabench.measure.typed_json import Bytes, Count, Seconds, Size, Within
 
 type Status = Literal[
     "ok", "missed_target", "unavailable", "unsupported", "timeout", "out_of_memory", "crashed"
 ]
 type Reducer = Literal["pca", "svd", "none"]
 type Settings = Literal["shipped", "tuned"]
+"""A library's default settings, or its fastest that meet the quality target."""
+type ProbeSeconds = Annotated[float, Within(1e-9, 1e6)]
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,11 @@ class Solve:
 
     solver: str
     options: dict[str, Any]
-    threads: int
+    threads: Size
     error: float | None
     """The variance shortfall or the objective gap; None if the answer could not be scored."""
     faults: tuple[str, ...] = ()
-    iterations: int | None = None
+    iterations: Count | None = None
     trials: tuple[Trial, ...] = ()
 
     @property
@@ -56,10 +59,10 @@ class Solve:
 class Process:
     """A cell timed again in a process of its own."""
 
-    samples: dict[str, tuple[float, ...]]
-    host_peak_bytes: int | None
-    device_peak_bytes: int | None
-    pace: float
+    samples: dict[str, tuple[Seconds, ...]]
+    host_peak_bytes: Bytes | None
+    device_peak_bytes: Bytes | None
+    pace: ProbeSeconds
 
 
 @dataclass(frozen=True)
@@ -68,24 +71,24 @@ class Cell:
 
     backend: str
     settings: Settings
-    rows: int
+    rows: Size
     reducer: Reducer
-    components: int
+    components: Size
     """The full width where `reducer` is "none"."""
     status: Status = "ok"
     detail: str = ""
-    samples: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    samples: dict[str, tuple[Seconds, ...]] = field(default_factory=dict)
     """The warm times of each stage that ran."""
-    first_call: dict[str, float] = field(default_factory=dict)
-    startup_seconds: float | None = None
-    host_peak_bytes: int | None = None
-    device_peak_bytes: int | None = None
+    first_call: dict[str, Seconds] = field(default_factory=dict)
+    startup_seconds: Seconds | None = None
+    host_peak_bytes: Bytes | None = None
+    device_peak_bytes: Bytes | None = None
     decomposition: Solve | None = None
     classifier: Solve | None = None
-    variance_kept: float | None = None
+    variance_kept: Annotated[float, Within(-1e3, 1e3)] | None = None
     accuracy: Estimate | None = None
     macro_f1: Estimate | None = None
-    pace: float | None = None
+    pace: ProbeSeconds | None = None
     """Seconds of the drift probe: a fixed task between the samples, which times the machine."""
     processes: tuple[Process, ...] = ()
     """What `compare` judges: `samples` come from one process, which hides most of the noise."""
@@ -132,7 +135,7 @@ class Cell:
 class BackendInfo:
     name: str
     summary: str
-    device: str
+    device: Literal["cpu", "gpu"]
     tasks: tuple[str, ...]
     state: Literal["available", "missing", "broken"]
     """"missing" lacks its package or its hardware; "broken" has both and still failed to start."""
@@ -150,9 +153,9 @@ class RunSettings:
     C: float | None
     """None where there are no labels."""
     C_chosen: bool
-    test_rows: int
+    test_rows: Count
     seed: int
-    threads: int
+    threads: Size
     gpu: int | None
     repeats: int
     timeout: float

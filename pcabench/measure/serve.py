@@ -28,6 +28,14 @@ class Service:
     def __init__(self, name: str) -> None:
         self._name = name
 
+    def answer(self, method: str, arguments: tuple[Any, ...]) -> tuple[str, Any]:
+        """A status, with what the method returned or why it failed."""
+        try:
+            owner = self if hasattr(self, method) else self.workload
+            return "ok", getattr(owner, method)(*arguments)
+        except Exception as error:
+            return _failure(error)
+
     def start(self) -> tuple[dict[str, str], dict[str, str], float]:
         """Returns the versions, other facts to record, and the seconds that loading took."""
         began = time.perf_counter()
@@ -70,14 +78,8 @@ def serve(name: str, connection: Connection, window: Window | None) -> None:
             method, arguments = connection.recv()
         except EOFError:
             return
-        reply: tuple[str, Any]
-        try:
-            owner = service if hasattr(service, method) else service.workload
-            value = getattr(owner, method)(*arguments)
-            reply = "ok", window.pack(value) if window else value
-        except Exception as error:
-            reply = _failure(error)
-        connection.send(reply)
+        status, value = service.answer(method, arguments)
+        connection.send((status, window.pack(value) if window else value))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,14 @@ import numpy as np
 from pcabench.errors import InputError
 from pcabench.io.outputs import write_text
 from pcabench.measure.asv_runs import asv_runs
-from pcabench.measure.records import Run
+from pcabench.measure.clock import TRANSFERS, Samples
+from pcabench.measure.records import Cell, Run
 from pcabench.measure.typed_json import from_json
 
 FORMAT = "pcabench-run"
 FORMAT_VERSION = 1
 RESULT_NAME = "results.json"
+_LEAST_SECONDS = 1e-12
 
 type Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -60,45 +63,55 @@ def read_run(path: Path) -> Run:
             f"{path} has format version {version!r}, and this pcabench reads version "
             f"{FORMAT_VERSION}. {'Upgrade pcabench' if later else 'The file is damaged'}."
         )
+    return _checked(document, path)
+
+
+def _checked(document: dict[str, Any], path: Path) -> Run:
     try:
-        return _checked(from_json(Run, document))
+        run = from_json(Run, document)
+        _check_problem(run)
+        for number, cell in enumerate(run.cells):
+            if fault := _fault(cell, run):
+                raise ValueError(f"cells[{number}] has {fault}")
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
-
-
-def _checked(run: Run) -> Run:
-    names = {info.name for info in run.backends}
-    data = run.data
-    sizes = (data.rows, data.dims, 1 if data.classes is None else data.classes)
-    if not _are_counts(*sizes, least=1) or data.dtype not in np.sctypeDict:
-        raise ValueError("data has a size or a type that cannot be")
-    if not _are_counts(run.settings.test_rows):
-        raise ValueError(f"settings.test_rows cannot be {run.settings.test_rows}")
-    if any(info.device not in ("cpu", "gpu") for info in run.backends):
-        raise ValueError("a backend has a device that cannot be")
-    for number, cell in enumerate(run.cells):
-        if cell.classifier is not None and data.classes is None:
-            raise ValueError(f"cells[{number}] has a classifier, and the data no classes")
-        times = [*(time for stage in cell.samples.values() for time in stage), cell.pace or 1]
-        counts = set(map(len, cell.samples.values()))
-        if cell.backend not in names or not _are_counts(cell.rows, cell.components, least=1):
-            raise ValueError(f"cells[{number}] has a backend or a size that cannot be")
-        if len(counts) > 1 or min(times) < 0 or (cell.status == "ok" and not cell.seconds):
-            raise ValueError(f"cells[{number}] has times that cannot be")
-        for process in cell.processes:
-            counts = set(map(len, process.samples.values()))
-            if (
-                process.samples.keys() != cell.samples.keys()
-                or len(counts) != 1
-                or 0 in counts
-                or process.pace <= 0
-            ):
-                raise ValueError(f"cells[{number}] has a process that cannot be")
     return run
 
 
-def _are_counts(*values: int, least: int = 0) -> bool:
-    return all(least <= value < 2**63 for value in values)
+def _check_problem(run: Run) -> None:
+    data = run.data
+    sizes = (data.rows, data.dims, 1 if data.classes is None else data.classes)
+    if not all(1 <= size <= 1e12 for size in sizes) or data.dtype not in np.sctypeDict:
+        raise ValueError("data has a size or a type that cannot be")
+    for info in run.backends:
+        if not re.fullmatch("[0-9]{1,18}", size := info.facts.get("gpu_memory", "0")):
+            raise ValueError(f"gpu_memory of {info.name} cannot be {size[:40]!r}")
+
+
+def _fault(cell: Cell, run: Run) -> str | None:
+    """What is wrong among its fields, each of which is possible by itself."""
+    if cell.classifier is not None and run.data.classes is None:
+        return "a classifier, and the data no classes"
+    if all(info.name != cell.backend for info in run.backends):
+        return "a backend that the run does not describe"
+    if not (
+        _are_passes(cell.samples) if cell.samples else cell.status not in ("ok", "missed_target")
+    ):
+        return "times that cannot be"
+    if any(
+        p.samples.keys() != cell.samples.keys() or not _are_passes(p.samples)
+        for p in cell.processes
+    ):
+        return "a process that cannot be"
+    scores = [x for score in (cell.accuracy, cell.macro_f1) if score for x in astuple(score)]
+    return None if all(0 <= x <= 1 for x in scores) else "a score that cannot be"
+
+
+def _are_passes(samples: Samples) -> bool:
+    """Each stage is there for each pass, and only one that does no work can take no time."""
+    counts = set(map(len, samples.values()))
+    work = [time for stage in samples.keys() - TRANSFERS for time in samples[stage]]
+    return len(counts) == 1 and min(work, default=0) >= _LEAST_SECONDS
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -116,7 +129,7 @@ def read_runs(paths: Paths) -> list[Run]:
     for path in as_paths(paths):
         if not path.exists():
             raise InputError(f"{path} is not there.")
-        found = asv_runs(path)
+        found = [_checked(asdict(run), path) for run in asv_runs(path)]
         found = found + runs_under(path) if path.is_dir() else found or [read_run(path)]
         if not found:
             raise InputError(f"{path} holds no result of `pcabench run`.")

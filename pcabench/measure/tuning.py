@@ -15,7 +15,7 @@ _GRACE_SECONDS = 0.01
 # A time this short, this near the leader's, is taken again before it is believed.
 _NOISY_SECONDS = 0.1
 _NEAR = 1.3
-# Errors go roughly with the square of a tolerance, and tolerance grids have three levels to a decade.
+# Errors go roughly with the square of a tolerance, and a grid has three levels to a decade.
 _GAIN_A_LEVEL = 10 ** (2 / 3)
 _LONGEST_STRIDE = 3
 # A solver that still misses is given up once it is behind, or nearly so and this far off.
@@ -68,7 +68,7 @@ class Tuner:
         The search starts from the last one of the same `kind`, or else from the last one.
         """
         search, lesson = _Search(attempt, seconds_left), self._lessons.get(kind, self._last)
-        grids = [*grids, [{}]]  # as shipped is a candidate too
+        grids = [*grids, [{}]]  # the defaults are a candidate too
         brackets = [
             _Bracket(min(lesson.levels.get(i, len(grid) // 4), len(grid) - 1))
             for i, grid in enumerate(grids)

@@ -25,7 +25,7 @@ from pcabench.runtime.threads import cpu_count
 
 @dataclass(frozen=True)
 class Choice:
-    """How to run one half of the pipeline. The default is as shipped."""
+    """How to run one half of the pipeline. With nothing given, as the library does by default."""
 
     options: Options = field(default_factory=dict)
     threads: int | None = None

@@ -42,7 +42,8 @@ def _answer(picked: Picked) -> Iterator[str]:
         counted = f"for start-up and {picked.fits:,} fit{'s' * (picked.fits != 1)}"
     measured = best.measured_seconds
     really = "" if measured is None else f" Run for real, it took {words.duration(measured)}."
-    yield f"Use {best.backend}: predicted {words.duration(best.seconds)} {counted}.{really}"
+    what = f"{best.summary} (backend {best.backend})" if best.summary else best.backend
+    yield f"Use {what}: predicted {words.duration(best.seconds)} {counted}.{really}"
     if others and measured is None and others[0].low < best.high:
         ratio = words.times(others[0].seconds / best.seconds)
         yield f"{others[0].backend} is predicted to take {ratio} that, and the intervals overlap."
@@ -67,9 +68,9 @@ def _crossover(picked: Picked) -> str:
         )
     verb = "be ahead of" if found.rows <= found.fewest_tried else "overtake"
     where = "already at" if found.rows <= found.fewest_tried else "at about"
-    said = f"The GPU is predicted to {verb} the CPU {where} {found.rows:,} rows {race}"
+    lead = f"The GPU is predicted to {verb} the CPU {where} {found.rows:,} rows {race}"
     again = found.behind_again
-    return f"{said}, and to fall behind again at about {again:,}." if again else f"{said}."
+    return f"{lead}, and to fall behind again at about {again:,}." if again else f"{lead}."
 
 
 def _shown(picked: Picked) -> list[Prediction]:

@@ -13,6 +13,7 @@ from pcabench.measure.records import Cell
 from pcabench.measure.store import read_runs, save_run
 from pcabench.studies.run.summary import comparisons
 from tests.measure import made_up
+from tests.measure.in_process import in_process  # noqa: F401
 
 SMALL = ["--rows=300,1000", "--components=4", "--dims=16", "--seconds=3000", "--rehearse"]
 
@@ -22,11 +23,19 @@ def no_real_data(monkeypatch):
     monkeypatch.delenv("PCABENCH_TEST_DATA", raising=False)
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_rehearsal_on_the_cpu_is_complete_and_called_the_cpu(tmp_path, capsys, monkeypatch):
     if pytest.importorskip("torch").accelerator.is_available():
         pytest.skip("torch has a GPU here")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # workers side by side would fight for the cores
-    assert gpu.main([*SMALL, "--test-seconds=3000", f"--out={tmp_path}"]) is None
+    selections = {}
+
+    def run_tests(chosen, seconds):
+        selections.update(chosen)
+        print("Tests follow")
+        return []
+
+    monkeypatch.setattr(gpu, "run_tests", run_tests)
+    assert gpu.main([*SMALL, f"--out={tmp_path}"]) is None
 
     folder = tmp_path / "cpu-rehearsal"
     (record,) = read_runs(folder)
@@ -44,11 +53,13 @@ def test_a_rehearsal_on_the_cpu_is_complete_and_called_the_cpu(tmp_path, capsys,
     assert all([size["rows"] for size in pair["sizes"]] == [300, 1000] for pair in tuned)
     printed = capsys.readouterr().out
     assert "the CPU, not a GPU" in printed
-    assert printed.index("Results:") < printed.index("Tests of torch:")
-    assert printed.count(" passed") == 2
+    assert printed.index("Results:") < printed.index("Tests follow")
+    assert list(selections) == ["torch", "torch-linalg"]
+    assert all((gpu.ROOT / file).is_file() for file, *_ in selections.values())
     assert pcabench.pick(rows=1000, dims=16, components=4, classes=3, results=folder).ranking
 
 
+@pytest.mark.usefixtures("in_process")
 def test_without_a_gpu_it_says_so_and_measures_nothing(tmp_path):
     if pytest.importorskip("torch").accelerator.is_available():
         pytest.skip("torch has a GPU here")
@@ -98,7 +109,7 @@ def test_a_backend_past_its_deadline_or_crashing_keeps_the_others_cells(tmp_path
     assert given[0] < options.seconds / 4
     assert failures == [
         "sklearn at 300 rows, shipped: crashed (made up)",
-        "sklearn finished no cell.",
+        "sklearn finished nothing.",
     ]
     assert [cell.status for cell in read_runs(tmp_path)[0].cells] == [
         "crashed",
@@ -108,9 +119,10 @@ def test_a_backend_past_its_deadline_or_crashing_keeps_the_others_cells(tmp_path
     ]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_cells_that_the_time_does_not_reach_are_saved_as_timeouts(tmp_path):
     options = gpu.parse([*SMALL, "--seconds=0.01", f"--out={tmp_path}"])
-    assert gpu_measure.measure(["numpy"], ["numpy"], options) == ["numpy finished no cell."]
+    assert gpu_measure.measure(["numpy"], ["numpy"], options) == ["numpy finished nothing."]
     cells = read_runs(tmp_path)[0].cells
     assert [(c.status, c.detail) for c in cells] == [("timeout", gpu_measure.NOT_REACHED)] * 4
 

@@ -12,8 +12,9 @@ from bench.speed import race
 from bench.speed.case import Case, Leg, Load, Peer
 from bench.speed.ceilings import Ceilings
 from bench.speed.data import real
-from bench.speed.results import read, write
+from bench.speed.results import Results
 from bench.speed.table import verdict
+from pcabench.measure.typed_json import read_record, save_record
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def speed(monkeypatch, tmp_path):
             if made_up:
                 patch.setattr(command, "all_cases", lambda: cases)
             command.main([*arguments, "--out", str(run.path)])
-        return read(run.path).cases
+        return read_record(Results, run.path).cases
 
     run.path, run.calls, run.cases = tmp_path / "speed.json", calls, cases
     return run
@@ -59,7 +60,10 @@ def test_a_peer_counts_only_at_settings_that_meet_the_target(speed, capsys):
 
 def test_cases_are_merged_and_tuning_is_remembered(speed):
     first = speed("good")["good"]
-    assert speed("r*", "absent") == {"good": first, "rough": read(speed.path).cases["rough"]}
+    assert speed("r*", "absent") == {
+        "good": first,
+        "rough": read_record(Results, speed.path).cases["rough"],
+    }
     speed("good")
     assert all(options == {"error": 5e-4} for options in speed.calls)
     speed("good", "--retune")
@@ -82,14 +86,14 @@ def test_the_table_takes_each_case_from_the_environment_with_the_best_peer(
     monkeypatch.setattr(command, "all_cases", lambda: speed.cases)
     command.main(["good", "rough"])
     (path,) = tmp_path.iterdir()
-    results = read(path)
+    results = read_record(Results, path)
     other = path.with_name(path.name.partition("-sklearn-")[0] + "-sklearn-0.1.json")
     for file, good, rough in [(path, 2, 7), (other, 3, 5)]:
         cases = {
             name: replace(results.cases[name], ours=(1,), theirs=(seconds,))
             for name, seconds in [("good", good), ("rough", rough)]
         }
-        write(replace(results, cases=cases), file)
+        save_record(replace(results, cases=cases), file)
     capsys.readouterr()
     command.main(["--show"])
     assert re.findall(r"(\S+)x \(", capsys.readouterr().out) == ["2.00", "5.00"]

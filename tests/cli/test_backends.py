@@ -7,6 +7,9 @@ from tests.studies import plugins
 
 def test_each_backend_is_listed_with_why_it_cannot_run(capfd, tmp_path, monkeypatch):
     plugins.install(tmp_path, monkeypatch)
+    names = ["numpy", "faiss", "cuml", "troubled", "stillborn", "absent"]
+    assert set(names) < set(backends.backend_names())
+    monkeypatch.setattr(backends, "backend_names", lambda: names)
     ended = invoke(capfd, "backends", "--json")
     listed = json.loads(ended.out)["backends"]
     found = {backend["name"]: backend for backend in listed}

@@ -34,7 +34,7 @@ def test_the_terminal_calls_it_a_prediction_and_ends_with_the_code(capfd):
         invoke(capfd, *arguments).out,
     )
     for said in (
-        "Use cupy: predicted",
+        "Use made-up cupy (backend cupy): predicted",
         "start-up puts numpy ahead",
         "predicted to overtake the CPU at about",
         "* Extrapolated for cupy, numpy, sklearn: 1,000,000 rows",

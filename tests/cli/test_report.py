@@ -22,7 +22,7 @@ def test_files_of_two_machines_are_merged(capfd):
     ended = invoke(capfd, "report", "in", "--chart", "a.svg", "--csv", "a.csv")
     assert ended.code == 0
     assert (
-        "Made-up GPU against Made-up laptop, 2 threads (k=16, shipped): cupy runs at 4.0x"
+        "Made-up GPU against Made-up laptop, 2 threads (k=16, default): cupy runs at 4.0x"
         in ended.out
     )
     assert "Made-up laptop" in Path("pcabench-results/report.html").read_text()

@@ -9,6 +9,9 @@ import pytest
 
 import pcabench
 from tests.cli.invoke import invoke
+from tests.measure.in_process import in_process  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 QUICK = ["--backends", "numpy", "--no-tune", "--repeats", "1", "--components", "4", "--rows", "300"]
 
@@ -23,7 +26,7 @@ def test_digits_gives_a_table_a_page_and_a_csv_and_is_not_measured_twice(capfd):
     assert ended.code == 0
     assert ended.out.strip().startswith("Fastest within a point of the best accuracy at 300 rows")
     assert ended.out.endswith("Results: o/results.json\nReport: o/report.html\n")
-    assert "[1/2] numpy, shipped, 300 rows, k=4" in ended.err
+    assert "[1/2] numpy, default, 300 rows, k=4" in ended.err
     assert " left\n" in ended.err
     assert "digits" in Path("o/report.html").read_text()
     assert list(pd.read_csv("a.csv").seconds) == pytest.approx(

@@ -28,7 +28,7 @@ def test_its_data_is_named_as_run_names_it(tmp_path):
 def test_the_report_draws_accuracy_against_time(tmp_path):
     asv(tmp_path / "asv", "a", [(1.0, 0.2), (2.0, 0.25)])
     page = pcabench.write_report(tmp_path / "asv", tmp_path / "page.html").read_text()
-    assert "numpy, shipped, k=16: 1 s, accuracy 0.800" in page
+    assert "numpy, default, k=16: 1 s, accuracy 0.800" in page
     assert "asv measured commit aaaaaaaa" in page
     assert "Stages, at" not in page
 

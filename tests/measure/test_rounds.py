@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 import pcabench
 from pcabench.measure.installation import Installation
 from pcabench.measure.records import Cell
@@ -8,6 +10,9 @@ from pcabench.measure.scorer import Scorer
 from pcabench.measure.store import read_run, save_run
 from pcabench.studies.run.plan import synthetic_problem
 from tests.measure import made_up
+from tests.measure.in_process import in_process  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 class Watched(Installation):
@@ -22,7 +27,7 @@ class Watched(Installation):
             self.log.append((self.name, method, rest))
             return call(method, *rest)
 
-        worker.call = noted
+        worker.call = worker.timed = noted
         return worker
 
 

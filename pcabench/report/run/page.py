@@ -45,7 +45,7 @@ def main_chart(runs: list[Run]) -> str:
     if others:
         raise InputError(f"{text.separation([group, *others])} Chart them one at a time.")
     if group.main_size is None:
-        raise InputError("No cell finished, so there is nothing to draw.")
+        raise InputError("No configuration finished, so there is nothing to draw.")
     with page.style():
         return page.svg(plots.quality_against_time(group, group.main_size))
 
@@ -81,7 +81,7 @@ def _section(group: Comparison) -> dict[str, Any]:
         "group": group,
         "rows": rows,
         "focus": focus,
-        "fronts": {n: page.embedded(plots.quality_against_time(group, n)) for n in group.sizes},
+        "charts": {n: page.embedded(plots.quality_against_time(group, n)) for n in group.sizes},
         "figures": {key: page.embedded(figure) for key, figure in figures.items()},
         "engine": [pair for found in engine.values() for pair in found],
         "gpu": gpu,

@@ -1,4 +1,4 @@
-"""The figures of a run. A colour is a series; solid is tuned and dashed is as shipped."""
+"""The figures of a run. A colour is a series; solid is tuned and dashed is default settings."""
 
 import math
 import textwrap
@@ -73,7 +73,8 @@ def _legend(
         Patch(color=c, label=name) for name, c in _colours(group).items() if name in shown
     ]
     for settings in sorted({point.cell.settings for point in points}):
-        handles.append(Line2D([], [], marker="o", label=settings, **_look("#555555", settings)))
+        label = run_text.SETTINGS_NAMES[settings]
+        handles.append(Line2D([], [], marker="o", label=label, **_look("#555555", settings)))
     marks = {
         "no reduction": ("s", any(point.cell.reducer == "none" for point in points)),
         "missed the quality target": ("X", any(p.cell.status == "missed_target" for p in points)),
@@ -209,7 +210,7 @@ def stage_breakdown(group: Comparison, like: Cell) -> Figure:
         text += f", of which transfer {words.duration(moved)}" * int(moved > 0.01 * total)
         axes.annotate(text, (1, place), (5, 0), textcoords="offset points", va="center")
     axes.set_yticks(places, [textwrap.fill(run_text.name(point), 42) for point in points])
-    axes.set(xlim=(0, 1), ylim=(-0.6, len(points) - 0.4), xlabel="share of the cell's time")
+    axes.set(xlim=(0, 1), ylim=(-0.6, len(points) - 0.4), xlabel="share of the total time")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(visible=False)
     figure.legend(loc="outside lower center", ncols=len(STAGES))

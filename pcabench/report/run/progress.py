@@ -15,10 +15,10 @@ from pcabench.studies.run.study import Progress
 def showing_progress(out: Console) -> Iterator[Callable[[Progress], None]]:
     def show(progress: Progress) -> None:
         cell, (minutes, seconds) = progress.cell, divmod(round(progress.seconds_left), 60)
-        what = "all cells timed in a further process"
+        what = "all configurations timed in a further process"
         if cell is not None:
             outcome = words.duration(cell.seconds) if cell.status == "ok" else cell.status
-            what = f"{cell.backend}, {cell.settings}, {cell.rows:,} rows, "
+            what = f"{cell.backend}, {text.settings(cell)}, {cell.rows:,} rows, "
             what += f"{text.width(cell)}: {outcome}"
         left = f"; about {minutes}:{seconds:02} left" if progress.done < progress.total else ""
         say(out, f"[{progress.done}/{progress.total}] {what}{left}", "dim")

@@ -17,6 +17,7 @@ from pcabench.studies.run.summary import (
 )
 
 PART_NAMES = {"pipeline": "whole pipeline", "fit": "decomposition", "train": "logistic regression"}
+SETTINGS_NAMES = {"shipped": "default", "tuned": "tuned"}
 # A machine whose own speed moved by more than this factor was not fit to time on.
 _UNSTEADY = 1.25
 
@@ -25,8 +26,12 @@ def width(cell: Cell) -> str:
     return "no reduction" if cell.reducer == "none" else f"k={cell.components}"
 
 
+def settings(cell: Cell) -> str:
+    return SETTINGS_NAMES[cell.settings]
+
+
 def name(point: Point) -> str:
-    return f"{point.series}, {point.cell.settings}"
+    return f"{point.series}, {settings(point.cell)}"
 
 
 def speed_up(found: SpeedUp) -> str:
@@ -40,16 +45,14 @@ def options(solve: Solve | None) -> str:
 
 
 def problem(comparison: Comparison) -> str:
-    data, settings = comparison.runs[0].data, comparison.runs[0].settings
+    data, asked = comparison.runs[0].data, comparison.runs[0].settings
     source = f"Synthetic data (seed {data.recipe.get('seed')})" if data.synthetic else data.name
-    text = (
-        f"{source}: {data.dims:,} dimensions, {data.dtype}, reduced by {settings.reducer.upper()}"
-    )
-    if settings.C is None:
+    text = f"{source}: {data.dims:,} dimensions, {data.dtype}, reduced by {asked.reducer.upper()}"
+    if asked.C is None:
         return f"{text}. There are no labels, so only the decomposition is timed."
-    how = "chosen on validation rows" if settings.C_chosen else "as given"
-    test = f"{data.classes} classes, {settings.test_rows:,} test rows"
-    return f"{text}; {test}, C={settings.C:.3g} {how}."
+    how = "chosen on validation rows" if asked.C_chosen else "as given"
+    test = f"{data.classes} classes, {asked.test_rows:,} test rows"
+    return f"{text}; {test}, C={asked.C:.3g} {how}."
 
 
 def answer(comparison: Comparison) -> list[str]:
@@ -57,7 +60,7 @@ def answer(comparison: Comparison) -> list[str]:
     rows = comparison.main_size
     best = None if rows is None else comparison.recommended(rows)
     if rows is None or best is None:
-        return ["No cell finished at the quality target, so there is no winner."]
+        return ["No configuration finished at the quality target, so there is no winner."]
     cell, top = best.cell, comparison.pareto_front(rows)[-1]
     found = f"{name(best)}, {width(cell)}: {words.duration(cell.seconds)}"
     if not comparison.labelled:
@@ -86,7 +89,7 @@ def _gpu_lines(comparison: Comparison, best: Point) -> list[str]:
     for pair in found:
         heading = (
             f"{pair.point.hardware} against {pair.against.hardware} "
-            f"({width(best.cell)}, {pair.point.cell.settings})"
+            f"({width(best.cell)}, {settings(pair.point.cell)})"
         )
         devices.setdefault(heading, []).append(
             f"{pair.point.cell.backend} runs at {speed_up(pair)} "
@@ -98,9 +101,9 @@ def _gpu_lines(comparison: Comparison, best: Point) -> list[str]:
 def _engine_lines(comparison: Comparison, best: Point) -> list[str]:
     found = [pair for part in TIMED_PARTS for pair in comparison.engine_speed_ups(part)]
     lines = [
-        f"With {width(best.cell)}, pcabench's engine ({pair.point.series}, as shipped) runs at "
+        f"With {width(best.cell)}, pcabench's engine ({pair.point.series}, default) runs at "
         f"{speed_up(pair)} the speed of the fastest other library "
-        f"({pair.against.cell.backend}, {pair.against.cell.settings})."
+        f"({pair.against.cell.backend}, {settings(pair.against.cell)})."
         for pair in found
         if pair.part == "pipeline" and pair.point.problem == best.problem
     ]
@@ -132,7 +135,7 @@ def troubles(comparison: Comparison) -> list[str]:
         for detail in ["" if cell.status == "missed_target" else cell.detail]
     )
     return [
-        f"{series}: {count} cell{'s' * (count != 1)} {status}"
+        f"{series}: {count} configuration{'s' * (count != 1)} {status}"
         + (f" ({detail.rstrip('.')})." if detail else " (shown, but cannot win).")
         for (series, status, detail), count in counts.items()
     ]
@@ -141,24 +144,24 @@ def troubles(comparison: Comparison) -> list[str]:
 def notes(comparison: Comparison) -> list[str]:
     found = [note for run in comparison.runs for note in run.notes]
     if any(not run.complete for run in comparison.runs):
-        found.append("A run was interrupted, so some cells are missing. Its command resumes it.")
+        found.append("A run was interrupted, so it is incomplete. Its command resumes it.")
     if any(not run.settings.tune for run in comparison.runs):
         found.append(
-            "Tuning was off. Libraries as shipped can be several times slower than their best."
+            "Tuning was off. Default settings can be several times slower than a library's best."
         )
     if any(run.settings.repeats < LEAST_SAMPLES for run in comparison.runs):
         found.append(f"A speed-up has no interval with fewer than {LEAST_SAMPLES} repeats.")
     cells = [point.cell for point in comparison.points]
     if hurried := sum(map(_tuned_in_haste, cells)):
         found.append(
-            f"The time limit cut tuning short in {hurried} of the cells, so those may be slower "
-            "than their backend's best. Raise --timeout."
+            f"The time limit cut tuning short in {hurried} of the configurations, so those may be "
+            "slower than their backend's best. Raise --timeout."
         )
     drift = math.exp(max((point.drift for point in comparison.points), default=0))
     if drift > _UNSTEADY:
         found.append(
-            f"The machine's own speed varied by up to {words.times(drift)} between cells, as when "
-            "other work is running. Intervals on speed-ups allow for that."
+            f"The machine's own speed varied by up to {words.times(drift)} during the run, as "
+            "when other work is running. Intervals on speed-ups allow for that."
         )
     return list(dict.fromkeys(found))
 

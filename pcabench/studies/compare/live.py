@@ -92,7 +92,7 @@ class LiveComparison:
             fresh = self._measure(_of(fresh, suspects), "Measuring suspects again")
             found = self._check(replace(rules, risk=risk * len(suspects)), fresh, suspects)
             for key in suspects:  # one that now fails to run is not among those found
-                reason = "A process failed when its cell was measured again."
+                reason = "A process failed when this configuration was measured again."
                 checks[key] = replace(checks[key], verdict="undecided", reason=reason)
             checks |= {(check.cell, check.metric): check for check in found}
             # All times of a cell are shown from the same processes, so that they add up.

@@ -77,7 +77,7 @@ class Rules:
     ) -> list[Check]:
         """`only` names cells and metrics. The risk is divided among the noisy figures judged."""
         tested = sum(check.noisy for check in self._check(base, head, only))
-        return replace(self, risk=self.risk / max(tested, 1))._judge(base, head, only)
+        return replace(self, risk=self.risk / max(tested, 1))._check(base, head, only)
 
     def _check(
         self, base: Side, head: Side, only: Collection[tuple[str, str]] | None

@@ -116,12 +116,13 @@ def checked_files(
 def _need_something(checks: list[Check], base: Side, head: Side) -> None:
     if not base.readings.keys() & head.readings.keys():
         reason = next((check.reason for check in checks if check.reason), "")
-        raise InputError(f"There is nothing to compare. {reason or 'No cell is in both results.'}")
+        reason = reason or "No configuration is in both results."
+        raise InputError(f"There is nothing to compare. {reason}")
     if all(check.verdict == "not judged" for check in checks):
         example = (
             f"{checks[0].cell}: {checks[0].base}" if checks else "all were skipped or unsupported"
         )
-        raise InputError(f"There is nothing to compare, since no cell ran in base ({example}).")
+        raise InputError(f"There is nothing to compare, since nothing ran in base ({example}).")
     if all(
         c.verdict == "not judged" or (c.metric, c.verdict) == ("status", "same") for c in checks
     ):

@@ -49,8 +49,8 @@ FURTHER_STEPS = (Step(Shape(128_000, 768, 256, 3)), Step(Shape(512_000, 768, 64)
 _TOO_QUICK_SECONDS, _SLOW_SECONDS = 0.05, 0.5
 _TEST_ROWS, _C, _TIMEOUT = 500, 1.0, 120.0
 _NOTE = (
-    "A calibration of pcabench pick. Its tuned cells use one set of settings for all shapes, "
-    "and were not searched cell by cell."
+    "A calibration of pcabench pick. Its tuned configurations use the same settings for all "
+    "shapes, with no search for each."
 )
 
 

@@ -46,7 +46,7 @@ def on_failures(known: Sequence[Evidence]) -> Iterator[str]:
     for each in known:
         if each.observations and each.trouble:
             name, failure = each.backend.name, each.trouble.rstrip(".")
-            yield f"{name} is predicted from the cells that ran. One ended as {failure}."
+            yield f"{name} is predicted from the configurations that ran. One ended as {failure}."
 
 
 def about_data(

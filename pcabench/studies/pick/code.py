@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pcabench.backends import cuml_rules
-from pcabench.backends.protocol import Backend, Options, Task
+from pcabench.backends.protocol import Backend, Options, Task, may_use_gpu
 from pcabench.backends.sklearn import penalty
 from pcabench.measure.workload import Choice
 from pcabench.studies.pick.records import Question
@@ -35,7 +35,7 @@ def python_for(
 ) -> str:
     name, options = backend.name, (reduce.options, train.options if train else {})
     if is_engine(backend) and keeps_scores:
-        parts = _ours(name, task, question, streamed)
+        parts = _ours(backend, task, question, streamed)
     elif name in _LIBRARIES:
         parts = _LIBRARIES[name](name, task, question, *options)
     else:
@@ -47,11 +47,12 @@ def python_for(
     return "\n".join([*variables, *imports, *(line for line in lines if not _imports(line))])
 
 
-def _ours(name: str, task: Task, question: Question, streamed: bool) -> _Lines:
+def _ours(backend: Backend, task: Task, question: Question, streamed: bool) -> _Lines:
+    name = backend.name
     once = [_REGISTRY, f"X = usable_backend({name!r}).admit(X)  # one upload serves every fit"]
     k, C = question.shape.components, question.C
     return _Lines(
-        ["import pcabench", *(once if name in ("cupy", "torch") and not streamed else [])],
+        ["import pcabench", *(once if may_use_gpu(backend) and not streamed else [])],
         [f"reducer = pcabench.{_CLASSES[task]}({k}, backend={name!r}).fit(X)", _TRANSFORM],
         [f"model = pcabench.LogisticRegression(C={C!r}, backend={name!r}).fit(Z, y)"],
     )

@@ -48,6 +48,7 @@ def forecast(model: Model, question: Question) -> Prediction:
     streamed = place.rereads or place.reuploads
     return Prediction(
         backend.name,
+        evidence.info.summary,
         evidence.hardware,
         evidence.info.device,
         *ranked,

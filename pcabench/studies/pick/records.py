@@ -22,6 +22,8 @@ class Question:
 @dataclass(frozen=True)
 class Prediction:
     backend: str
+    summary: str
+    """What the backend is, in a few words."""
     hardware: str
     device: str
     seconds: float

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from pcabench.backends.protocol import Backend, Options, Problem
+from pcabench.backends.protocol import Backend, Options, Problem, may_use_gpu
 from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.measure.records import Solve
 from pcabench.measure.workload import Choice
@@ -11,7 +11,9 @@ from pcabench.studies.pick.shape import Method, Work
 
 # The options that change along a tolerance grid. The others name its solver.
 _POWER_KEYS = {"iterated_power", "n_iter", "niter"}
-_LEVEL_KEYS = {"tol", "max_points_per_d", "keep_all", *_POWER_KEYS}
+# By default, faiss trains on a sample of so many rows a column.
+_SAMPLE_KEY, _DEFAULT_SAMPLE = "max_points_per_d", 1000
+_LEVEL_KEYS = {"tol", _SAMPLE_KEY, "keep_all", *_POWER_KEYS}
 # scikit-learn's tol=2e-4, which leaves synthetic embeddings a gap of a fifth of the target.
 _TRAINING_LEVEL = 7
 
@@ -46,13 +48,13 @@ def _fixed(options: Options) -> str:
 
 
 def is_engine(backend: Backend) -> bool:
-    return backend.name in (*ENGINE_BACKENDS, "dask")
+    return backend.name in ENGINE_BACKENDS
 
 
 def standard_routes(backend: Backend, problem: Problem) -> list[Route]:
     """Each solver at a setting that should meet the target unwatched, the likeliest first.
 
-    Our engine runs as shipped, which is stricter than the target.
+    Our engine runs at its defaults, which are stricter than the target.
     """
     grids = [] if is_engine(backend) else backend.ladders(problem)
     if problem.task == "logistic":
@@ -71,8 +73,8 @@ def route_of(backend: Backend, problem: Problem, solve: Solve, threads: int) -> 
     options, grids = solve.options, backend.ladders(problem)
     if is_engine(backend):
         return None if options or fewer else Route()
-    if backend.name == "faiss" and not options:  # as shipped, it samples past 1,000 rows a column
-        options = {"max_points_per_d": min(1000, -(-problem.rows // problem.dims))}
+    if not options and any(_SAMPLE_KEY in grid[0] for grid in grids):
+        options = {_SAMPLE_KEY: min(_DEFAULT_SAMPLE, -(-problem.rows // problem.dims))}
     if not options:  # a library may choose its solver by the shape, so the solver is named
         named = {
             key: value
@@ -101,4 +103,5 @@ def work_of(backend: Backend, route: Route) -> Work:
         method = "covariance"
     elif is_engine(backend):
         method = "leading"
-    return Work(method, backend.streams, backend.name == "faiss", backend.name == "numpy")
+    local_engine = is_engine(backend) and not (may_use_gpu(backend) or backend.remote)
+    return Work(method, backend.streams, backend.name == "faiss", local_engine)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pcabench.backends.registry import backend_names
+from pcabench.backends.registry import backend_names, get_backend
 from pcabench.data.dataset import Dataset
 from pcabench.data.synthetic import synthetic
-from pcabench.errors import InputError
+from pcabench.errors import InputError, UnavailableError
 from pcabench.io.load import load_dense
 from pcabench.measure.records import Run, RunSettings
 from pcabench.measure.store import Paths, read_runs
@@ -29,9 +29,7 @@ from pcabench.studies.pick.verify import verified
 from pcabench.studies.run.arguments import check_numbers, chosen_backends
 
 _TIMEOUT = 600.0
-_UNCALIBRATED = {
-    "dask": "its time depends on the cluster; measure that with pcabench run, and give --results"
-}
+_REMOTE = "its time depends on the cluster; measure that with pcabench run, and give --results"
 
 
 def pick(
@@ -93,7 +91,7 @@ def pick(
 
     notes = list(opened.data.notes if opened else ())
     if here:
-        measured = [name for name in known if name not in _UNCALIBRATED]
+        measured = [name for name in known if not _is_remote(name)]
         runs, origin = calibration(measured, settings.threads, device, recalibrate, progress)
         models = _models(runs, names)
         notes += [origin, *caveats.on_calibration(runs)]
@@ -145,8 +143,18 @@ def _models(runs: list[Run], names: list[str]) -> list[Model]:
 
 def _unmeasured(names: list[str], models: list[Model], here: bool) -> list[Excluded]:
     measured = {model.evidence.backend.name for model in models}
-    reasons = _UNCALIBRATED if here else {}
-    return [Excluded(n, reasons.get(n, "nobody measured it")) for n in names if n not in measured]
+    return [
+        Excluded(name, _REMOTE if here and _is_remote(name) else "nobody measured it")
+        for name in names
+        if name not in measured
+    ]
+
+
+def _is_remote(name: str) -> bool:
+    try:
+        return get_backend(name).remote
+    except UnavailableError:  # the calibration records why it does not load
+        return False
 
 
 def _whole(opened: Opened | None, shape: Shape) -> Dataset:

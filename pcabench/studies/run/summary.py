@@ -132,7 +132,7 @@ class Comparison:
         )
 
     def engine_speed_ups(self, part: str) -> list[SpeedUp]:
-        """Our engine as shipped, against the fastest other library on the same hardware."""
+        """Our engine at its defaults, against the fastest other library on the same hardware."""
         found = []
         for point in self.points:
             if point.ours and point.cell.settings == "shipped":

@@ -19,6 +19,7 @@ from pcabench.measure.store import read_runs
 from pcabench.studies.pick import cache, calibration, sample, study
 from pcabench.studies.pick.calibration import Step
 from pcabench.studies.pick.shape import Shape
+from tests.measure.in_process import in_process  # noqa: F401
 from tests.studies import plugins
 from tests.studies.pick.worlds import CPU, GPU, SLOW_CPU, Law, runs, stored
 
@@ -108,6 +109,7 @@ def test_the_key_changes_with_the_engine_a_library_the_threads_and_the_card(tmp_
     assert len(set(keys)) == 5
 
 
+@pytest.mark.usefixtures("in_process")
 def test_only_backends_that_are_too_quick_to_time_go_on_to_larger_shapes(monkeypatch):
     monkeypatch.setattr(calibration, "STEPS", STEPS[:1])
     monkeypatch.setattr(calibration, "FURTHER_STEPS", (Step(Shape(4_000, 48, 8)),))
@@ -117,6 +119,7 @@ def test_only_backends_that_are_too_quick_to_time_go_on_to_larger_shapes(monkeyp
         assert [run.settings.rows[-1] for run in found] == sizes
 
 
+@pytest.mark.usefixtures("in_process")
 def test_the_pilot_counts_iterations_and_tightens_what_misses_on_this_data(calibrations):
     data = pcabench.synthetic(2_000, 48, 4)
     X = (data.X - data.X.mean(axis=0)) / 300  # the usual tol is now met almost at the start
@@ -130,6 +133,7 @@ def test_the_pilot_counts_iterations_and_tightens_what_misses_on_this_data(calib
     assert referee.gap(model_of(left["model"], "lbfgs")) <= 1e-3
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_solver_that_fails_on_this_data_gives_way_to_one_that_does_not(calibrations):
     X = (np.random.default_rng(0).standard_normal((4_000, 32)) / np.arange(1, 33) + 1000).astype(
         "f4"
@@ -147,6 +151,7 @@ def test_a_backend_that_crashes_on_the_sample_cannot_win(calibrations, tmp_path,
     assert "troubled ended as crashed: RuntimeError" in picked.notes[-1]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_another_machine_s_gpu_is_piloted_through_the_same_engine_here(tmp_path):
     data = pcabench.synthetic(2_000, 48, 3)
     results = stored(tmp_path / "results", runs({"cupy": GPU, "cuml": GPU}))
@@ -157,6 +162,7 @@ def test_another_machine_s_gpu_is_piloted_through_the_same_engine_here(tmp_path)
     assert "unknown: cuml" in picked.notes[-1]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_verify_runs_the_top_two_and_drops_one_that_misses(calibrations, monkeypatch):
     made_up = runs({"numpy": SLOW_CPU, "sklearn": CPU, "faiss": Law(1e-9)})
     monkeypatch.setattr(study, "calibration", lambda *_: (made_up, ""))
@@ -175,6 +181,7 @@ def test_verify_runs_the_top_two_and_drops_one_that_misses(calibrations, monkeyp
 
 
 @pytest.mark.parametrize("form", ["npy", "parquet"])
+@pytest.mark.usefixtures("in_process")
 def test_of_a_file_on_disk_only_a_sample_is_read(form, calibrations, tmp_path, monkeypatch):
     data, path = pcabench.synthetic(40_000, 16, 3), tmp_path / f"rows.{form}"
     X, y = data.X[np.argsort(data.y)], np.sort(data.y)

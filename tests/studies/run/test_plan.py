@@ -57,9 +57,9 @@ def test_C_is_chosen_without_the_test_rows(rows):
     X, y = data.X.copy(), data.y.copy()
     X[::8], y[::8] = 1000 * X[::8], 2 - y[::8]
     both = data, replace(data, X=X, y=y)
-    exams = [plan.data_problem(Prepared(each, 0), None)[0] for each in both]
-    assert exams[0].C == exams[1].C
-    assert np.array_equal(exams[0].order, exams[1].order)
+    problems = [plan.data_problem(Prepared(each, 0), None)[0] for each in both]
+    assert problems[0].C == problems[1].C
+    assert np.array_equal(problems[0].order, problems[1].order)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_default_sizes_end_with_all_rows(rows, expected):
     assert plan.sizes(None, problem) == expected
 
 
-def test_time_left_follows_each_backends_own_pace():
+def test_time_left_follows_each_backends_own_rate():
     cells = [Cell(name, "shipped", 1000, reducer, 8) for name in "ab" for reducer in ("pca", "svd")]
     forecast = Forecast(cells, iter([0, 10, 20, 21, 22]).__next__)
     assert [forecast.after(cell) for cell in cells] == pytest.approx([30, 20, 1, 0])

@@ -5,6 +5,7 @@ import pytest
 
 import pcabench
 from pcabench.runtime.budget import held_bytes
+from tests.measure.in_process import in_process  # noqa: F401
 from tests.shards import write_shards
 from tests.studies import plugins
 
@@ -17,6 +18,7 @@ def room_for_2000_rows(monkeypatch, streaming):
 
 
 @pytest.mark.parametrize("form", ["npy", "parquet"])
+@pytest.mark.usefixtures("in_process")
 def test_cells_from_disk_score_as_in_memory(form, tmp_path, room_for_2000_rows):
     made, settings = pcabench.synthetic(6000, 16), {**SETTINGS, "tune": form == "npy"}
     folder = write_shards(tmp_path / "data", made.X, form, made.y)

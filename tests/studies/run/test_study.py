@@ -14,7 +14,10 @@ from pcabench.errors import InputError
 from pcabench.measure.clock import STAGES
 from pcabench.measure.store import read_run
 from pcabench.studies.run.summary import comparisons
+from tests.measure.in_process import in_process  # noqa: F401
 from tests.studies import plugins
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 DATA = pcabench.synthetic(900, 24, seed=1)
 SPLIT = np.where(np.arange(900) < 600, "train", "test")

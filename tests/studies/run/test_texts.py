@@ -11,6 +11,7 @@ from pcabench.methods.features.counts import Counts
 from pcabench.selection.prepared import prepare
 from pcabench.studies.run import plan
 from tests.cli.invoke import invoke
+from tests.measure.in_process import in_process  # noqa: F401
 from tests.studies.texts import labelled_texts
 
 TABLE = labelled_texts(400).assign(split=np.where(np.arange(400) < 300, "train", "test"))
@@ -21,6 +22,7 @@ TABLE.loc[::4, "label"] = np.random.default_rng(2).permutation(TABLE.label[::4])
     ("reducer", "backend", "peer"),
     [("pca", "numpy", PCA(3, random_state=0)), ("svd", "sklearn", TruncatedSVD(3, n_iter=20))],
 )
+@pytest.mark.usefixtures("in_process")
 def test_cells_of_sparse_features_score_as_scikit_learns_pipeline(reducer, backend, peer):
     settings = {"rows": [100, 300], "components": 3, "C": 10, "repeats": 1, "tune": False}
     result = pcabench.run(TABLE, using="tfidf", backends=backend, reducer=reducer, **settings)

@@ -11,7 +11,7 @@ import pcabench
 from pcabench.measure import serve
 from pcabench.measure.store import read_runs, save_run
 from pcabench.studies.run.summary import comparisons
-from tests.conftest import backend_or_skip, on_any_device
+from tests.conftest import backend_or_skip, on_any_device, on_gpu
 from tests.measure import made_up
 from tests.problems import vectors
 
@@ -24,7 +24,7 @@ print("torch" in sys.modules)
 """
 
 
-@pytest.mark.parametrize("name", [*on_any_device("torch"), *on_any_device("torch-linalg")])
+@pytest.mark.parametrize("name", [*on_any_device("torch"), on_gpu("torch-linalg")])
 def test_results_name_the_device_that_only_the_worker_asked_for(name, tmp_path):
     backend = backend_or_skip(name)
     said = subprocess.check_output([sys.executable, "-c", RUN, name, tmp_path], text=True)

@@ -10,6 +10,8 @@ import pytest
 
 import pcabench
 from pcabench.measure.store import read_run
+from tests.cli.invoke import invoke
+from tests.measure.in_process import in_process  # noqa: F401
 from tests.studies import plugins
 
 SMALL = {"dims": plugins.DIMS, "rows": 300, "C": 1.0, "repeats": 1, "baseline": False, "threads": 1}
@@ -94,7 +96,7 @@ def test_tuning_passes_over_a_solver_that_fails_and_cannot_mend_a_wrong_answer()
     assert {trial.outcome for trial in trials if trial.options == {"tol": 1e-3}} == {"dropped"}
 
 
-@pytest.mark.usefixtures("installed")
+@pytest.mark.usefixtures("installed", "in_process")
 def test_a_backend_that_does_not_start_has_crashed_cells():
     table = pcabench.run(backends="stillborn,absent,numpy", components=2, tune=False, **SMALL).table
     assert list(table.status) == ["crashed", "crashed", "ok"]
@@ -106,7 +108,7 @@ def test_a_backend_that_does_not_start_has_crashed_cells():
 @pytest.mark.parametrize(
     ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]
 )
-def test_a_stopped_command_leaves_no_process_and_resumes(tmp_path, stop, code):
+def test_a_stopped_command_leaves_no_process_and_resumes(tmp_path, monkeypatch, capfd, stop, code):
     command = [sys.executable, "-m", "pcabench", "run", "--backends", "troubled", "--json"]
     command += ["--dims", "32", "--rows", "300", "-C", "1", "--no-tune", "--no-baseline"]
     command += ["--components", f"2,{plugins.HANGS}", "--repeats", "1"]
@@ -128,9 +130,10 @@ def test_a_stopped_command_leaves_no_process_and_resumes(tmp_path, stop, code):
     assert (len(before.cells), before.complete) == (1, False)
 
     (tmp_path / "cured").touch()
-    resumed = subprocess.run(command, check=True, **pipes)
+    monkeypatch.chdir(tmp_path)
+    resumed = invoke(capfd, *command[3:])
     after = read_run(path)
     assert (after.cells[0], after.cells[1].status, after.complete) == (before.cells[0], "ok", True)
-    assert resumed.stdout.startswith("{")
-    assert "banner" not in resumed.stdout + resumed.stderr
-    assert "chatter" not in resumed.stdout + resumed.stderr
+    assert resumed.out.startswith("{")
+    assert "banner" not in resumed.out + resumed.err
+    assert "chatter" not in resumed.out + resumed.err
