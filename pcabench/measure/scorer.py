@@ -92,11 +92,8 @@ class Scorer:
         self, job: Job, answer: Answer, worker: Worker
     ) -> tuple[Quality, Estimate | None, Estimate | None]:
         """The quality of a classifier and its predictions, their accuracy and their macro-F1."""
-        problem, present, y_pred = (
-            self.problem,
-            self.problem.labels(job.rows)[0],
-            answer.predictions,
-        )
+        problem, y_pred = self.problem, answer.predictions
+        present = problem.labels(job.rows)[0]
         assert problem.codes is not None
         assert present is not None
         assert answer.model is not None
@@ -112,11 +109,8 @@ class Scorer:
         if not quality.faults and (features := self._test_features(job, answer)) is not None:
             faults = prediction_faults(features, y_pred[self._checked_tests], answer.model)
             quality = Quality(quality.error, faults)
-        y_true, y_pred, classes = (
-            problem.codes[problem.test],
-            present[y_pred],
-            int(problem.codes.max()) + 1,
-        )
+        y_true, y_pred = problem.codes[problem.test], present[y_pred]
+        classes = int(problem.codes.max()) + 1
         return (
             quality,
             predictions.accuracy(y_true, y_pred),

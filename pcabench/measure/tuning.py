@@ -41,7 +41,7 @@ class _Bracket:
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class _WarmStart:
     """Where a search ended. It only sets where the next one starts."""
 
     winner: Choice | None = None
@@ -53,8 +53,8 @@ class Tuner:
 
     def __init__(self, thread_counts: list[int]) -> None:
         self._thread_counts = thread_counts
-        self._last = _Lesson()
-        self._lessons: dict[Hashable, _Lesson] = {}
+        self._last = _WarmStart()
+        self._warm_starts: dict[Hashable, _WarmStart] = {}
 
     def tune(
         self,
@@ -67,20 +67,20 @@ class Tuner:
 
         The search starts from the last one of the same `kind`, or else from the last one.
         """
-        search, lesson = _Search(attempt, seconds_left), self._lessons.get(kind, self._last)
+        search, start = _Search(attempt, seconds_left), self._warm_starts.get(kind, self._last)
         grids = [*grids, [{}]]  # the defaults are a candidate too
         brackets = [
-            _Bracket(min(lesson.levels.get(i, len(grid) // 4), len(grid) - 1))
+            _Bracket(min(start.levels.get(i, len(grid) // 4), len(grid) - 1))
             for i, grid in enumerate(grids)
         ]
         pairs = [(i, threads) for i in range(len(grids)) for threads in self._thread_counts]
-        if last := lesson.winner:
+        if last := start.winner:
             pairs.sort(key=lambda p: (last.options not in grids[p[0]], p[1] != last.threads))
         for i, threads in pairs:
             search.bisect(grids[i], brackets[i], threads)
         winner = search.best or search.nearest or Choice()
         levels = {i: int(b.met) if b.met < math.inf else b.level for i, b in enumerate(brackets)}
-        self._last = self._lessons[kind] = _Lesson(winner, levels)
+        self._last = self._warm_starts[kind] = _WarmStart(winner, levels)
         return winner, search.trials
 
 

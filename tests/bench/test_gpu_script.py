@@ -91,6 +91,7 @@ def test_failing_and_endless_tests_leave_the_others_their_verdict(tmp_path, caps
     assert gpu.run_tests(endless, 1) == ["The tests of endless did not end in 1 s."]
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_backend_past_its_deadline_or_crashing_keeps_the_others_cells(tmp_path, monkeypatch):
     measure, given = gpu_measure.CellRunner.measure, []
 

@@ -20,7 +20,7 @@ def _sent(value):
 
 
 class InProcess(Worker):
-    """It runs the real service and workload, but cannot be timed out or survive a segfault."""
+    """It runs the real service and workload, but cannot stop a call or survive a segfault."""
 
     alive = True
 
@@ -29,6 +29,8 @@ class InProcess(Worker):
         self.allow(120)
 
     def call(self, method, *arguments):
+        if self.seconds_left <= 0:
+            raise WorkerFailure("timeout", "no time was left")
         with _one_at_a_time, warnings.catch_warnings(action="ignore"):
             status, value = _sent(self._service.answer(method, _sent(arguments)))
         if status != "ok":

@@ -23,7 +23,7 @@ def cell(backend, seconds, accuracy=0.8, *, k=16, rows=1000, settings="shipped",
     passes = seconds if isinstance(seconds, tuple) else (0.99 * seconds, seconds, 1.01 * seconds)
     shares = {s: share for s, share in SHARES.items() if k or s not in ("fit", "transform")}
     shares = {stage: share / sum(shares.values()) for stage, share in shares.items()}
-    score = Estimate(accuracy, accuracy - 0.01, accuracy + 0.01)
+    score = Estimate(accuracy, max(accuracy - 0.01, 0), min(accuracy + 0.01, 1))
     solve = Solve("made-up solver", {}, 2, 1e-5)
     made = Cell(
         backend,

@@ -20,7 +20,7 @@ def test_the_answer_comes_first():
     first, second, third, *_ = printed(grid({"numpy": 1.0, "sklearn": 6.0})).splitlines()
     assert first.endswith("at 10,000 rows: numpy, tuned, k=64: 10 s, accuracy 0.795.")
     assert second.startswith("Most accurate: 0.800 with no reduction, in 25 s")
-    assert "(numpy, as shipped) runs at 3.0x" in third
+    assert "(numpy, default) runs at 3.0x" in third
     assert third.endswith("(sklearn, tuned).")
 
 
@@ -42,7 +42,7 @@ def test_each_cell_takes_one_line_of_80_columns(machines):
     assert max(map(len, lines)) <= 80
     rows = [line for line in lines if "12.3 ms" in line]
     assert len(rows) == machines
-    assert all("sklearnex" in row and "shipped" in row and "missed" in row for row in rows)
+    assert all("sklearnex" in row and "default" in row and "missed" in row for row in rows)
 
 
 def test_what_weakens_a_result_is_said():
@@ -54,7 +54,7 @@ def test_what_weakens_a_result_is_said():
         "Tuning was off": run(good, tune=False),
         "cut tuning short in 1 of": run(replace(good, classifier=hurried)),
         "varied by up to 2.0x": run(good, cell("numpy", 1.0), cell("faiss", 1.0, pace=0.02)),
-        "cuml: 1 cell timeout (slow)": run(good, failed("cuml", "timeout", "slow")),
+        "cuml: 1 configuration timeout (slow)": run(good, failed("cuml", "timeout", "slow")),
     }
     for warning, weak in weakened.items():
         assert warning in printed(weak)

@@ -117,10 +117,10 @@ def _engine_lines(comparison: Comparison, best: Point) -> list[str]:
             f"{width(worst.point.cell)} runs at {speed_up(worst)} "
             f"the speed of {name(worst.against)}."
         )
-    if level := [pair for pair in found if pair.level]:
-        parts = ", ".join(dict.fromkeys(PART_NAMES[pair.part] for pair in level))
+    if close := [pair for pair in found if pair.within_noise]:
+        parts = ", ".join(dict.fromkeys(PART_NAMES[pair.part] for pair in close))
         lines.append(
-            f"In {len(level)} of {len(found)} comparisons ({parts}), the engine is within noise "
+            f"In {len(close)} of {len(found)} comparisons ({parts}), the engine is within noise "
             "of another library."
         )
     return lines

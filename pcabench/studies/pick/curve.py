@@ -1,8 +1,8 @@
 """Fit a positive quantity as a sum of positive terms, and say how sure each prediction is.
 
-On a log scale, a measurement is the sum, plus a smooth departure from it that nearby shapes
-share, plus noise. The costs of the terms have wide log-normal priors, so one measurement is
-enough for an answer, and whatever the measurements leave open widens its interval.
+On a log scale, a measurement is the sum, plus a Gaussian process over the shapes, plus noise.
+The costs of the terms have wide log-normal priors, so one measurement is enough for an answer,
+and whatever the measurements leave open widens its interval (a Laplace approximation).
 """
 
 import math
@@ -47,7 +47,7 @@ def total(*parts: Range) -> Range:
 
 
 @dataclass(frozen=True)
-class Point:
+class Measurement:
     shape: Shape
     terms: Sequence[Term]
     value: float
@@ -61,7 +61,7 @@ def _place(shape: Shape) -> HostArray:
 
 
 class Curve:
-    def __init__(self, points: Sequence[Point], powers: Sequence[float] = STEADY) -> None:
+    def __init__(self, points: Sequence[Measurement], powers: Sequence[float] = STEADY) -> None:
         self._powers = np.array(powers)
         self._places = np.array([_place(point.shape) for point in points])
         usual = np.array([[term.usual for term in point.terms] for point in points])

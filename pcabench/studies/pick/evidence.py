@@ -14,7 +14,7 @@ from pcabench.studies.pick.shape import Shape
 
 
 @dataclass(frozen=True)
-class Half:
+class StageOutcome:
     route: Route
     met: bool
     iterations: int = 0
@@ -22,13 +22,13 @@ class Half:
 
 @dataclass(frozen=True)
 class Observation:
-    """One cell. A half is None if it did not run, or if its settings carry to no other shape."""
+    """One cell. A stage is None if it did not run, or if its settings carry to no other shape."""
 
     shape: Shape
     test_rows: int
     seconds: dict[str, float]
-    reduce: Half | None
-    train: Half | None
+    reduce: StageOutcome | None
+    train: StageOutcome | None
     host_peak: int | None = None
     device_peak: int | None = None
     piloted: bool = False
@@ -123,12 +123,14 @@ def _shape(run: Run, cell: Cell) -> Shape:
 def observe(
     backend: Backend, cell: Cell, shape: Shape, test_rows: int, threads: int
 ) -> Observation:
-    halves: list[Half | None] = []
+    halves: list[StageOutcome | None] = []
     reducer: Task = "svd" if cell.reducer == "svd" else "pca"
     tasks: tuple[Task, Task] = reducer, "logistic"
     for task, solve in zip(tasks, (cell.decomposition, cell.classifier), strict=True):
         route = solve and route_of(backend, shape.problem(task), solve, threads)
-        halves.append(Half(route, solve.met, solve.iterations or 0) if solve and route else None)
+        halves.append(
+            StageOutcome(route, solve.met, solve.iterations or 0) if solve and route else None
+        )
     seconds = {stage: time for stage in cell.samples if (time := cell.stage_seconds(stage))}
     if all(len(times) == 1 for times in cell.samples.values()):
         # One sample may have met a hiccup. Those only slow, and so does being the first call.

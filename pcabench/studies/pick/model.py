@@ -8,7 +8,7 @@ from pcabench.backends import cuml_rules
 from pcabench.backends.protocol import Task
 from pcabench.errors import UnsupportedError
 from pcabench.studies.pick.coverage import beyond, met_nearby
-from pcabench.studies.pick.curve import Curve, Point, Range, total
+from pcabench.studies.pick.curve import Curve, Measurement, Range, total
 from pcabench.studies.pick.evidence import Evidence, Observation
 from pcabench.studies.pick.routes import Route, work_of
 from pcabench.studies.pick.shape import Shape, Term, Work
@@ -135,7 +135,7 @@ class Model:
         shape: Shape,
         jitter: float = _JITTER_SECONDS,
     ) -> Range:
-        points = [Point(at, terms(at), value, jitter) for at, value in values if value]
+        points = [Measurement(at, terms(at), value, jitter) for at, value in values if value]
         if not points:
             return Range.exactly(0)
         if key not in self._curves:
@@ -170,7 +170,7 @@ class Model:
         work, key = self._work(route), ("train", route)
         if key not in self._curves:
             points = [
-                Point(
+                Measurement(
                     _scores(o.shape),
                     work.train(o.shape, o.train.iterations),
                     o.seconds["train"],
@@ -197,7 +197,9 @@ class Model:
         counts = [(o, max(o.train.iterations, 1)) for o in seen if o.train]
         if (key := ("iterations", route.solver)) not in self._curves:
             usual = [(o, n) for o, n in counts if not o.piloted] or counts
-            points = [Point(o.shape, terms(o.shape), n, _ITERATION_LUCK * n) for o, n in usual]
+            points = [
+                Measurement(o.shape, terms(o.shape), n, _ITERATION_LUCK * n) for o, n in usual
+            ]
             self._curves[key] = Curve(points, _ITERATION_POWERS)
 
         def at(size: Shape) -> Range:

@@ -10,7 +10,7 @@ from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError, UnsupportedError
 from pcabench.measure.records import Cell, RunSettings
 from pcabench.measure.scorer import Scorer
-from pcabench.studies.pick.evidence import Half, Observation, observe
+from pcabench.studies.pick.evidence import Observation, StageOutcome, observe
 from pcabench.studies.pick.model import Costs, Model
 from pcabench.studies.pick.records import Question
 from pcabench.studies.pick.runner import RouteRunner, problem_of
@@ -105,7 +105,7 @@ class _Pilot:
         met, train = cell.decomposition is not None and cell.decomposition.met, None
         if seen.train and costs.train:
             train = replace(seen.train, route=replace(costs.train, level=seen.train.route.level))
-        return replace(seen, reduce=Half(costs.reduce, met), train=train)
+        return replace(seen, reduce=StageOutcome(costs.reduce, met), train=train)
 
 
 def _solvers(costs: Costs) -> tuple[object, object]:

@@ -73,7 +73,7 @@ class SpeedUp:
         return (self.high or self.ratio) < 1
 
     @property
-    def level(self) -> bool:
+    def within_noise(self) -> bool:
         return self.low is not None and self.high is not None and self.low <= 1 <= self.high
 
 

@@ -55,6 +55,7 @@ def repository(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "code")
     monkeypatch.setattr(live, "LEAST_PROCESSES", 1)
     append("pcabench/measure/clock.py", CLOCK)
+    append("pcabench/backends/registry.py", "_BUILT_IN = {'numpy': _BUILT_IN['numpy']}\n")
     git("init", "--quiet")
     git("add", ".")
     git("commit", "--message=base")
@@ -106,7 +107,7 @@ def test_each_environment_runs_its_own_code(tmp_path, monkeypatch):
 def test_sides_that_cannot_be_measured_are_refused(tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
     with pytest.raises(InputError, match=r"No module named 'pcabench'.*with pcabench installed"):
-        compare("HEAD", tmp_path / "bare")
+        compare(tmp_path / "bare", "HEAD")
     with pytest.raises(InputError, match="device chooses a GPU"):
         compare("HEAD", ".", **SMALL, device=0)
     append("pcabench/backends/engine.py", "NumpyBackend.modules = ('gone',)\n")

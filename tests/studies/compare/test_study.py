@@ -143,9 +143,9 @@ def test_other_problems_are_refused(rule, other):
 
 
 def test_nothing_in_common_is_refused(rule):
-    with pytest.raises(InputError, match="No cell is in both"):
+    with pytest.raises(InputError, match="No configuration is in both"):
         rule(cell(), cell(k=32))
-    with pytest.raises(InputError, match="no cell ran in base"):
+    with pytest.raises(InputError, match="nothing ran in base"):
         rule(made_up.failed("numpy", "crashed"), cell())
 
 

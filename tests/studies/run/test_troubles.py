@@ -22,7 +22,7 @@ OUTCOMES = {
     "NO_MEMORY": ("out_of_memory", "Unable to allocate"),
     "KILLED": ("out_of_memory", "killed by the system"),
     "RETURNS_NOTHING": ("crashed", ""),
-    "WEAK_AXES": ("missed_target", "variance shortfall"),
+    "WEAK_AXES": ("missed_target", "variance of component 1 is off"),
     "WHITENS": ("missed_target", "scores do not follow"),
     "NAN_SCORES": ("missed_target", "scores are not finite"),
     "OTHER_C": ("missed_target", "objective gap"),
