@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pcabench.backends.protocol import Backend, may_use_gpu
-from pcabench.backends.registry import get_backend
+from pcabench.backends.registry import ENGINE_BACKENDS, get_backend
 from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError, UnsupportedError
 from pcabench.measure.records import Cell, RunSettings
@@ -16,7 +16,7 @@ from pcabench.studies.pick.records import Question
 from pcabench.studies.pick.runner import RouteRunner, problem_of
 
 # The same algorithms on the CPU, which take about as many iterations.
-_STAND_INS = {"cupy": "numpy", "torch": "numpy", "dask": "numpy", "sklearn-cupy": "sklearn"}
+_STAND_INS = dict.fromkeys(ENGINE_BACKENDS, "numpy") | {"sklearn-cupy": "sklearn"}
 # By its predicted seconds on the sample, a pass is run again for the clock, or not run at all.
 _TIMED_SECONDS, _SPARED_SECONDS, _FAR_BEHIND = 1.0, 5.0, 5.0
 
