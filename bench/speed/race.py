@@ -1,6 +1,5 @@
 """Tune a case's peers, and time the best of them against us in alternating rounds."""
 
-import gc
 import math
 import sys
 import time
@@ -17,7 +16,7 @@ from bench.speed.case import Case, Leg
 from bench.speed.ceilings import Ceilings
 from bench.speed.results import Entry, Outcome
 from pcabench.errors import UnsupportedError
-from pcabench.measure.clock import Overtaken, give_up_after, settle
+from pcabench.measure.clock import Overtaken, give_up_after, time_calls
 from pcabench.measure.referee import TARGET
 from pcabench.measure.tuning import Tuner, thread_counts
 from pcabench.measure.workload import Choice
@@ -71,17 +70,8 @@ def _call(leg: Leg, entry: Entry) -> Callable[[], Any]:
 
 def _timed(work: Callable[[], Any], threads: int, pools: ThreadpoolController) -> tuple[float, Any]:
     """Seconds and the answer. Short work is repeated, since one call is mostly noise."""
-    times: list[float] = []
     with pools.limit(limits=threads):
-        settle()
-        gc.disable()
-        try:
-            while sum(times) < _SHORTEST_SAMPLE:
-                answer, began = None, time.perf_counter()
-                answer = work()
-                times.append(time.perf_counter() - began)
-        finally:
-            gc.enable()
+        times, answer = time_calls(work, seconds=_SHORTEST_SAMPLE)
     return median(times), answer
 
 
@@ -95,7 +85,7 @@ def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
     used: set[str] = set()
     hopeless: list[dict[str, Any]] = []
 
-    def attempt(choice: Choice, limit: float, judge: bool) -> tuple[float, float] | None:
+    def attempt(choice: Choice, limit: float, scored: bool) -> tuple[float, float] | None:
         entry = entry_of(choice.options, choice.threads)
         if choice.options in hopeless:
             return None
@@ -107,16 +97,16 @@ def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
         if spent > 3 * limit + 2 * _SET_UP_SECONDS:  # it cannot be interrupted, so once is enough
             hopeless.append(choice.options)
         elif first and spent < 3 * _SET_UP_SECONDS:
-            return attempt(choice, limit, judge)
-        return result and (result[0], leg.error(result[1]) / TARGET if judge else 0)
+            return attempt(choice, limit, scored)
+        return result and (result[0], leg.error(result[1]) / TARGET if scored else 0)
 
-    ladders = [
-        [{"peer": peer.name, **rung} for rung in ladder]
+    grids = [
+        [{"peer": peer.name, **level} for level in grid]
         for peer in leg.peers
-        for ladder in peer.ladders
+        for grid in peer.grids
     ]
     tuner = Tuner(thread_counts(threads))
-    winner, trials = tuner.tune(ladders, attempt, lambda: _TUNING_SECONDS)
+    winner, trials = tuner.tune(grids, attempt, lambda: _TUNING_SECONDS)
     for trial in trials:
         print(
             f"  {trial.options}, {trial.threads}: {trial.outcome} {trial.seconds or ''}",

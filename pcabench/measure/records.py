@@ -1,20 +1,25 @@
 """What a run stores: its settings, where it ran, and one record a cell."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from statistics import median
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
+from pcabench import __version__
 from pcabench.data.dataset import DataIdentity
 from pcabench.measure.clock import TRANSFERS
-from pcabench.measure.machine import Machine
+from pcabench.measure.machine import Machine, describe_machine
 from pcabench.measure.referee import TARGET
 from pcabench.measure.referee.predictions import Estimate
+from pcabench.measure.typed_json import Bytes, Count, Seconds, Size, Within
 
 type Status = Literal[
     "ok", "missed_target", "unavailable", "unsupported", "timeout", "out_of_memory", "crashed"
 ]
 type Reducer = Literal["pca", "svd", "none"]
 type Settings = Literal["shipped", "tuned"]
+"""A library's default settings, or its fastest that meet the quality target."""
+type ProbeSeconds = Annotated[float, Within(1e-9, 1e6)]
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,11 @@ class Solve:
 
     solver: str
     options: dict[str, Any]
-    threads: int
+    threads: Size
     error: float | None
     """The variance shortfall or the objective gap; None if the answer could not be scored."""
     faults: tuple[str, ...] = ()
-    iterations: int | None = None
+    iterations: Count | None = None
     trials: tuple[Trial, ...] = ()
 
     @property
@@ -54,35 +59,37 @@ class Solve:
 class Process:
     """A cell timed again in a process of its own."""
 
-    samples: dict[str, tuple[float, ...]]
-    host_peak_bytes: int | None
-    device_peak_bytes: int | None
-    pace: float
+    samples: dict[str, tuple[Seconds, ...]]
+    host_peak_bytes: Bytes | None
+    device_peak_bytes: Bytes | None
+    pace: ProbeSeconds
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One configuration of the grid, and what was measured of it."""
+
     backend: str
     settings: Settings
-    rows: int
+    rows: Size
     reducer: Reducer
-    components: int
+    components: Size
     """The full width where `reducer` is "none"."""
     status: Status = "ok"
     detail: str = ""
-    samples: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    samples: dict[str, tuple[Seconds, ...]] = field(default_factory=dict)
     """The warm times of each stage that ran."""
-    first_call: dict[str, float] = field(default_factory=dict)
-    startup_seconds: float | None = None
-    host_peak_bytes: int | None = None
-    device_peak_bytes: int | None = None
+    first_call: dict[str, Seconds] = field(default_factory=dict)
+    startup_seconds: Seconds | None = None
+    host_peak_bytes: Bytes | None = None
+    device_peak_bytes: Bytes | None = None
     decomposition: Solve | None = None
     classifier: Solve | None = None
-    variance_kept: float | None = None
+    variance_kept: Annotated[float, Within(-1e3, 1e3)] | None = None
     accuracy: Estimate | None = None
     macro_f1: Estimate | None = None
-    pace: float | None = None
-    """Seconds for one fixed task, timed between the samples. It shows how the machine drifted."""
+    pace: ProbeSeconds | None = None
+    """Seconds of the drift probe: a fixed task between the samples, which times the machine."""
     processes: tuple[Process, ...] = ()
     """What `compare` judges: `samples` come from one process, which hides most of the noise."""
     streamed: bool = False
@@ -128,7 +135,7 @@ class Cell:
 class BackendInfo:
     name: str
     summary: str
-    device: str
+    device: Literal["cpu", "gpu"]
     tasks: tuple[str, ...]
     state: Literal["available", "missing", "broken"]
     """"missing" lacks its package or its hardware; "broken" has both and still failed to start."""
@@ -146,15 +153,21 @@ class RunSettings:
     C: float | None
     """None where there are no labels."""
     C_chosen: bool
-    test_rows: int
+    test_rows: Count
     seed: int
-    threads: int
+    threads: Size
     gpu: int | None
     repeats: int
     timeout: float
     tune: bool
     baseline: bool
     processes: int = 0
+
+    @classmethod
+    def for_workers(cls, threads: int, gpu: int | None, timeout: float, **more: Any) -> Self:
+        """How to measure: one untuned pass, unless `more` says otherwise. They name no problem."""
+        blank = cls((), (), (), "pca", None, False, 0, 0, threads, gpu, 1, timeout, False, False)
+        return replace(blank, **more)
 
 
 @dataclass(frozen=True)
@@ -168,3 +181,15 @@ class Run:
     notes: tuple[str, ...] = ()
     cells: tuple[Cell, ...] = ()
     complete: bool = False
+
+    @classmethod
+    def begin(
+        cls,
+        settings: RunSettings,
+        data: DataIdentity,
+        backends: tuple[BackendInfo, ...],
+        notes: tuple[str, ...],
+    ) -> Self:
+        """A run without cells, of this version, on this machine, now."""
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        return cls(__version__, created, settings, data, describe_machine(), backends, notes)

@@ -1,13 +1,18 @@
 from dataclasses import replace
 
+import pytest
+
 import pcabench
 from pcabench.measure.installation import Installation
-from pcabench.measure.judge import Judge
 from pcabench.measure.records import Cell
 from pcabench.measure.rounds import Rounds
+from pcabench.measure.scorer import Scorer
 from pcabench.measure.store import read_run, save_run
-from pcabench.studies.run.plan import synthetic_exam
+from pcabench.studies.run.plan import synthetic_problem
 from tests.measure import made_up
+from tests.measure.in_process import in_process  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 class Watched(Installation):
@@ -22,14 +27,14 @@ class Watched(Installation):
             self.log.append((self.name, method, rest))
             return call(method, *rest)
 
-        worker.call = noted
+        worker.call = worker.timed = noted
         return worker
 
 
 def test_the_sides_get_the_same_data_and_take_turns():
-    exam, log = synthetic_exam(200, 8, 3, "float32", 0, 1.0)[1], []
+    problem, log = synthetic_problem(200, 8, 3, "float32", 0, 1.0)[1], []
     settings = made_up.run(threads=1, repeats=3).settings
-    rounds = Rounds(exam, Judge(exam), settings, [Watched(name, log) for name in "AB"])
+    rounds = Rounds(Scorer(problem), settings, [Watched(name, log) for name in "AB"])
     sides = [(Cell("numpy", "shipped", 200, "pca", 2),)] * 2
     turns = []
     for number in (1, 2):

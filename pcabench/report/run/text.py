@@ -17,6 +17,7 @@ from pcabench.studies.run.summary import (
 )
 
 PART_NAMES = {"pipeline": "whole pipeline", "fit": "decomposition", "train": "logistic regression"}
+SETTINGS_NAMES = {"shipped": "default", "tuned": "tuned"}
 # A machine whose own speed moved by more than this factor was not fit to time on.
 _UNSTEADY = 1.25
 
@@ -25,8 +26,12 @@ def width(cell: Cell) -> str:
     return "no reduction" if cell.reducer == "none" else f"k={cell.components}"
 
 
+def settings(cell: Cell) -> str:
+    return SETTINGS_NAMES[cell.settings]
+
+
 def name(point: Point) -> str:
-    return f"{point.series}, {point.cell.settings}"
+    return f"{point.series}, {settings(point.cell)}"
 
 
 def speed_up(found: SpeedUp) -> str:
@@ -40,26 +45,24 @@ def options(solve: Solve | None) -> str:
 
 
 def problem(comparison: Comparison) -> str:
-    data, settings = comparison.runs[0].data, comparison.runs[0].settings
+    data, asked = comparison.runs[0].data, comparison.runs[0].settings
     source = f"Synthetic data (seed {data.recipe.get('seed')})" if data.synthetic else data.name
-    text = (
-        f"{source}: {data.dims:,} dimensions, {data.dtype}, reduced by {settings.reducer.upper()}"
-    )
-    if settings.C is None:
+    text = f"{source}: {data.dims:,} dimensions, {data.dtype}, reduced by {asked.reducer.upper()}"
+    if asked.C is None:
         return f"{text}. There are no labels, so only the decomposition is timed."
-    how = "chosen on validation rows" if settings.C_chosen else "as given"
-    test = f"{data.classes} classes, {settings.test_rows:,} test rows"
-    return f"{text}; {test}, C={settings.C:.3g} {how}."
+    how = "chosen on validation rows" if asked.C_chosen else "as given"
+    test = f"{data.classes} classes, {asked.test_rows:,} test rows"
+    return f"{text}; {test}, C={asked.C:.3g} {how}."
 
 
 def answer(comparison: Comparison) -> list[str]:
     """The findings, the most useful first."""
     rows = comparison.main_size
-    buy = None if rows is None else comparison.best_buy(rows)
-    if rows is None or buy is None:
-        return ["No cell finished at the quality target, so there is no winner."]
-    cell, top = buy.cell, comparison.front(rows)[-1]
-    found = f"{name(buy)}, {width(cell)}: {words.duration(cell.seconds)}"
+    best = None if rows is None else comparison.recommended(rows)
+    if rows is None or best is None:
+        return ["No configuration finished at the quality target, so there is no winner."]
+    cell, top = best.cell, comparison.pareto_front(rows)[-1]
+    found = f"{name(best)}, {width(cell)}: {words.duration(cell.seconds)}"
     if not comparison.labelled:
         lines = [
             f"Fastest within a point of the most variance kept at {rows:,} rows: {found}, "
@@ -70,23 +73,23 @@ def answer(comparison: Comparison) -> list[str]:
             f"Fastest within a point of the best accuracy at {rows:,} rows: {found}, "
             f"accuracy {words.score(cell.accuracy)}."
         ]
-        if top.problem != buy.problem:
+        if top.problem != best.problem:
             lines.append(
                 f"Most accurate: {words.score(top.cell.accuracy)} with {width(top.cell)}, "
                 f"in {words.duration(top.cell.seconds)} ({name(top)})."
             )
-    return lines + _gpu_lines(comparison, buy) + _engine_lines(comparison, buy)
+    return lines + _gpu_lines(comparison, best) + _engine_lines(comparison, best)
 
 
-def _gpu_lines(comparison: Comparison, buy: Point) -> list[str]:
+def _gpu_lines(comparison: Comparison, best: Point) -> list[str]:
     """One for each pair of devices. Defaults are compared only where nothing was tuned."""
-    found = [pair for pair in comparison.gpu_speed_ups() if pair.point.problem == buy.problem]
+    found = [pair for pair in comparison.gpu_speed_ups() if pair.point.problem == best.problem]
     found = [pair for pair in found if pair.point.cell.settings == "tuned"] or found
     devices: dict[str, list[str]] = {}
     for pair in found:
         heading = (
             f"{pair.point.hardware} against {pair.against.hardware} "
-            f"({width(buy.cell)}, {pair.point.cell.settings})"
+            f"({width(best.cell)}, {settings(pair.point.cell)})"
         )
         devices.setdefault(heading, []).append(
             f"{pair.point.cell.backend} runs at {speed_up(pair)} "
@@ -95,14 +98,14 @@ def _gpu_lines(comparison: Comparison, buy: Point) -> list[str]:
     return [f"{heading}: {'; '.join(clauses)}." for heading, clauses in devices.items()]
 
 
-def _engine_lines(comparison: Comparison, buy: Point) -> list[str]:
+def _engine_lines(comparison: Comparison, best: Point) -> list[str]:
     found = [pair for part in TIMED_PARTS for pair in comparison.engine_speed_ups(part)]
     lines = [
-        f"With {width(buy.cell)}, pcabench's engine ({pair.point.series}, as shipped) runs at "
+        f"With {width(best.cell)}, pcabench's engine ({pair.point.series}, default) runs at "
         f"{speed_up(pair)} the speed of the fastest other library "
-        f"({pair.against.cell.backend}, {pair.against.cell.settings})."
+        f"({pair.against.cell.backend}, {settings(pair.against.cell)})."
         for pair in found
-        if pair.part == "pipeline" and pair.point.problem == buy.problem
+        if pair.part == "pipeline" and pair.point.problem == best.problem
     ]
     behind = [pair for pair in found if pair.behind]
     if behind:
@@ -114,10 +117,10 @@ def _engine_lines(comparison: Comparison, buy: Point) -> list[str]:
             f"{width(worst.point.cell)} runs at {speed_up(worst)} "
             f"the speed of {name(worst.against)}."
         )
-    if level := [pair for pair in found if pair.level]:
-        parts = ", ".join(dict.fromkeys(PART_NAMES[pair.part] for pair in level))
+    if close := [pair for pair in found if pair.within_noise]:
+        parts = ", ".join(dict.fromkeys(PART_NAMES[pair.part] for pair in close))
         lines.append(
-            f"In {len(level)} of {len(found)} comparisons ({parts}), the engine is within noise "
+            f"In {len(close)} of {len(found)} comparisons ({parts}), the engine is within noise "
             "of another library."
         )
     return lines
@@ -132,7 +135,7 @@ def troubles(comparison: Comparison) -> list[str]:
         for detail in ["" if cell.status == "missed_target" else cell.detail]
     )
     return [
-        f"{series}: {count} cell{'s' * (count != 1)} {status}"
+        f"{series}: {count} configuration{'s' * (count != 1)} {status}"
         + (f" ({detail.rstrip('.')})." if detail else " (shown, but cannot win).")
         for (series, status, detail), count in counts.items()
     ]
@@ -141,24 +144,24 @@ def troubles(comparison: Comparison) -> list[str]:
 def notes(comparison: Comparison) -> list[str]:
     found = [note for run in comparison.runs for note in run.notes]
     if any(not run.complete for run in comparison.runs):
-        found.append("A run was interrupted, so some cells are missing. Its command resumes it.")
+        found.append("A run was interrupted, so it is incomplete. Its command resumes it.")
     if any(not run.settings.tune for run in comparison.runs):
         found.append(
-            "Tuning was off. Libraries as shipped can be several times slower than their best."
+            "Tuning was off. Default settings can be several times slower than a library's best."
         )
     if any(run.settings.repeats < LEAST_SAMPLES for run in comparison.runs):
         found.append(f"A speed-up has no interval with fewer than {LEAST_SAMPLES} repeats.")
     cells = [point.cell for point in comparison.points]
     if hurried := sum(map(_tuned_in_haste, cells)):
         found.append(
-            f"The time limit cut tuning short in {hurried} of the cells, so those may be slower "
-            "than their backend's best. Raise --timeout."
+            f"The time limit cut tuning short in {hurried} of the configurations, so those may be "
+            "slower than their backend's best. Raise --timeout."
         )
     drift = math.exp(max((point.drift for point in comparison.points), default=0))
     if drift > _UNSTEADY:
         found.append(
-            f"The machine's own speed varied by up to {words.times(drift)} between cells, as when "
-            "other work is running. Intervals on speed-ups allow for that."
+            f"The machine's own speed varied by up to {words.times(drift)} during the run, as "
+            "when other work is running. Intervals on speed-ups allow for that."
         )
     return list(dict.fromkeys(found))
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pcabench.backends.registry import backend_names
+from pcabench.backends.registry import backend_names, get_backend
 from pcabench.data.dataset import Dataset
 from pcabench.data.synthetic import synthetic
-from pcabench.errors import InputError
+from pcabench.errors import InputError, UnavailableError
 from pcabench.io.load import load_dense
-from pcabench.measure.records import Run
+from pcabench.measure.records import Run, RunSettings
 from pcabench.measure.store import Paths, read_runs
 from pcabench.runtime.budget import memory_budget, need_memory, parse_budget, spare_bytes
 from pcabench.runtime.threads import cpu_count, own_threads
@@ -23,16 +23,13 @@ from pcabench.studies.pick.model import Model
 from pcabench.studies.pick.pilot import piloted
 from pcabench.studies.pick.ranking import crossover, rank
 from pcabench.studies.pick.records import Excluded, Picked, Question
-from pcabench.studies.pick.runner import settings_for
 from pcabench.studies.pick.sample import Opened, open_data
 from pcabench.studies.pick.shape import Shape
 from pcabench.studies.pick.verify import verified
-from pcabench.studies.run.study import check_numbers, chosen_backends
+from pcabench.studies.run.arguments import check_numbers, chosen_backends
 
 _TIMEOUT = 600.0
-_UNCALIBRATED = {
-    "dask": "its time depends on the cluster; measure that with pcabench run, and give --results"
-}
+_REMOTE = "its time depends on the cluster; measure that with pcabench run, and give --results"
 
 
 def pick(
@@ -63,7 +60,7 @@ def pick(
 
     `data` is anything that `load` takes. Without it, `rows` and `dims` give the shape.
     """
-    check_numbers(0, threads, device, 1, _TIMEOUT, 0)
+    check_numbers(threads=threads, device=device)
     asking.check_counts(components=components, rows=rows, dims=dims, fits=fits)
     asking.check_unused(save)
     if (penalty := fixed_C(C)) is None:
@@ -76,7 +73,7 @@ def pick(
     known = dict.fromkeys([*backend_names(), *(i.name for run in runs for i in run.backends)])
     names = chosen_backends(backends, list(known))
     with own_threads() as allowed:
-        settings = settings_for(min(threads or allowed, cpu_count()), device, _TIMEOUT)
+        settings = RunSettings.for_workers(min(threads or allowed, cpu_count()), device, _TIMEOUT)
 
     with memory_budget(memory):
         opened, reading = None, {"vectors": vectors, "header": header, "agreement": agreement}
@@ -94,7 +91,7 @@ def pick(
 
     notes = list(opened.data.notes if opened else ())
     if here:
-        measured = [name for name in known if name not in _UNCALIBRATED]
+        measured = [name for name in known if not _is_remote(name)]
         runs, origin = calibration(measured, settings.threads, device, recalibrate, progress)
         models = _models(runs, names)
         notes += [origin, *caveats.on_calibration(runs)]
@@ -111,8 +108,8 @@ def pick(
     read_seconds = opened.read_seconds if opened else None
     question = Question(shape, penalty, fits and int(fits), room, read_seconds)
     if opened is not None:
-        models, said = piloted(models, question, opened.sample, settings, here, progress)
-        notes += said
+        models, pilot_notes = piloted(models, question, opened.sample, settings, here, progress)
+        notes += pilot_notes
     ranking, excluded = rank(models, question)
     if verify and ranking:
         with memory_budget(memory):
@@ -146,8 +143,18 @@ def _models(runs: list[Run], names: list[str]) -> list[Model]:
 
 def _unmeasured(names: list[str], models: list[Model], here: bool) -> list[Excluded]:
     measured = {model.evidence.backend.name for model in models}
-    reasons = _UNCALIBRATED if here else {}
-    return [Excluded(n, reasons.get(n, "nobody measured it")) for n in names if n not in measured]
+    return [
+        Excluded(name, _REMOTE if here and _is_remote(name) else "nobody measured it")
+        for name in names
+        if name not in measured
+    ]
+
+
+def _is_remote(name: str) -> bool:
+    try:
+        return get_backend(name).remote
+    except UnavailableError:  # the calibration records why it does not load
+        return False
 
 
 def _whole(opened: Opened | None, shape: Shape) -> Dataset:

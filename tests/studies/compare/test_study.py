@@ -143,9 +143,9 @@ def test_other_problems_are_refused(rule, other):
 
 
 def test_nothing_in_common_is_refused(rule):
-    with pytest.raises(InputError, match="No cell is in both"):
+    with pytest.raises(InputError, match="No configuration is in both"):
         rule(cell(), cell(k=32))
-    with pytest.raises(InputError, match="no cell ran in base"):
+    with pytest.raises(InputError, match="nothing ran in base"):
         rule(made_up.failed("numpy", "crashed"), cell())
 
 
@@ -199,7 +199,7 @@ def test_false_alarms_stay_rare_however_many_cells_there_are(together):
         cells = (Reading("ok", MET, "", {"fit": tuple(row)}) for row in times)
         return Side({("", str(number)): reading for number, reading in enumerate(cells)})
 
-    alarms = [any(c.verdict == "worse" for c in rules.judge(side(), side())) for _ in range(200)]
+    alarms = [any(c.verdict == "worse" for c in rules.check(side(), side())) for _ in range(200)]
     assert np.mean(alarms) <= 2 * FALSE_ALARM_RISK
 
 
