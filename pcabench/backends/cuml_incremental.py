@@ -22,6 +22,7 @@ class CumlIncrementalBackend(DeviceEngine, CumlDevice):
     name = "cuml-incremental"
     summary = "cuML's IncrementalPCA on the GPU, a batch at a time"
     tasks = ("pca",)
+    runs_engine = False
     modules = CumlDevice.modules
 
     def ladders(self, problem: Problem) -> list[Ladder]:

@@ -1,22 +1,22 @@
 """Our engine over a Dask cluster: the workers hold the rows, and the client solves."""
 
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from pcabench.backends.engine import NumpyBackend
+from pcabench.backends.engine import EngineBackend
 from pcabench.backends.protocol import Options, Training
 from pcabench.data.sources.base import Source
-from pcabench.data.sources.cluster import VARIABLE, is_dask, users_client
+from pcabench.data.sources.cluster import is_dask, users_client
 from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.engine.records import LinearModel
 from pcabench.runtime.arrays import Array, HostArray, to_host
+from pcabench.runtime.resources import SCHEDULER_VARIABLE
 
 if TYPE_CHECKING:
     from pcabench.data.sources.cluster.jobs import Cluster
 
 
-class DaskBackend(NumpyBackend):
+class DaskBackend(EngineBackend):
     name = "dask"
     summary = "pcabench's engine on a Dask cluster"
     modules = ("dask", "distributed", "numpy")
@@ -27,15 +27,16 @@ class DaskBackend(NumpyBackend):
 
     @property
     def environment(self) -> Mapping[str, str]:  # type: ignore[override]
-        """Leads a measuring process to the user's client, which it cannot see."""
-        client = None if os.environ.get(VARIABLE) else users_client()
-        return {VARIABLE: client.scheduler.address} if client else {}
+        """Leads a measuring process to the given scheduler, or to that of the user's client."""
+        client = users_client()
+        address = self.resources.scheduler or (client and client.scheduler.address)
+        return {SCHEDULER_VARIABLE: address} if address else {}
 
     def cluster(self, X: Array = None) -> "Cluster":
         """The one that holds the Dask array `X`, if any does. Otherwise see `connect`."""
         from pcabench.data.sources.cluster.connect import connect
 
-        self._cluster = connect(X)
+        self._cluster = connect(self.resources, X)
         return self._cluster
 
     def load(self) -> dict[str, str]:

@@ -20,14 +20,10 @@ from pcabench.runtime.budget import KEPT_SHARE, fits
 _MOST_DEVIATIONS = 1000
 
 
-class NumpyBackend(Backend):
-    name = "numpy"
-    summary = "pcabench's engine on the CPU"
-    streams = True
-    modules: ClassVar[tuple[str, ...]] = ("numpy",)
+class EngineBackend(Backend):
+    """The fits. A subclass says only how rows get to where they are computed on."""
 
-    def upload(self, X: Array) -> Array:
-        return X  # the engine casts block by block
+    streams = runs_engine = True
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         if problem.task == "logistic":
@@ -64,7 +60,16 @@ class NumpyBackend(Backend):
         return predict(source_of(X), model)
 
 
-class DeviceEngine(NumpyBackend, DeviceBackend):
+class NumpyBackend(EngineBackend):
+    name = "numpy"
+    summary = "pcabench's engine on the CPU"
+    modules: ClassVar[tuple[str, ...]] = ("numpy",)
+
+    def upload(self, X: Array) -> Array:
+        return X  # the engine casts block by block
+
+
+class DeviceEngine(EngineBackend, DeviceBackend):
     def upload(self, X: Array) -> Array:
         """Rows that the device has no room for become a source that uploads them on each pass."""
         rows = source_of(X)

@@ -12,7 +12,8 @@ from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import UnsupportedError
 from pcabench.runtime.arrays import HOST, Array, HostArray, Place, is_sparse, to_host
-from pcabench.runtime.budget import fits, need_memory, spare_bytes
+from pcabench.runtime.budget import need_memory, spare_bytes
+from pcabench.runtime.resources import Resources
 
 type Task = Literal["pca", "svd", "logistic"]
 TASK_NAMES = {"pca": "PCA", "svd": "truncated SVD", "logistic": "logistic regression"}
@@ -24,7 +25,7 @@ _MOST_COPIED_BYTES = 2**26
 _HELD_SHARE = 0.25
 
 type Options = Mapping[str, Any]
-"""Settings in a backend's own words, fit for JSON. No options means "as shipped"."""
+"""A backend's own keyword arguments, fit for JSON. No options means its default settings."""
 type Ladder = list[Options]
 """One solver's settings, from the quickest and roughest to the slowest and most exact."""
 
@@ -72,6 +73,18 @@ class Backend(Protocol):
     """The extra of pcabench that installs them."""
     environment: ClassVar[Mapping[str, str]] = MappingProxyType({})
     """Variables that its worker process must start with."""
+    runs_engine: ClassVar[bool] = False
+    """Its fits are pcabench's own, so `tol` is a variance shortfall or an objective gap."""
+    _resources: Resources | None = None
+
+    @property
+    def resources(self) -> Resources:
+        """Those that it was given, or else the current ones."""
+        return self._resources or Resources.current()
+
+    @resources.setter
+    def resources(self, resources: Resources) -> None:
+        self._resources = resources
 
     def why_missing(self) -> str | None:
         """Which of its modules is not installed, if any. This imports nothing."""
@@ -117,16 +130,18 @@ class Backend(Protocol):
         size = 0 if is_sparse(X) else count * X.shape[1] * HOST.work_dtype(X.dtype)().itemsize
         if not self.streams:
             cure = "The backends numpy, cupy, torch and dask stream them instead."
-            need_memory(_LIBRARY_COPIES * size, f"Fitting {count:,} rows with {self.name}", cure)
+            purpose = f"Fitting {count:,} rows with {self.name}"
+            need_memory(_LIBRARY_COPIES * size, purpose, cure, self.resources)
         elif isinstance(X, LazyRows):
             return self.upload(X.source if rows is None else X.source.select(rows))
         elif size > _MOST_COPIED_BYTES:
-            return self.upload(ArraySource(X, rows=rows, streamed=not fits(size, _HELD_SHARE)))
+            streamed = size > _HELD_SHARE * spare_bytes(self.resources)
+            return self.upload(ArraySource(X, rows=rows, streamed=streamed))
         return self.upload(X[slice(None) if rows is None else rows])
 
     def spare_bytes(self) -> int:
         """The memory that is free for rows that it will read many times."""
-        return spare_bytes()
+        return spare_bytes(self.resources)
 
     def keep(self, source: Source) -> Array:
         """Rows that fit its memory, in the form that is quickest to read again."""
@@ -187,6 +202,6 @@ def may_use_gpu(backend: Backend) -> bool:
 
 
 def tolerances(loosest: float, tightest: float) -> list[float]:
-    """Rungs for a ladder, three to a factor of ten."""
-    rungs = [float(f"{digit}e{power}") for power in range(8, -16, -1) for digit in (5, 2, 1)]
-    return [rung for rung in rungs if tightest <= rung <= loosest]
+    """A descending 1-2-5 grid of tolerances."""
+    grid = [float(f"{digit}e{power}") for power in range(8, -16, -1) for digit in (5, 2, 1)]
+    return [tol for tol in grid if tightest <= tol <= loosest]

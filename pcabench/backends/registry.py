@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from pcabench.backends.protocol import Backend
 from pcabench.errors import InputError, UnavailableError
 from pcabench.extras import install_command
+from pcabench.runtime.resources import Resources
 
 ENTRY_POINT_GROUP = "pcabench.backends"
 ENGINE_BACKENDS = ("numpy", "cupy", "torch", "dask")
@@ -36,20 +37,23 @@ def backend_names() -> list[str]:
     return list(_targets())
 
 
-def get_backend(name: str) -> Backend:
+def get_backend(name: str, resources: Resources | None = None) -> Backend:
     """The backend of this name, whether or not it can run here."""
     target = _BUILT_IN.get(name) or _targets().get(name)
     if target is None:
         raise InputError(f"There is no backend {name!r}. Choose from {', '.join(backend_names())}.")
     try:
-        return _resolve(target)()
+        backend: Backend = _resolve(target)()
     except (ImportError, AttributeError) as error:
         raise UnavailableError(f"The backend {name} does not load: {error}.") from error
+    if resources is not None:
+        backend.resources = resources
+    return backend
 
 
-def usable_backend(name: str) -> Backend:
+def usable_backend(name: str, resources: Resources | None = None) -> Backend:
     """The backend of this name, or an error that says how to get it."""
-    backend = get_backend(name)
+    backend = get_backend(name, resources)
     if reason := backend.why_unavailable():
         cure = f" Install it with: {install_command(backend.extra)}" if backend.extra else ""
         raise UnavailableError(f"The backend {name} cannot run here: {reason}.{cure}")

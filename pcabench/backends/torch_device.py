@@ -11,7 +11,7 @@ import numpy as np
 from pcabench.backends.device import DeviceBackend, copy_in_parallel
 from pcabench.data.sources.base import Block
 from pcabench.errors import UnsupportedError
-from pcabench.runtime.arrays import Array, Place, is_sparse
+from pcabench.runtime.arrays import Array, Place, for_torch, is_sparse
 
 
 class TorchDevice(DeviceBackend):
@@ -56,8 +56,7 @@ class TorchDevice(DeviceBackend):
     def send(self, X: Array) -> Array:
         if is_sparse(X):
             raise UnsupportedError(f"{self.name} takes no sparse rows.")
-        if isinstance(X, np.ndarray) and X.dtype.kind == "u" and X.itemsize > 1:
-            X = X.astype(np.float32 if X.itemsize == 2 else np.float64)  # torch can hardly use them
+        X = for_torch(X)
         shared = self.place.device.type == "cpu" and isinstance(X, np.ndarray)
         return self.place.put(X) if shared else super().send(X)
 

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_array
 
 from pcabench.backends.placement import own_place
 from pcabench.backends.protocol import Problem, Task
-from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, check_components
 from pcabench.engine.project import affine, are_few, project_few, projected
 from pcabench.engine.records import Decomposition
@@ -21,6 +20,7 @@ from pcabench.errors import InputError
 from pcabench.estimators import inputs
 from pcabench.estimators.lazy import on_its_device, where_it_is
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
+from pcabench.runtime.resources import Resources
 
 
 class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -36,9 +36,9 @@ class _Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         X = inputs.checked(self, X, fitting=True, sparse=True)
         k, fraction = self._request(X)
         check_components(X.shape, k, centre=self._task == "pca")
-        backend, placed = inputs.backend_for(self.backend, X)
+        backend, placed = inputs.backend_for(self.backend, X, Resources.current())
         problem = Problem(self._task, X.shape[0], X.shape[1], k, is_sparse(X))
-        options = {"tol": tol} if backend.name in ENGINE_BACKENDS else backend.accurate(problem)
+        options = {"tol": tol} if backend.runs_engine else backend.accurate(problem)
         fitted = (backend.fit_pca if self._task == "pca" else backend.fit_svd)(placed, k, options)
         if fraction is not None:
             reached = np.cumsum(fitted.variances, dtype=np.float64)
@@ -131,7 +131,7 @@ class PCA(_Projection):
         The variance shortfall to reach: one minus the variance that the axes span over the
         most that so many axes can. 0 asks for a complete eigensolver.
     backend : str
-        Who fits. "auto" is pcabench's engine on the device where the data is.
+        Library that does the fitting. "auto" is pcabench's engine, on the data's device.
 
     Attributes
     ----------

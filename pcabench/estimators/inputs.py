@@ -18,8 +18,18 @@ from pcabench.data.sources.lazy_rows import LazyRows, source_of
 from pcabench.engine.project import Mapped
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.estimators.lazy import one_row_like
-from pcabench.runtime.arrays import HOST, Array, Place, host_dtype, is_sparse, to_host
+from pcabench.runtime.arrays import (
+    HOST,
+    Array,
+    Place,
+    for_torch,
+    host_dtype,
+    is_sparse,
+    off_device,
+    to_host,
+)
 from pcabench.runtime.budget import KEPT_SHARE, fits
+from pcabench.runtime.resources import Resources
 
 
 def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
@@ -42,7 +52,7 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
     if isinstance(X, LazyRows):
         validate_data(estimator, X, reset=fitting, skip_check_array=True)
         return X
-    if (place := own_place(X)) is None:
+    if own_place(X) is None:
         return validate_data(
             estimator,
             X,
@@ -55,9 +65,7 @@ def checked(estimator: Any, X: Any, *, fitting: bool, sparse: bool) -> Array:
         shape = tuple(X.shape)
         raise InputError(f"X must be a real, non-empty matrix, not {X.dtype} of shape {shape}.")
     if is_torch_array(X):
-        X = X.detach().to_dense()
-        if X.dtype in (place.xp.uint16, place.xp.uint32, place.xp.uint64):  # it can hardly use them
-            X = place.cast(X, place.work_dtype(X.dtype))
+        X = for_torch(X)
     validate_data(estimator, X, reset=fitting, skip_check_array=True)
     return X.tocsr() if is_sparse(X) else X
 
@@ -72,29 +80,21 @@ def need_fitted(estimator: Any) -> None:
         check_is_fitted(estimator, "backend_")
 
 
-def backend_for(name: str, X: Array) -> tuple[Backend, Array]:
+def backend_for(name: str, X: Array, resources: Resources) -> tuple[Backend, Array]:
     """The named backend, or for "auto" our engine where `X` is; and `X` on its device."""
     if name == "auto" and isinstance(X, LazyRows):
-        return get_backend("dask" if X.source.remote else "numpy"), X.source
+        return get_backend("dask" if X.source.remote else "numpy", resources), X.source
     if name == "auto" and own_place(X) is None:
-        return get_backend("numpy"), X
-    backend = backend_and_place(name, X)[0]
-    placed = _admitted(backend, X)
+        return get_backend("numpy", resources), X
+    backend = backend_and_place(name, X, resources)[0]
+    # Another library's array goes by way of the host.
+    own = own_place(X)
+    placed = backend.admit(X if own and own.xp is backend.place.xp else off_device(X))
     if not backend.streams:  # not every library notices
         xp = Place.of(placed).xp
         if not bool(xp.all(xp.isfinite(placed.data if is_sparse(placed) else placed))):
             raise NotFiniteError
     return backend, placed
-
-
-def _admitted(backend: Backend, X: Array) -> Array:
-    """Another library's array goes by way of the host."""
-    own = own_place(X)
-    return backend.admit(X if own is None or own.xp is backend.place.xp else _on_host(X))
-
-
-def _on_host(X: Array) -> Array:
-    return X.get() if is_sparse(X) else to_host(X)
 
 
 def source_for(name: str, X: Array) -> Source:
@@ -128,8 +128,7 @@ def beside(X: Array, result: Array) -> Array:
 
 
 def host_vector(values: Any) -> Any:
-    values = values.compute() if is_dask(values) else values
-    return values if own_place(values) is None else to_host(values)
+    return off_device(values.compute() if is_dask(values) else values)
 
 
 def result_dtype(X: Array) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcabench.backends.placement import own_place
 from pcabench.data.sources.cluster import is_dask
-from pcabench.runtime.arrays import HOST, Array, HostArray, to_host
+from pcabench.runtime.arrays import HOST, Array, HostArray, off_device
 from pcabench.runtime.interrupts import interruptible
 
 
@@ -56,5 +56,4 @@ def one_row_like(X: Any) -> Any:
 
 
 def _applied(estimator: Any, method: str, rows: Array) -> HostArray:
-    result = getattr(estimator, method)(rows)
-    return np.asarray(result) if own_place(result) is None else to_host(result)
+    return np.asarray(off_device(getattr(estimator, method)(rows)))

@@ -19,7 +19,6 @@ from sklearn.utils.validation import (
 )
 
 from pcabench.backends.protocol import Problem, Training
-from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.engine.logistic.fit import DEFAULT_GAP, MOST_ITERATIONS
 from pcabench.engine.project import affine, affine_few, are_few, class_codes, predict
 from pcabench.engine.records import LinearModel
@@ -27,6 +26,7 @@ from pcabench.errors import InputError
 from pcabench.estimators import inputs
 from pcabench.estimators.lazy import on_its_device, where_it_is
 from pcabench.runtime.arrays import Array, HostArray, Place, is_sparse, to_host
+from pcabench.runtime.resources import Resources
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):
@@ -44,7 +44,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
     max_iter : int
         The most iterations to spend.
     backend : str
-        Who fits. "auto" is pcabench's engine on the device where the data is.
+        Library that does the fitting. "auto" is pcabench's engine, on the data's device.
 
     Attributes
     ----------
@@ -91,12 +91,12 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
             raise InputError("Logistic regression needs at least 2 classes, but y has 1 class.")
         weights = self._row_weights(y, classes, codes, sample_weight)
 
-        backend, placed = inputs.backend_for(self.backend, X)
+        backend, placed = inputs.backend_for(self.backend, X, Resources.current())
         put = backend.place.put
         training = Training(put(codes), len(classes), C, None if weights is None else put(weights))
         problem = Problem("logistic", X.shape[0], X.shape[1], len(classes), is_sparse(X))
         ours = {"tol": tol, "most_iterations": int(self.max_iter)}
-        options = ours if backend.name in ENGINE_BACKENDS else backend.accurate(problem)
+        options = ours if backend.runs_engine else backend.accurate(problem)
         model = backend.fit_logistic(placed, training, options)
         if not model.converged:
             warnings.warn(
@@ -181,8 +181,8 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows, by weight, whose label is predicted."""
-        truth, said, weights = map(inputs.host_vector, (y, self.predict(X), sample_weight))
-        return float(accuracy_score(truth, said, sample_weight=weights))
+        y_true, y_pred, weights = map(inputs.host_vector, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(y_true, y_pred, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

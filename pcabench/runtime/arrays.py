@@ -42,6 +42,31 @@ def to_host(x: Array) -> HostArray:
     return np.from_dlpack(x, device="cpu", copy=True)
 
 
+def on_device(X: Any) -> bool:
+    """Whether it is a tensor, or a dense or sparse CuPy matrix."""
+    stored = getattr(X, "data", None) if is_sparse(X) else X
+    return array_api_compat.is_torch_array(X) or array_api_compat.is_cupy_array(stored)
+
+
+def off_device(X: Any) -> Any:
+    """What is `on_device` as a NumPy or SciPy array, and anything else as it is."""
+    if not on_device(X):
+        return X
+    return X.get() if is_sparse(X) else to_host(X)
+
+
+def for_torch(X: Array) -> Array:
+    """A tensor or host array as torch can compute on it: dense, and outside autograd.
+
+    torch has few kernels for unsigned types beyond uint8, so those become floats.
+    """
+    X = X.detach().to_dense() if array_api_compat.is_torch_array(X) else X
+    place = Place.of(X)
+    if place.xp.isdtype(X.dtype, "unsigned integer") and X.itemsize > 1:
+        return place.cast(X, place.work_dtype(X.dtype))
+    return X
+
+
 def fetch(arrays: Sequence[Array]) -> list[HostArray]:
     """Bring arrays of one type to the host in one transfer, and so with one wait."""
     if isinstance(arrays[0], np.ndarray | np.generic):

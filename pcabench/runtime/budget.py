@@ -1,23 +1,23 @@
 """How much memory there really is, and how much of it pcabench may use."""
 
 import ctypes
-import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import psutil
 
-from pcabench.errors import InputError, OverBudgetError
+from pcabench.errors import OverBudgetError
+from pcabench.runtime.resources import LEAST_BYTES as LEAST_BYTES
+from pcabench.runtime.resources import MEMORY_VARIABLE, Resources, overridden
+from pcabench.runtime.resources import parse_budget as parse_budget
 
-VARIABLE = "PCABENCH_MEMORY"
+VARIABLE = MEMORY_VARIABLE
 KEPT_SHARE = 0.6
 """Rows are held if they take at most this share of the memory to spare."""
 _DEFAULT_SHARE = 0.8
-LEAST_BYTES = 500e6
 _NEGLIGIBLE_BYTES = 2**23
-_SIZE = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 # For each version of control groups: the limit, the use, and the file cache within that use.
 _GROUP_FILES = {
     "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
@@ -66,13 +66,13 @@ def release_freed() -> None:
 
 def given() -> int | None:
     """The budget that the user set, if any."""
-    return parse_budget(size) if (size := os.environ.get(VARIABLE)) else None
+    return Resources.current().memory
 
 
-def spare_bytes() -> int:
+def spare_bytes(resources: Resources | None = None) -> int:
     """What may still be allocated within the budget, which child processes draw on too."""
     free = int(_DEFAULT_SHARE * available_bytes())
-    if (most := given()) is None:
+    if (most := (resources or Resources.current()).memory) is None:
         return free
     release_freed()
     family = [None, *(child.pid for child in psutil.Process().children(recursive=True))]
@@ -84,38 +84,22 @@ def fits(count: float, share: float, spare: Callable[[], int] = spare_bytes) -> 
     return count <= _NEGLIGIBLE_BYTES or count <= share * spare()
 
 
-def need_memory(count: float, purpose: str, cure: str = "") -> None:
-    if not fits(count, 1):
+def need_memory(
+    count: float, purpose: str, cure: str = "", resources: Resources | None = None
+) -> None:
+    """Raise an error unless so many bytes can be spared. `cure` tells the user what to do."""
+    if not fits(count, 1, spare := partial(spare_bytes, resources)):
         raise OverBudgetError(
             f"{purpose} needs {readable_size(count)} of memory, and "
-            f"{readable_size(spare_bytes())} can be spared.{cure and ' '}{cure}"
+            f"{readable_size(spare())} can be spared.{cure and ' '}{cure}"
         )
-
-
-def parse_budget(size: str | float) -> int:
-    match = _SIZE.fullmatch(str(size).strip())
-    if not match:
-        raise InputError(f"A memory budget is a size such as 2GB or 800MB, not {size!r}.")
-    power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
-    if (count := float(match[1]) * (1024 if match[3] else 1000) ** power) < LEAST_BYTES:
-        raise InputError(f"A memory budget of {size} is too small: the least is 500MB.")
-    return int(count)
 
 
 @contextmanager
 def memory_budget(size: str | float | None) -> Iterator[None]:
     """Keep within `size`, such as "2GB", by streaming what does not fit. None changes nothing."""
-    if size is None:
+    with overridden(MEMORY_VARIABLE, None if size is None else parse_budget(size)):
         yield
-        return
-    before, os.environ[VARIABLE] = os.environ.get(VARIABLE), str(parse_budget(size))
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[VARIABLE]
-        else:
-            os.environ[VARIABLE] = before
 
 
 def readable_size(count: float) -> str:

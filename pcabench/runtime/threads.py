@@ -1,8 +1,10 @@
 """Spread blocks of rows over the CPU's cores, with one BLAS thread for each.
 
 Threads that own their rows overlap casting, centring and softmax with the matrix products,
-which a threaded BLAS cannot. The thread count is whatever BLAS was allowed, so
+which a threaded BLAS cannot. The thread count is whatever BLAS was allowed, up to `cpu_count`, so
 `threadpoolctl` and `OMP_NUM_THREADS` govern pcabench as they govern NumPy.
+
+`concurrent.futures` cannot serve: Ctrl-C can leave one of its locks held, and a later fit hangs.
 """
 
 import os
@@ -18,6 +20,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+import joblib
 from threadpoolctl import ThreadpoolController
 
 from pcabench.runtime.interrupts import Undo
@@ -186,20 +189,27 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+@cache  # it reads files, and every pass asks
 def cpu_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use, by its CPU affinity and its container's quota."""
+    return joblib.cpu_count()
+
+
+def allowed_threads() -> int:
+    """BLAS's thread limit, as the user left it. BLAS itself ignores a container's quota."""
+    limits = _claim.saved or [library.get_num_threads() for library in _blas()]
+    return min([cpu_count(), *limits])
 
 
 @contextmanager
 def own_threads() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield the number that it had."""
+    """Hold BLAS to one thread, and yield `allowed_threads`."""
     if _in_mapped_job():
-        yield min(_claim.saved or [cpu_count()])
+        yield allowed_threads()
         return
     with Undo(partial(_claim.hold, holder := object(), False)):
         _claim.hold(holder, True)
-        yield min(_claim.saved or [cpu_count()])
+        yield allowed_threads()
 
 
 def ordered_map[T, R](function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -240,10 +250,7 @@ def _first_result[R](pending: deque[_Job[R]]) -> R:
 def in_background(
     works: Sequence[Callable[[], object]], stop: Callable[[], object]
 ) -> Iterator[None]:
-    """A thread for each of the `works`. On exit, call `stop` and wait for them.
-
-    An executor would do, but an interrupt can leave one of its locks held for good.
-    """
+    """A thread for each of the `works`. On exit, call `stop` and wait for them."""
     jobs = deque(_Job(work, mapped=False) for work in works)
     with Undo(partial(_abandon, jobs)), Undo(stop):
         for job in jobs:

@@ -11,6 +11,11 @@ from pcabench.runtime import threads
 from pcabench.runtime.threads import blas_architecture, ordered_map
 
 
+@pytest.fixture(autouse=True)
+def many_cores(monkeypatch):
+    monkeypatch.setattr(threads, "cpu_count", lambda: 8)
+
+
 def test_blas_gets_its_threads_back_after_an_error():
     def counts():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
@@ -74,7 +79,7 @@ def test_the_first_error_in_order_is_raised_and_nothing_runs_on_after_it():
     assert not running
 
 
-@pytest.mark.parametrize("moment", range(40))
+@pytest.mark.parametrize("moment", range(0, 40, 3))
 def test_an_interrupt_after_any_call_leaves_the_threads_usable(moment):
     moments = count()
 

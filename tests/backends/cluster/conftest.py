@@ -5,6 +5,7 @@ import pytest
 from pcabench.backends.registry import get_backend
 from pcabench.data.sources.cluster import use_scheduler
 from pcabench.data.sources.cluster.local import LocalProcesses
+from pcabench.runtime.resources import Resources
 from tests.conftest import backend_or_skip
 from tests.shards import write_shards
 
@@ -12,7 +13,7 @@ from tests.shards import write_shards
 @pytest.fixture(scope="package")
 def processes():
     backend_or_skip("dask")
-    started = LocalProcesses(threads=2, memory=2 * 10**9)
+    started = LocalProcesses(Resources(memory=None, threads=2, scheduler=None))
     yield started
     started.close()
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from pcabench.backends.registry import get_backend
-from pcabench.data.sources.cluster import VARIABLE, use_scheduler
+from pcabench.data.sources.cluster import use_scheduler
 from pcabench.errors import InputError, UnavailableError
 
 UNGUARDED = """
@@ -93,16 +93,16 @@ def test_the_users_client_is_used_and_handed_on(address):
 
     with use_scheduler(address):
         ours = get_backend("dask").cluster().client
+        assert get_backend("dask").environment == {"PCABENCH_SCHEDULER": address}
     with pytest.raises(ValueError, match="No clients"):  # ours has not become Dask's default
         Client.current()
     with Client(address) as theirs:
         assert get_backend("dask").cluster().client is theirs is not ours
-        assert get_backend("dask").environment == {VARIABLE: address}
+        assert get_backend("dask").environment == {"PCABENCH_SCHEDULER": address}
         with use_scheduler(address):
             assert get_backend("dask").cluster().client is theirs
         backend = get_backend("dask")
         source = backend.upload(np.ones((5, 2)))
-    assert VARIABLE not in os.environ
     for late in (source.gather, backend.spare_bytes):
         with pytest.raises(UnavailableError, match="has gone"):
             late()

@@ -56,7 +56,8 @@ def test_the_score_test_runs_on_workers_with_a_device(backend, on_device, shards
     np.testing.assert_allclose(gains[0], expected, atol=2e-3)
 
 
-def test_the_commands_take_a_scheduler(address, capfd, tmp_path):
+def test_the_commands_take_a_scheduler(address, capfd, tmp_path, monkeypatch):
+    monkeypatch.setenv("PCABENCH_SCHEDULER", "")  # a command may set it for its process
     bad = X.copy()
     bad[77, 1] = np.nan
     data = write_shards(tmp_path / "shards", bad, "npy", Y)

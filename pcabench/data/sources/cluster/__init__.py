@@ -1,14 +1,12 @@
 """Rows spread over a Dask cluster. Importing this file does not import Dask."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from pcabench.errors import InputError
-
-VARIABLE = "PCABENCH_SCHEDULER"
+from pcabench.runtime.resources import SCHEDULER_VARIABLE, overridden
 
 
 def is_dask(X: Any) -> bool:
@@ -27,14 +25,7 @@ def users_client() -> Any:
 @contextmanager
 def use_scheduler(address: str | None) -> Iterator[None]:
     """Send the dask backend's work to the scheduler at this address. None changes nothing."""
-    before = os.environ.get(VARIABLE)
     if address is not None and not address.strip():
         raise InputError("The scheduler's address is empty. It looks like tcp://host:8786.")
-    if address is not None:
-        os.environ[VARIABLE] = address
-    try:
+    with overridden(SCHEDULER_VARIABLE, address):
         yield
-    finally:
-        os.environ.pop(VARIABLE, None)
-        if before is not None:
-            os.environ[VARIABLE] = before

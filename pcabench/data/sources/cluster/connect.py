@@ -1,20 +1,18 @@
 """Find the cluster: a given address, else the user's client, else processes on this machine."""
 
 import atexit
-import os
 import threading
 from contextlib import ExitStack
 from typing import Any
 
 from distributed import Client, Security, futures_of
 
-from pcabench.data.sources.cluster import VARIABLE, users_client
+from pcabench.data.sources.cluster import users_client
 from pcabench.data.sources.cluster.jobs import Cluster
 from pcabench.data.sources.cluster.local import LocalProcesses
 from pcabench.data.sources.cluster.tls import isolate_tls_errors
 from pcabench.errors import UnavailableError
-from pcabench.runtime.budget import spare_bytes
-from pcabench.runtime.threads import own_threads
+from pcabench.runtime.resources import Resources
 
 _CONNECT_SECONDS = 10
 
@@ -23,16 +21,16 @@ _clients: dict[str | None, Client] = {}
 _opened = ExitStack()
 
 
-def connect(X: Any = None) -> Cluster:
+def connect(resources: Resources, X: Any = None) -> Cluster:
     """A Dask array `X` that was persisted can be read on its own cluster only."""
     if X is not None and (futures := futures_of(X)):
         return Cluster(futures[0].client)
-    address, theirs = os.environ.get(VARIABLE) or None, users_client()
+    address, theirs = resources.scheduler, users_client()
     if theirs and address in (None, theirs.scheduler.address):
         return Cluster(theirs)
     with _lock:
         if address not in _clients or _clients[address].status != "running":
-            _clients[address] = _client(address) if address else _local_client()
+            _clients[address] = _client(address) if address else _local_client(resources)
             # Exit handlers run last to first, and Dask's own must not close the client before us.
             atexit.unregister(disconnect)
             atexit.register(disconnect)
@@ -46,9 +44,8 @@ def disconnect() -> None:
         _opened.close()
 
 
-def _local_client() -> Client:
-    with own_threads() as threads:
-        processes = LocalProcesses(threads, spare_bytes())
+def _local_client(resources: Resources) -> Client:
+    processes = LocalProcesses(resources)
     _opened.callback(processes.close)
     security = Security(require_encryption=True, **processes.credentials)
     return _client(processes.address, security=security, direct_to_workers=True)

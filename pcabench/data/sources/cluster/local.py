@@ -18,6 +18,8 @@ from typing import Any
 from pcabench.data.sources.cluster.tls import isolate_tls_errors
 from pcabench.errors import UnavailableError
 from pcabench.extras import need
+from pcabench.runtime.budget import spare_bytes
+from pcabench.runtime.resources import Resources
 
 _MODULE = "pcabench.data.sources.cluster.local"
 _LOOPBACK = "127.0.0.1"
@@ -36,18 +38,19 @@ _SETTINGS = {
 
 
 class LocalProcesses:
-    """Workers with `threads` threads and `memory` bytes between them.
+    """Workers that share the threads and the spare memory of `resources`.
 
     `credentials` are the arguments of the `distributed.Security` that a client needs.
     """
 
-    def __init__(self, threads: int, memory: int) -> None:
+    def __init__(self, resources: Resources) -> None:
         need("cryptography", "dask", "A local Dask cluster")
         path = os.pathsep.join(map(os.path.abspath, sys.path))
+        threads, memory = resources.threads, spare_bytes(resources)
         with tempfile.TemporaryFile("w+") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", _MODULE, str(threads), str(memory)],
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": path},
+                env=os.environ | resources.variables() | _ONE_THREAD | {"PYTHONPATH": path},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
