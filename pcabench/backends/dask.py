@@ -49,14 +49,14 @@ class DaskBackend(EngineBackend):
 
     def upload(self, X: Array) -> Array:
         """A source on the cluster. A lazy array is computed once, if the workers can hold it."""
+        from pcabench.data.sources.cluster.partition import partition
         from pcabench.data.sources.cluster.source import root_of
-        from pcabench.data.sources.cluster.spread import spread
 
         X = X.source if isinstance(X, LazyRows) else X
         if isinstance(X, Source) and X.remote:
             self._cluster = root_of(X).cluster
             return X
-        source = spread(X, self.cluster(X if is_dask(X) else None))
+        source = partition(X, self.cluster(X if is_dask(X) else None))
         return self._kept_if_room(source) if is_dask(X) else source
 
     def spare_bytes(self) -> int:

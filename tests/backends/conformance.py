@@ -70,8 +70,8 @@ class Conformance:
         assert gap(X, y, model.coef, model.intercept, 0.3) < 1e-3
         logits = X @ model.coef.T + model.intercept
         expected = logits[:, 0] > 0 if classes == 2 else logits.argmax(axis=1)
-        said = backend.download(backend.predict(backend.upload(X), model, options))
-        np.testing.assert_array_equal(said, expected)
+        y_pred = backend.download(backend.predict(backend.upload(X), model, options))
+        np.testing.assert_array_equal(y_pred, expected)
 
     def test_weights_are_honoured_or_refused(self, backend):
         require(backend, "logistic")

@@ -29,23 +29,23 @@ def test_every_answer_is_a_tensor_where_the_rows_are(device, backend, dtype):
     model = LogisticRegression(backend=backend).fit(scores, torch.tensor(y, device=device))
     chosen = backend if backend != "auto" else "numpy" if device.type == "cpu" else "torch"
     assert pca.backend_ == model.backend_ == chosen
-    back, shares, said = (
+    back, shares, y_pred = (
         pca.inverse_transform(scores),
         *(method(scores) for method in (model.predict_proba, model.predict)),
     )
-    assert {x.device for x in (scores, back, shares, said)} == {device}
+    assert {x.device for x in (scores, back, shares, y_pred)} == {device}
     np.testing.assert_allclose(to_host(scores), exact.transform(X), atol=2e-2)
     np.testing.assert_allclose(to_host(back), exact.inverse_transform(to_host(scores)), atol=2e-2)
     assert gap(to_host(scores), y // 5, model.coef_, model.intercept_, 1.0) < 1e-4
-    np.testing.assert_array_equal(to_host(said), 5 * to_host(shares).argmax(axis=1))
-    assert model.score(scores, y) == np.mean(to_host(said) == y)
+    np.testing.assert_array_equal(to_host(y_pred), 5 * to_host(shares).argmax(axis=1))
+    assert model.score(scores, y) == np.mean(to_host(y_pred) == y)
 
 
 def test_labels_that_are_text_come_back_on_the_host(device):
     X = vectors(200, 5)
     y, given = np.array(["no", "yes"])[labels_for(X, 2)], torch.tensor(X, device=device)
-    said = LogisticRegression(backend="torch").fit(given, y).predict(given)
-    assert np.mean(said == LogisticRegression().fit(X, y).predict(X)) > 0.99
+    y_pred = LogisticRegression(backend="torch").fit(given, y).predict(given)
+    assert np.mean(y_pred == LogisticRegression().fit(X, y).predict(X)) > 0.99
 
 
 def test_a_training_scripts_low_precision_does_not_reach_the_fit(device):

@@ -14,8 +14,8 @@ from pcabench.runtime.threads import in_background
 
 T = TypeVar("T")
 type _Request = tuple[Summand, int]
-type _Heard = SimpleQueue[_Request | BaseException | None]
-"""What the work whose turn it is says: a sum to wait for, its failure, or None for its end."""
+type _Inbox = SimpleQueue[_Request | BaseException | None]
+"""From the work that is running: a sum that it waits for, its error, or None once it is done."""
 
 
 def sharing_passes[T](source: Source, works: Sequence[Callable[[Source], T]]) -> list[T]:
@@ -26,43 +26,43 @@ def sharing_passes[T](source: Source, works: Sequence[Callable[[Source], T]]) ->
     """
     if len(works) == 1:
         return [works[0](source)]
-    heard: _Heard = SimpleQueue()
-    views, results = [_Waiting(source, heard) for _ in works], dict[int, T]()
+    inbox: _Inbox = SimpleQueue()
+    views, results = [_SharedView(source, inbox) for _ in works], dict[int, T]()
 
     def run(number: int) -> None:
         try:
-            views[number].turn()
+            views[number].wait_turn()
             results[number] = works[number](views[number])
-            heard.put(None)
+            inbox.put(None)
         except BaseException as error:
-            heard.put(error)
+            inbox.put(error)
 
     def stop() -> None:
         for view in views:
             view.answers.put(None)
 
     runs = [partial(run, number) for number in range(len(works))]
-    turns: dict[_Waiting, list[Array]] = {view: [] for view in views}
+    turns: dict[_SharedView, list[Array]] = {view: [] for view in views}
     with in_background(runs, stop):
         while turns:
             requests = {}
             for view, totals in turns.items():
                 view.answers.put(totals)
-                if isinstance(said := heard.get(), BaseException):
-                    raise said  # one failure ends them all
-                if said:
-                    requests[view] = said
+                if isinstance(message := inbox.get(), BaseException):
+                    raise message  # one failure ends them all
+                if message:
+                    requests[view] = message
             found = _one_pass(source, list(requests.values())) if requests else []
             turns = dict(zip(requests, found, strict=True))
     return [results[number] for number in range(len(works))]
 
 
-class _Waiting(View):
-    def __init__(self, parent: Source, heard: _Heard) -> None:
+class _SharedView(View):
+    def __init__(self, parent: Source, inbox: _Inbox) -> None:
         super().__init__(parent)
-        self._heard, self.answers = heard, SimpleQueue[list[Array] | None]()
+        self._inbox, self.answers = inbox, SimpleQueue[list[Array] | None]()
 
-    def turn(self) -> list[Array]:
+    def wait_turn(self) -> list[Array]:
         if (totals := self.answers.get()) is None:
             raise CancelledError
         return totals
@@ -74,8 +74,8 @@ class _Waiting(View):
         return self._parent.select(rows)
 
     def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
-        self._heard.put((function, rows))
-        return self.turn()
+        self._inbox.put((function, rows))
+        return self.wait_turn()
 
 
 def _one_pass(source: Source, requests: list[_Request]) -> list[list[Array]]:

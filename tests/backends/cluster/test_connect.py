@@ -39,9 +39,9 @@ def test_a_script_without_a_guard_gets_a_cluster_on_loopback(address, tmp_path, 
         sockets = [each for child in children for each in child.net_connections()]
         if end == "is killed":
             script.kill()
-        said = script.communicate("\n")
+        output = script.communicate("\n")
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
-    assert said == ("", "")
+    assert output == ("", "")
     alive = psutil.wait_procs(children, timeout=1 if end == "exits" else 5)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
 

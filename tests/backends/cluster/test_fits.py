@@ -25,12 +25,12 @@ def pipeline(backend, rows):
     return fitted, model, backend.download(backend.predict(scores, model, {}))
 
 
-def assert_as_in_one_process(fitted, model, said):
-    alone, their_model, they_said = pipeline(get_backend("numpy"), X)
+def assert_as_in_one_process(fitted, model, y_pred):
+    alone, their_model, their_pred = pipeline(get_backend("numpy"), X)
     np.testing.assert_allclose(fitted.axes, alone.axes, atol=1e-4)
     np.testing.assert_allclose(fitted.variances, alone.variances, rtol=1e-5)
     np.testing.assert_allclose(model.coef, their_model.coef, atol=0.02)
-    assert np.mean(said == they_said) > 0.999
+    assert np.mean(y_pred == their_pred) > 0.999
     scores = (X - fitted.mean) @ fitted.axes.T
     assert gap(scores, Y, model.coef, model.intercept, 1.0) < 1e-5
 
@@ -89,13 +89,13 @@ def test_a_killed_worker_changes_no_bit(backend, client, da, shards, monkeypatch
     monkeypatch.setattr(Cluster, "start", start_and_kill)
     calm = pipeline(backend, rows)
     fatal = len(graphs) + max(2, int(share * len(graphs)))
-    fitted, model, said = pipeline(backend, rows)
+    fitted, model, y_pred = pipeline(backend, rows)
 
     assert min(pids) not in client.run(os.getpid).values()
     np.testing.assert_array_equal(fitted.axes, calm[0].axes)
     np.testing.assert_array_equal(model.coef, calm[1].coef)
-    np.testing.assert_array_equal(said, calm[2])
-    assert_as_in_one_process(fitted, model, said)
+    np.testing.assert_array_equal(y_pred, calm[2])
+    assert_as_in_one_process(fitted, model, y_pred)
 
 
 def test_rows_that_only_the_cluster_had_are_reported_lost(backend, client, da):
@@ -103,13 +103,14 @@ def test_rows_that_only_the_cluster_had_are_reported_lost(backend, client, da):
 
     future = client.scatter(X, hash=False)
     source = backend.upload(da.from_delayed(delayed(future), X.shape, X.dtype))
-    client.restart_workers(list(client.nthreads()))
+    [holder] = client.who_has([future])[future.key]
+    os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
     with pytest.raises(UnavailableError, match="lost rows"):
         backend.fit_pca(source, 2, {})
 
 
 # Each shape leads the solver in one process to a tool that reads a sample of rows.
-@pytest.mark.parametrize(("shape", "classes"), [((200_000, 32), 3), ((1500, 256), 30)])
+@pytest.mark.parametrize(("shape", "classes"), [((200_000, 32), 3), ((900, 128), 30)])
 def test_no_row_passes_through_the_client(backend, shards, traffic, monkeypatch, shape, classes):
     from pcabench.data.sources.cluster.source import ClusterSource
 

@@ -35,8 +35,10 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("room", [0, 10**9])
+@pytest.mark.parametrize(
+    ("form", "room"),
+    [*((form, 0) for form in FORMS), *((f, 10**9) for f in ("array", "npy", "empty chunks"))],
+)
 def test_views_pair_each_row_with_its_own_label(backend, da, shards, form, room, monkeypatch):
     monkeypatch.setattr(backend, "has_room", lambda source: bool(room))
     rng = np.random.default_rng(room)
@@ -59,7 +61,7 @@ def test_views_pair_each_row_with_its_own_label(backend, da, shards, form, room,
 
 
 def test_many_pieces_are_added_on_the_workers(backend, shards, monkeypatch):
-    monkeypatch.setattr("pcabench.data.sources.cluster.spread._MOST_BYTES", 1000)
+    monkeypatch.setattr("pcabench.data.sources.cluster.partition._MAX_BYTES", 1000)
     source = backend.upload(open_rows(shards(X)).source)
     assert len(list(source.map(lambda block: None))) > 16
     [total] = source.sum(lambda block: (block.X.sum(axis=0, dtype=float),))

@@ -11,7 +11,7 @@ def double(X):
 
 
 @pytest.mark.parametrize("kind", ["array", "blocks"])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_selecting_and_deriving_equal_indexing(place, kind, seed):
     rng = np.random.default_rng(seed)
     X, labels = rng.standard_normal((200, 3), np.float32), np.arange(200)

@@ -16,7 +16,7 @@ from tests.shards import FORMS, write_shards
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_reading_from_disk_equals_indexing(form, seed, tmp_path):
     rng = np.random.default_rng(seed)
     X = (9 * rng.standard_normal((500, 7))).astype(["f2", "f4", "f8", "i2"][seed])

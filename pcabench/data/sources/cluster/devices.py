@@ -31,12 +31,12 @@ def worker_place() -> Place:
     return Place.of(cupy.empty(0))
 
 
-def moved[T](value: T, place: Place) -> T:
+def to_device[T](value: T, place: Place) -> T:
     """`value` with its real arrays, types and places made for `place`."""
     return value if place.is_host else _exchanged(value, partial(_onto, place))
 
 
-def home[T](value: T, place: Place) -> T:
+def to_numpy[T](value: T, place: Place) -> T:
     """`value` with its arrays, which are at `place`, as NumPy."""
     return value if place.is_host else _exchanged(value, _onto_host)
 

@@ -1,7 +1,8 @@
 """Run graphs of tasks on a cluster, and make again whatever a lost worker held.
 
 Dask recomputes what a task made. It cannot recompute what the client sent, and cancels all that
-depends on it, so every held value also keeps the way to make it.
+depends on it, so every held value also keeps the way to make it. Dask's own `retries` cover only
+tasks that raise.
 """
 
 import threading
@@ -35,7 +36,7 @@ class Cluster:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        with _reached(self.client):
+        with _connected(self.client):
             self._check_versions()
         self.workers = self._describe()
         self.threads = max(1, sum(worker.threads for worker in self.workers))
@@ -64,7 +65,7 @@ class Cluster:
                 )
 
     def _describe(self) -> list[tasks.Capacity]:
-        with _reached(self.client):
+        with _connected(self.client):
             return list(self.client.run(tasks.capacity, on_error="ignore").values())
 
     def room(self) -> int:
@@ -83,7 +84,7 @@ class Cluster:
                 break
             try:
                 return self.client.gather(self.start(graph, plan(graph)))
-            except (CancelledError, Unsent):
+            except (CancelledError, ScatterError):
                 continue
             except KilledWorker as error:
                 raise UnavailableError(
@@ -96,15 +97,15 @@ class Cluster:
         try:
             return self.client.scatter(values, hash=False)
         except OSError as error:
-            raise Unsent from error
+            raise ScatterError from error
 
 
-class Unsent(Exception):
+class ScatterError(Exception):
     """A worker went away while it was being sent rows."""
 
 
 @contextmanager
-def _reached(client: Client) -> Iterator[None]:
+def _connected(client: Client) -> Iterator[None]:
     if client.status != "running":
         raise UnavailableError(_GONE)
     try:

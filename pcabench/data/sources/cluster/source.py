@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 # This many sums are added by one task, and at most this many reach the client.
 _FAN_IN = 8
-# Notes on more rows than this are sent once and held, not sent with each pass.
+# The labels and weights of more rows than this are sent once, not with each pass.
 _INLINE_ROWS = 2048
 _ALL = slice(None)
 
@@ -106,21 +106,25 @@ class ClusterSource(Source):
             tasks.Span((int(edges[i + 1] - edges[i]), self.shape[1]), int(self._starts[i]))
             for i in used
         ]
-        columns = spans, self._pieces.values.refer(graph, used), self._notes.refer(graph, positions)
+        columns = (
+            spans,
+            self._pieces.values.refer(graph, used),
+            self._row_info.refer(graph, positions),
+        )
         return [add_task(graph, *call, *own) for own in zip(*columns, strict=True)]
 
     @cached_property
-    def _notes(self) -> Column:
-        notes = [self._notes_on(i) for i in self._used]
+    def _row_info(self) -> Column:
+        info = [self._row_info_of(i) for i in self._used]
         nothing = all(x is None for x in (self._chosen, self._labels, self._weights))
         if nothing or self.shape[0] <= _INLINE_ROWS:
-            return Inline(notes)
-        plan = partial(_placed, notes, self._pieces.values, self._used)
+            return Inline(info)
+        plan = partial(_colocate, info, self._pieces.values, self._used)
         return computed(self.cluster, plan)
 
-    def _notes_on(self, piece: int) -> tasks.Notes:
+    def _row_info_of(self, piece: int) -> tasks.RowInfo:
         own, first = slice(*self._starts[piece : piece + 2]), self._pieces.edges[piece]
-        return tasks.Notes(
+        return tasks.RowInfo(
             None if self._chosen is None else _narrowed(self._chosen[own] - first),
             None if self._labels is None else _narrowed(self._labels[own]),
             None if self._weights is None else self._weights[own],
@@ -147,7 +151,7 @@ class ClusterSource(Source):
         pieces = replace(
             self._pieces, values=values, edges=np.unique(self._starts), width=width, dtype=dtype
         )
-        return ClusterSource(filled(pieces), None, self._labels, self._weights)
+        return ClusterSource(materialised(pieces), None, self._labels, self._weights)
 
     def together(self, make: Callable[[HostArray], Any]) -> Callable[..., Any]:
         """Have one worker `make` something of all rows. Returns how to apply functions to it."""
@@ -181,7 +185,7 @@ def root_of(source: Source) -> ClusterSource:
     return root
 
 
-def filled(pieces: Pieces) -> Pieces:
+def materialised(pieces: Pieces) -> Pieces:
     """Return once the workers hold every piece, so that a clock sees the work where it is done."""
 
     def plan(graph: Graph) -> list[str]:
@@ -192,9 +196,9 @@ def filled(pieces: Pieces) -> Pieces:
     return pieces
 
 
-def _placed(notes: list[tasks.Notes], rows: Column, used: list[int], graph: Graph) -> list[str]:
+def _colocate(info: list[tasks.RowInfo], rows: Column, used: list[int], graph: Graph) -> list[str]:
     anchors = rows.refer(graph, used) if isinstance(rows, Held) else [None] * len(used)
-    return [add_task(graph, tasks.beside, *pair) for pair in zip(notes, anchors, strict=True)]
+    return [add_task(graph, tasks.colocated, *pair) for pair in zip(info, anchors, strict=True)]
 
 
 def _narrowed(numbers: HostArray) -> HostArray:

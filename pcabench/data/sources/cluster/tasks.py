@@ -53,7 +53,7 @@ class FileRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Notes:
+class RowInfo:
     """Which rows of a piece are meant, and their labels and weights."""
 
     chosen: HostArray | None
@@ -77,15 +77,15 @@ class Span:
     start: int
 
 
-def total(work: Pass, span: Span, piece: Any, notes: Notes) -> list[HostArray]:
-    source, function = _opened(work, span, piece, notes)
-    return devices.home(source.sum(function, work.block_rows), source.place)
+def total(work: Pass, span: Span, piece: Any, info: RowInfo) -> list[HostArray]:
+    source, function = _opened(work, span, piece, info)
+    return devices.to_numpy(source.sum(function, work.block_rows), source.place)
 
 
-def reduced(merge: bytes, work: Pass, span: Span, piece: Any, notes: Notes) -> Any:
-    source, function = _opened(work, span, piece, notes)
-    own = devices.moved(pickle.loads(merge), source.place)
-    return devices.home(own(source.scan(function, work.block_rows)), source.place)
+def reduced(merge: bytes, work: Pass, span: Span, piece: Any, info: RowInfo) -> Any:
+    source, function = _opened(work, span, piece, info)
+    own = devices.to_device(pickle.loads(merge), source.place)
+    return devices.to_numpy(own(source.scan(function, work.block_rows)), source.place)
 
 
 def merged(merge: bytes, *parts: Any) -> Any:
@@ -94,16 +94,16 @@ def merged(merge: bytes, *parts: Any) -> Any:
         return pickle.loads(merge)([*deepcopy(parts[:1]), *parts[1:]])
 
 
-def each(work: Pass, span: Span, piece: Any, notes: Notes) -> list[Any]:
-    source, function = _opened(work, span, piece, notes)
-    return devices.home(list(source.map(function, work.block_rows)), source.place)
+def each(work: Pass, span: Span, piece: Any, info: RowInfo) -> list[Any]:
+    source, function = _opened(work, span, piece, info)
+    return devices.to_numpy(list(source.map(function, work.block_rows)), source.place)
 
 
-def kept(width: int, dtype: Any, work: Pass, span: Span, piece: Any, notes: Notes) -> Array:
+def kept(width: int, dtype: Any, work: Pass, span: Span, piece: Any, info: RowInfo) -> Array:
     """The chosen rows as one array, after each of the functions in `work`."""
-    source = _local(span, piece, notes)
-    functions, dtype = devices.moved((pickle.loads(work.function), dtype), source.place)
-    if not functions and notes.chosen is None and isinstance(source, ArraySource):
+    source = _local(span, piece, info)
+    functions, dtype = devices.to_device((pickle.loads(work.function), dtype), source.place)
+    if not functions and info.chosen is None and isinstance(source, ArraySource):
         return source.resident()
     for function in functions:
         source = source.derive(function, width, dtype)
@@ -122,9 +122,9 @@ def added(parts: list[list[HostArray]]) -> list[HostArray]:
     return [np.asarray(sum(terms[1:], terms[0])) for terms in zip(*parts, strict=True)]
 
 
-def beside(notes: Notes, piece: Any) -> Notes:
-    """Depending on the piece puts the notes on the worker that holds it."""
-    return notes
+def colocated(info: RowInfo, piece: Any) -> RowInfo:
+    """Depending on the piece puts `info` on the worker that holds it."""
+    return info
 
 
 def aligned(piece: HostArray) -> HostArray:
@@ -136,9 +136,9 @@ def rows_of(piece: Array) -> int:
     return piece.shape[0]
 
 
-def _opened(work: Pass, span: Span, piece: Any, notes: Notes) -> tuple[Source, Any]:
-    source = _local(span, piece, notes)
-    function = devices.moved(pickle.loads(work.function), source.place)
+def _opened(work: Pass, span: Span, piece: Any, info: RowInfo) -> tuple[Source, Any]:
+    source = _local(span, piece, info)
+    function = devices.to_device(pickle.loads(work.function), source.place)
     return source, partial(_renumbered, function, span.start)
 
 
@@ -146,16 +146,16 @@ def _renumbered(function: Callable[[Block], Any], start: int, block: Block) -> A
     return function(replace(block, start=start + block.start))
 
 
-def _local(span: Span, piece: Any, notes: Notes) -> Source:
+def _local(span: Span, piece: Any, info: RowInfo) -> Source:
     source = piece.open() if isinstance(piece, FileRows) else ArraySource(_checked(piece, span))
-    if notes.chosen is not None:
-        source = source.select(notes.chosen.astype(np.intp))
+    if info.chosen is not None:
+        source = source.select(info.chosen.astype(np.intp))
     elif isinstance(piece, np.ndarray) and not piece.flags.aligned:  # it came from another worker
         source = source.derive(aligned, span.shape[1], piece.dtype)
     if source.place.is_host and (place := devices.worker_place()) is not HOST:
         source = ArraySource(place.put(source.whole().X))
-    labels = None if notes.labels is None else source.place.put(notes.labels.astype(np.int64))
-    weights = None if notes.weights is None else source.place.put(aligned(notes.weights))
+    labels = None if info.labels is None else source.place.put(info.labels.astype(np.int64))
+    weights = None if info.weights is None else source.place.put(aligned(info.weights))
     return source if labels is None and weights is None else source.labelled(labels, weights)
 
 

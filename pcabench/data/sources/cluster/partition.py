@@ -18,19 +18,19 @@ from pcabench.data.sources.cluster.jobs import (
     add_task,
     computed,
 )
-from pcabench.data.sources.cluster.source import ClusterSource, Pieces, filled
+from pcabench.data.sources.cluster.source import ClusterSource, Pieces, materialised
 from pcabench.data.sources.disk import DiskRows, DiskSource
 from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.errors import UnsupportedError
 from pcabench.runtime.arrays import HostArray, is_sparse
 
 # Each piece costs a task and a columns x columns sum, so they are as large as is comfortable.
-_MOST_BYTES, _LEAST_ROWS = 2**28, 256
+_MAX_BYTES, _MIN_ROWS = 2**28, 256
 # A Dask array's neighbouring chunks are joined up to this size.
 _JOINED_BYTES = 2**25
 
 
-def spread(X: Any, cluster: Cluster) -> Source:
+def partition(X: Any, cluster: Cluster) -> Source:
     """Files and Dask arrays are read by the workers. Rows that only the client has are sent."""
     if is_dask(X):
         return _from_chunks(as_matrix(X), cluster)
@@ -42,13 +42,13 @@ def spread(X: Any, cluster: Cluster) -> Source:
     X = LazyRows(X, X.dtype) if isinstance(X, Source) else X
     edges = _edges(X, cluster.threads)
     values = Held(partial(_sent, X, edges, cluster))
-    return ClusterSource(filled(Pieces(cluster, values, edges, X.shape[1], X.dtype)))
+    return ClusterSource(materialised(Pieces(cluster, values, edges, X.shape[1], X.dtype)))
 
 
 def _edges(X: Any, threads: int) -> HostArray:
     """Equal pieces, the same number for each thread."""
     rows = X.shape[0]
-    count = max(1, min(threads * -(-X.nbytes // (threads * _MOST_BYTES)), rows // _LEAST_ROWS))
+    count = max(1, min(threads * -(-X.nbytes // (threads * _MAX_BYTES)), rows // _MIN_ROWS))
     return rows * np.arange(count + 1) // count
 
 
