@@ -31,10 +31,10 @@ class EngineBackend(Backend):
         return [[{"tol": tol} for tol in (1e-3, DEFAULT_SHORTFALL)]]
 
     def fit_pca(self, X: Array, k: int, options: Options) -> Decomposition:
-        return decompose(source_of(X), k, **options)
+        return decompose(source_of(X), k, resources=self.resources, **options)
 
     def fit_svd(self, X: Array, k: int, options: Options) -> Decomposition:
-        return decompose(source_of(X), k, centre=False, **options)
+        return decompose(source_of(X), k, centre=False, resources=self.resources, **options)
 
     def project(self, X: Array, fitted: Decomposition, options: Options) -> Array:
         scores = projected(source_of(X), fitted)
@@ -53,6 +53,7 @@ class EngineBackend(Backend):
             training.C,
             start=training.start,
             variances=training.variances,
+            resources=self.resources,
             **options,
         )
 

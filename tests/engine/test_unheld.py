@@ -60,7 +60,7 @@ def test_a_mean_that_drifts_far_costs_the_weak_axes_no_digits(place):
 def test_rows_too_wide_for_a_covariance_take_a_few_passes(monkeypatch, place, kind, centre):
     if kind is Remote and not place.is_host:
         pytest.skip("a device does not pickle")
-    monkeypatch.setattr(choosing, "spare_bytes", lambda: 10**7)
+    monkeypatch.setattr(choosing, "spare_bytes", lambda _: 10**7)
     rng = np.random.default_rng(0)
     X = (rng.standard_normal((150, 1200)) * np.arange(1, 1201) ** -0.6 + 50).astype(np.float32)
     ours = decompose(source := kind(place, X, [70, 70]), 10, centre=centre)
@@ -70,7 +70,7 @@ def test_rows_too_wide_for_a_covariance_take_a_few_passes(monkeypatch, place, ki
 
 
 def test_too_many_components_for_the_memory_are_refused_unread(monkeypatch):
-    monkeypatch.setattr(choosing, "spare_bytes", lambda: 10**7)
+    monkeypatch.setattr(choosing, "spare_bytes", lambda _: 10**7)
     source = Streamed(HOST, np.ones((600, 1200), np.float32), [])
     with pytest.raises(UnsupportedError, match="fewer components"):
         decompose(source, 600)

@@ -12,7 +12,8 @@ from threadpoolctl import threadpool_limits
 
 import pcabench
 from pcabench.backends.registry import get_backend
-from pcabench.errors import OverBudgetError
+from pcabench.data.sources.base import ArraySource
+from pcabench.errors import OverBudgetError, UnsupportedError
 from pcabench.runtime import threads
 from pcabench.runtime.resources import Resources
 
@@ -58,6 +59,8 @@ def test_a_bad_variable_is_refused_unless_it_is_overridden(monkeypatch):
 def test_a_backend_keeps_to_the_resources_that_it_was_given():
     nothing = replace(Resources.current(), memory=0)
     X = np.broadcast_to(np.float32(1), (3000, 2000))
+    with pytest.raises(UnsupportedError, match="allow more memory"):
+        get_backend("numpy", nothing).fit_pca(ArraySource(X, streamed=True), 2, {})
     with pytest.raises(OverBudgetError, match="0 MB can be spared"):
         get_backend("sklearn", nothing).admit(X, np.arange(2500))
 

@@ -21,6 +21,7 @@ from pcabench.engine.logistic.start import first_parameters, parameters_of
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.runtime.arrays import HOST, Array, HostArray
+from pcabench.runtime.resources import Resources
 from pcabench.runtime.threads import own_threads
 
 DEFAULT_GAP = 1e-4
@@ -53,12 +54,14 @@ def fit_logistic(
     most_iterations: int = MOST_ITERATIONS,
     start: LinearModel | None = None,
     variances: HostArray | None = None,
+    resources: Resources | None = None,
 ) -> LinearModel:
     """Minimise scikit-learn's objective on a source with class codes and optional weights.
 
     `start` is a model on the same or fewer leading columns. `variances` vouches that the
     columns are PCA scores with these variances, which saves measuring them.
     """
+    resources = resources or Resources.current()
     with source.place.active(), own_threads(), np.errstate(all="ignore"):
         totals = class_weights(source, classes)
         if np.count_nonzero(totals) < 2:
@@ -66,14 +69,15 @@ def fit_logistic(
         # Two rows of -w/2 and w/2 carry half the penalty of the one row w that is reported.
         penalty = (2 if classes == 2 else 1) / (C * float(totals.sum()))
         task = _Task(totals, penalty, tol, most_iterations, start, source.fits_float32)
-        plan = plan_for(source, totals)
+        plan = plan_for(source, totals, resources)
         plain = plan.host_tools and plan.dense and not plan.costly
         if plain and is_wide(source.shape) and variances is None and start is None:
             held = source.whole()
             heaviest = 1.0 if held.weights is None else float(held.weights.max())
             if span := row_span(held.X, C * heaviest, tol):
                 narrow = ArraySource(span.factor, held.labels, held.weights)
-                inner = _by_size(narrow, plan_for(narrow, totals), replace(task, tol=tol / 2), None)
+                narrow_plan = plan_for(narrow, totals, resources)
+                inner = _by_size(narrow, narrow_plan, replace(task, tol=tol / 2), None)
                 return _confirmed(source, plan, task, span, span.expanded(inner))
         return _by_size(source, plan, task, variances)
 

@@ -11,6 +11,7 @@ from pcabench.engine import heuristics as tuned
 from pcabench.engine.ops import ops_for
 from pcabench.runtime.arrays import HostArray
 from pcabench.runtime.budget import spare_bytes
+from pcabench.runtime.resources import Resources
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Plan:
     """What it takes to measure and factor the whole covariance."""
 
 
-def plan_for(source: Source, totals: HostArray) -> Plan:
+def plan_for(source: Source, totals: HostArray, resources: Resources) -> Plan:
     """`totals` holds the weight of each class."""
     (rows, width), classes, tuning = source.shape, len(totals), ops_for(source.place).tuning
     sparse, streamed, remote = source.sparse, source.streamed, source.remote
@@ -64,7 +65,7 @@ def plan_for(source: Source, totals: HostArray) -> Plan:
     if sparse:
         sample = rows
     elif streamed:  # as many for every projection of the same rows, so that fits can share
-        most = min(most, 2 ** max((spare_bytes() // 128).bit_length(), 20))
+        most = min(most, 2 ** max((spare_bytes(resources) // 128).bit_length(), 20))
         sample = max(most // max(stored.shape[1], width, 128), 256)
     elif stored is source and rows * width <= most and not ready:
         sample = rows  # the passes then read the sample alone

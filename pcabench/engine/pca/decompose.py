@@ -21,7 +21,7 @@ from pcabench.engine.records import Decomposition, with_standard_signs
 from pcabench.errors import InputError, NotFiniteError, UnsupportedError
 from pcabench.runtime.arrays import HostArray, epsilon, fetch, to_host
 from pcabench.runtime.budget import readable_size, spare_bytes
-from pcabench.runtime.threads import own_threads
+from pcabench.runtime.resources import Resources
 
 DEFAULT_SHORTFALL = 1e-6
 _VARIANCE_ERROR = 1e-4
@@ -30,15 +30,21 @@ _BYTES_AN_ENTRY, _BYTES_A_THREAD = 16, 8
 
 
 def decompose(
-    source: Source, k: int, *, centre: bool = True, tol: float = DEFAULT_SHORTFALL
+    source: Source,
+    k: int,
+    *,
+    centre: bool = True,
+    tol: float = DEFAULT_SHORTFALL,
+    resources: Resources | None = None,
 ) -> Decomposition:
     """The `k` leading axes: of the centred rows (PCA), or of the rows as they are (SVD).
 
     A streamed source is read once, unless it needs float64 or its covariance would not fit.
     """
     check_components(source.shape, k, centre=centre)
+    resources = resources or Resources.current()
     if source.fits_float32:
-        request = _request(source, k, centre, tol, single=True)
+        request = _request(source, k, centre, tol, resources, single=True)
         # What float32 cannot hold or resolve shows in the result, so no scan looks for it first.
         with suppress(NotFiniteError):
             found = _record(request)
@@ -46,26 +52,36 @@ def decompose(
             sound = source.sparse or (found.resolved and large)
             if sound and not hides_components(source, found.fitted, found.column_variances):
                 return found.fitted
-    return _in_float64(source, k, None, centre=centre, tol=tol)
+    return _in_float64(source, k, None, centre=centre, tol=tol, resources=resources)
 
 
 def _in_float64(
-    source: Source, k: int, inherited: HostArray | None, *, centre: bool, tol: float
+    source: Source,
+    k: int,
+    inherited: HostArray | None,
+    *,
+    centre: bool,
+    tol: float,
+    resources: Resources,
 ) -> Decomposition:
     """`inherited` is the rounding error in each column of rows that have been deflated.
 
     Each deflation removes a component or more, and ends at that error.
     """
-    found = _record(_request(source, k, centre, tol, single=False), inherited)
+    found = _record(_request(source, k, centre, tol, resources, single=False), inherited)
     if found.fitted.rank and hides_components(source, found.fitted, found.column_variances):
-        again = partial(_in_float64, centre=centre, tol=min(tol, DEFAULT_SHORTFALL))
+        again = partial(
+            _in_float64, centre=centre, tol=min(tol, DEFAULT_SHORTFALL), resources=resources
+        )
         return with_weak_components(source, found.fitted, found.stored_noise, again)
     return found.fitted
 
 
-def _request(source: Source, k: int, centre: bool, tol: float, *, single: bool) -> Request:
+def _request(
+    source: Source, k: int, centre: bool, tol: float, resources: Resources, *, single: bool
+) -> Request:
     frame = Frame.of(source.place, single)
-    return Request(frame.rows(source), k, centre, tol, frame)
+    return Request(frame.rows(source), k, centre, tol, frame, resources)
 
 
 def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
@@ -96,13 +112,12 @@ def _solve(request: Request) -> Solved:
 
 
 def _solve_streamed(request: Request) -> Solved:
-    rows, width = request.source.shape
-    with own_threads() as threads:
-        parts = threads if request.source.place.is_host and not request.source.remote else 2
+    source, resources, (rows, width) = request.source, request.resources, request.source.shape
+    parts = resources.threads if source.place.is_host and not source.remote else 2
     needed = (_BYTES_AN_ENTRY + _BYTES_A_THREAD * max(parts, 2)) * width**2
-    fits = width <= 1024 or needed <= spare_bytes()
+    fits = width <= 1024 or needed <= spare_bytes(resources)
     too_wide = not fits or width > max(rows, tuned.STREAMED_COVARIANCE)
-    if too_wide and (solved := by_costly_passes(request, spare_bytes())):
+    if too_wide and (solved := by_costly_passes(request, spare_bytes(resources))):
         return solved
     if not fits:
         raise UnsupportedError(

@@ -6,6 +6,7 @@ from pcabench.data.sources.base import Source
 from pcabench.engine.frame import Frame
 from pcabench.engine.pca.lanczos import Eigenpairs
 from pcabench.runtime.arrays import Array, Place
+from pcabench.runtime.resources import Resources
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Request:
     tol: float
     frame: Frame
     """Without a shift, so that no rows are read to find one."""
+    resources: Resources
 
     @property
     def wide(self) -> Place:
