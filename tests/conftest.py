@@ -1,4 +1,5 @@
 import os
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -56,9 +57,24 @@ def backend_or_skip(name):
         pytest.skip(str(error))
 
 
-@pytest.fixture(
-    params=["numpy", "device1", "no_float64", "torch-cpu", on_gpu("cupy"), on_gpu("torch")]
-)
+CPU_DEVICES, GPUS = ("device1", "no_float64", "torch-cpu"), ("cupy", "torch")
+
+
+def across_places(**choices):
+    """Parametrise by `place` and every combination of the `choices`, without the full product.
+
+    Each combination runs on NumPy, on each GPU, and on one of the other devices in turn.
+    """
+    cases = []
+    for numbers in product(*(range(len(values)) for values in choices.values())):
+        case = [list(values)[n] for values, n in zip(choices.values(), numbers, strict=True)]
+        device = CPU_DEVICES[sum(numbers) % len(CPU_DEVICES)]
+        cases += [pytest.param(name, *case) for name in ("numpy", device)]
+        cases += [pytest.param(name, *case, marks=pytest.mark.gpu(name)) for name in GPUS]
+    return pytest.mark.parametrize(("place", *choices), cases, indirect=["place"])
+
+
+@pytest.fixture(params=["numpy", *CPU_DEVICES, *map(on_gpu, GPUS)])
 def place(request):
     """Where the engine runs. NumPy cannot read arrays on array-api-strict's devices."""
     if request.param in ("device1", "no_float64"):
@@ -76,6 +92,12 @@ def real_data():
     if not folder:
         pytest.skip("PCABENCH_TEST_DATA does not name a folder with the real data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    """For tests in which two threads must meet, whatever the machine has."""
+    monkeypatch.setattr("pcabench.runtime.threads.cpu_count", lambda: 2)
 
 
 @pytest.fixture

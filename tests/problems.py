@@ -1,6 +1,8 @@
 """Seeded problems, and their answers by plain float64 arithmetic or by scikit-learn."""
 
 import warnings
+from copy import deepcopy
+from functools import lru_cache, wraps
 
 import joblib
 import numpy as np
@@ -11,10 +13,16 @@ from sklearn.linear_model import LogisticRegression
 from pcabench.backends.sklearn import penalty
 
 
+@lru_cache(maxsize=16)
+def _rotation(dims, seed):
+    rng = np.random.default_rng(seed)
+    return np.linalg.qr(rng.standard_normal((dims, dims)))[0], rng
+
+
 def vectors(rows, dims, *, decay=0.7, mean=3.0, dtype=np.float32, seed=0):
     """Correlated columns with a decaying spectrum, away from the origin."""
-    rng = np.random.default_rng(seed)
-    rotation = np.linalg.qr(rng.standard_normal((dims, dims)))[0]
+    rotation, rng = _rotation(dims, seed)
+    rng = deepcopy(rng)
     latent = rng.standard_normal((rows, dims)) * np.arange(1.0, dims + 1) ** -decay
     return (latent @ rotation + mean * rng.standard_normal(dims)).astype(dtype)
 
@@ -33,16 +41,34 @@ def dense(X):
     return (X.toarray() if issparse(X) else np.asarray(X)).astype(np.float64)
 
 
+def _cached_by_content(oracle):
+    """Each device is set the same problems."""
+    answers = {}
+
+    @wraps(oracle)
+    def cached(*problem):
+        if (key := joblib.hash(problem)) not in answers:
+            answers[key] = oracle(*problem)
+        return answers[key]
+
+    return cached
+
+
+@_cached_by_content
+def _singular_values(X):
+    return np.linalg.svd(X, compute_uv=False)
+
+
 def exact_variances(X):
     X = dense(X)
-    return np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2 / (len(X) - 1)
+    return _singular_values(X - X.mean(axis=0)) ** 2 / (len(X) - 1)
 
 
 def shortfall(X, axes, *, centre=True):
     X = dense(X)
     X = X - X.mean(axis=0) if centre else X
     span = np.linalg.qr(axes.T.astype(np.float64))[0]
-    best = np.sum(np.linalg.svd(X, compute_uv=False)[: len(axes)] ** 2)
+    best = np.sum(_singular_values(X)[: len(axes)] ** 2)
     return 1 - np.sum((X @ span) ** 2) / best
 
 
@@ -56,17 +82,8 @@ def objective(X, y, coef, intercept, C, weights=None):
     return (weights @ losses + np.sum(coef**2) / (2 * C)) / weights.sum()
 
 
-_optima = {}
-
-
-def optimum(*problem):
-    """Kept, since each device is set the same problems."""
-    if (key := joblib.hash(problem)) not in _optima:
-        _optima[key] = _newton_optimum(*problem)
-    return _optima[key]
-
-
-def _newton_optimum(X, y, C, weights=None):
+@_cached_by_content
+def optimum(X, y, C, weights=None):
     """scikit-learn's Newton solver on centred columns, which leaves the problem unchanged."""
     X = dense(X)
     X = X - X.mean(axis=0)

@@ -36,41 +36,41 @@ SMALL_PRODUCT = 1_000_000
 """OpenBLAS's AVX-512 kernels do this many multiplications without repacking (transform-k2 2.2x)."""
 NARROW = 88
 """Up to this width, rows are joined and multiplied in stacks (pca-narrow 1.2x and 1.3x)."""
-LEAST_MULTIPLIED = 2**24
+MIN_MULTIPLIED = 2**24
 """Between calls of fewer multiplications, threads queue for the GIL (pca-narrow)."""
 SCATTER_ROWS = 768
 """The fewest rows centred and multiplied at a time (pca-200k with AVX2, 448: 1.08x)."""
-LEAST_TILED_ROWS = 900
+MIN_TILED_ROWS = 900
 """From so many, the scatter is a stack of small products (pca-200k 1.1x)."""
-PRODUCT_A_THREAD = 1.2e7
+PRODUCT_PER_THREAD = 1.2e7
 """The multiplications that repay waking a thread (pca-bert)."""
-SCATTER_A_CORE, ROWS_AN_ADDITION = 7.5e7, 100
+SCATTER_PER_CORE, ROWS_PER_ADDITION = 7.5e7, 100
 """A core needs so much to do, and so many rows for each square that it leaves (pca-2000)."""
-CORES_AN_ADDER = 16
+CORES_PER_ADDER = 16
 """Adding a block's square takes about a sixtieth of the time of making it from 8,192 rows."""
-MAPPED_A_CORE, MAPPED_ROWS_A_CORE = 1.5e7, 128
+MAPPED_PER_CORE, MAPPED_ROWS_PER_CORE = 1.5e7, 128
 """The same for a projection (transform of 2,000 x 384)."""
-VALUES_A_CORE = 1.1e6
+VALUES_PER_CORE = 1.1e6
 """Fewer values are read before another thread has woken (logistic-bert)."""
 FEW_ROWS = 32
 """So few are multiplied before a source could be set up (transform-one-row)."""
-LEAST_SHARED = 320
+MIN_SHARED = 320
 """From this size, two steps of the complete eigensolver run side by side (pca-wide-all 1.2x)."""
 ONE_THREAD_SIZE = 1024
 """Up to this size, BLAS's threads save an eigensolver less than their spinning costs (pca-all)."""
 
 # Products on a device. These, and DEVICE above, are estimates that no GPU has confirmed.
 
-LEAST_TENSOR_CORE_SHORTFALL = 1e-4
+MIN_TENSOR_CORE_SHORTFALL = 1e-4
 """TF32 keeps 11 bits of a value, and tensor cores round their sums towards zero. That hardly moves
 the axes, but can move a variance by more than the default tolerance allows."""
 RUN_ROWS = 4096
 """Rows that are added up in float32 at a time."""
-LEAST_PANELLED = 2**34
+MIN_PANELLED = 2**34
 """The multiplications from which skipping the upper triangle repays its further calls."""
-LEAST_ON_TENSOR_CORES = 2**33
+MIN_ON_TENSOR_CORES = 2**33
 """The multiplications from which tensor cores repay splitting the rows."""
-LEAST_FACTORED_ON_DEVICE, LEAST_DIAGONALISED_ON_DEVICE = 1024, 256
+MIN_FACTORED_ON_DEVICE, MIN_DIAGONALISED_ON_DEVICE = 1024, 256
 """The widths from which logistic regression's covariance is worth a trip to the device."""
 
 
@@ -82,7 +82,7 @@ def panel_columns(width: int) -> int:
 
 ALWAYS_COVARIANCE, STREAMED_COVARIANCE = 128, 8192
 """Up to these widths a covariance serves any number of rows: in memory, and streamed."""
-MOST_EXTRA_COLUMNS = 512
+MAX_EXTRA_COLUMNS = 512
 """Mapping axes back from the Gram matrix costs more than so many more columns (pca-wide-all)."""
 THIN_BLOCK = 4
 """Up to so many vectors are multiplied as rows (svd-sparse-k8 1.3x)."""
@@ -95,26 +95,26 @@ PASS_IN_CACHE, PASS_FROM_MEMORY, CASTING, FIRST_PASS, MAPPING = 0.11, 0.21, 0.2,
 MULTIPLYING, EACH_ENTRY, EACH_PASS = 0.003, 5, 15_000
 """For each multiplication and each entry of the square matrix, and to set up a pass."""
 CACHED_BYTES = 2**24
-REHEARSE_FROM, REHEARSAL_SHARE, LEAST_REHEARSED = 8192, 32, 512
+PILOT_FROM_ROWS, PILOT_SHARE, MIN_PILOT_ROWS = 8192, 32, 512
 """Rows. A sample shows cheaply whether the spectrum is too flat (pca-flat with k=2)."""
 
-LEAST_SAMPLED_SHORTFALL, SURVEY_COLUMNS, CHECK_ROWS_A_COLUMN = 1e-5, 100, 10
+MIN_SAMPLED_SHORTFALL, SURVEY_COLUMNS, CHECK_ROWS_PER_COLUMN = 1e-5, 100, 10
 """Sampling (pca-200k-tol 2.6x) costs the covariance of so many columns, and rows for a check."""
 
 FORMED_SIZE = 128
 """Up to this size, sparse rows' square matrix is formed rather than iterated on."""
 LONG_ROW = 64
 """Sparse rows of fewer values are sorted by length (svd-sparse-k8 1.7x)."""
-MOST_BY_PAIRS = 32
+MAX_BY_PAIRS = 32
 """Up to this k, SciPy multiplies two vectors one by one (svd-sparse-k8 1.3x)."""
 
 # Logistic regression
 
 MOST_HELD = 2**25
 """The most values that are copied into memory as a sample."""
-MOST_UNKNOWNS, TINY_NEWTON = 4096, 1.5e7
+MAX_UNKNOWNS, TINY_NEWTON = 4096, 1.5e7
 """Newton's method is possible, and at so few operations a step is first (sweep of digits 1.1x)."""
-LEAST_COLUMNS_A_ROW, MOST_SPANNED_ROWS = 2.5, 2000
+MIN_COLUMNS_PER_ROW, MAX_SPANNED_ROWS = 2.5, 2000
 """Such rows are solved in their own span (logistic-wide 1.7x)."""
 FOLDED_SHARE = 0.8
 """Rare columns are folded if that leaves under this share (logistic-sparse 1.8x)."""
@@ -124,21 +124,21 @@ WORTH, WORTH_BESIDE_LOW_RANK = 80, 30
 """The evaluations that correlated columns add, or add to a low-rank model (5,000 x 4,096: 3x)."""
 PROBE_ROWS = 512
 """So many rows show whether the columns are correlated at all (logistic-scores 1.4x)."""
-LEAST_ROWS_ALONG_LOGITS = 2000
+MIN_ROWS_ALONG_LOGITS = 2000
 """For the true Hessian along the logits (logistic-scores 1.5x, logistic-separable 2.4x)."""
 FIRST_STEP_CLASSES, FIRST_STEP_VALUES = 10, 2**21
 """The most classes and fewest values for a start along the first step (logistic-scores 2x)."""
-SAMPLE_SHARE, ROWS_AN_UNKNOWN = 1 / 24, 100
+SAMPLE_SHARE, ROWS_PER_UNKNOWN = 1 / 24, 100
 """So small a sample with so many rows is solved first (logistic-narrow 1.6x)."""
 ROWS_IF_STREAMED, ROWS_FOR_A_HESSIAN = 3, 12
 """Rows an unknown at which a sample of streamed rows gives the start, and also the Hessian."""
-PROOF_SHARE, PROOF_ROWS_A_CLASS, LEAST_SAVED_IN_PROOF = 1 / 32, 16, 2e7
+DUAL_SHARE, DUAL_ROWS_PER_CLASS, MIN_SAVED_IN_DUAL = 1 / 32, 16, 2e7
 """The rows whose probabilities the duality gap moves, if leaving out the rest saves so much."""
-MOST_PROOF_SHARE, PROOF_ROWS_A_COLUMN, PROOF_STEPS = 1 / 6, 8, 12
+MAX_DUAL_SHARE, DUAL_ROWS_PER_COLUMN, DUAL_STEPS = 1 / 6, 8, 12
 """If so few rows are enough for it, they take a Newton step first (logistic-raw 1.4x)."""
 ROUNDING_SHARE = 0.5
 """If float32's rounding takes more of the tolerance, the fit ends in float64."""
 CHEAP_NEWTON, NEWTON_PASSES = 1e11, 50
 """The Hessian is formed within so many operations, or the passes that a step takes without it."""
-NEWTON_AFTER, LEAST_BEFORE_NEWTON = 8, 60
+NEWTON_AFTER, MIN_BEFORE_NEWTON = 8, 60
 """L-BFGS may cost so many Newton steps, or so many iterations, before it hands over."""

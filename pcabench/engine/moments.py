@@ -15,18 +15,18 @@ from array_api_compat import is_writeable_array
 
 from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import Frame
+from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.ops import ops_for
 from pcabench.errors import NotFiniteError
 from pcabench.runtime.arrays import Array, Place
 from pcabench.runtime.threads import block_size_for_cores, cpu_count, own_threads
 
-_PILOT_ROWS, _MOST_PENDING = 64, 256
+_PILOT_ROWS, _MAX_PENDING = 64, 256
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Weighted float64 moments, divided by the total weight, at the frame's `place.wide`."""
+    """Weighted float64 moments, divided by the total weight, at the policy's `place.wide`."""
 
     mean: Array
     covariance: Array
@@ -51,27 +51,27 @@ def _rough_mean(X: Array, place: Place, dtype: Any) -> Array:
 
 
 @own_threads()  # a lone block would wake the threads of both NumPy's BLAS and SciPy's
-def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
+def moments(source: Source, policy: DtypePolicy, *, diagonal: bool = False) -> Moments:
     """One pass over `source`. Raises NotFiniteError, so no separate scan is needed.
 
-    If `frame` has no shift, each block finds its own. That needs no look at the rows
+    If `policy` has no shift, each block finds its own. That needs no look at the rows
     beforehand, and follows a mean that drifts. Sparse rows give only the diagonal.
     """
-    wide, (count, width) = frame.place.wide, source.shape
+    wide, (count, width) = policy.place.wide, source.shape
     # Tall enough to repay a columns x columns result, short enough to add up in float32.
     # One thread adds up the results, so more cores get taller blocks.
-    taller = min(max(cpu_count() // tuned.CORES_AN_ADDER, 1), 8)
+    taller = min(max(cpu_count() // tuned.CORES_PER_ADDER, 1), 8)
     rows = max(64 if diagonal else 8192 * taller, 2**21 // width)
     rows = block_size_for_cores(count, rows, cores_for_a_square(count, width))
-    part = partial(_part, frame, diagonal)
+    part = partial(_part, policy, diagonal)
     if source.sparse:
         part, rows = partial(_sparse_part, wide), count
-    whole = frame.rows(source).reduce(part, partial(_merged, wide), rows)
+    whole = policy.rows(source).reduce(part, partial(_merged, wide), rows)
     assert whole is not None
     with np.errstate(all="ignore"):
         found, xp = _about_the_mean(whole, wide), wide.xp
-    spread = found.covariance if diagonal else xp.linalg.diagonal(found.covariance)
-    if not bool(xp.all(xp.isfinite(spread))):
+    column_variances = found.covariance if diagonal else xp.linalg.diagonal(found.covariance)
+    if not bool(xp.all(xp.isfinite(column_variances))):
         raise NotFiniteError
     return found
 
@@ -79,18 +79,18 @@ def moments(source: Source, frame: Frame, *, diagonal: bool = False) -> Moments:
 def cores_for_a_square(depth: int, size: int) -> float:
     """Each needs enough to do, and leaves a `size` x `size` part that one thread must add."""
     work = depth * size * (size + 100)
-    return min(work / tuned.SCATTER_A_CORE, math.sqrt(depth / tuned.ROWS_AN_ADDITION))
+    return min(work / tuned.SCATTER_PER_CORE, math.sqrt(depth / tuned.ROWS_PER_ADDITION))
 
 
 @np.errstate(all="ignore")
-def _part(frame: Frame, diagonal: bool, block: Block) -> _Part | None:
-    place, X, weights = frame.place, block.X, block.weights
+def _part(policy: DtypePolicy, diagonal: bool, block: Block) -> _Part | None:
+    place, X, weights = policy.place, block.X, block.weights
     if not X.shape[0]:
         return None
     weight = X.shape[0] if weights is None else place.widen(place.xp.sum(weights))
-    shift = _rough_mean(X, place, frame.dtype) if frame.shift is None else frame.shift
-    total, second = frame.ops.scatter(
-        X, shift, weights, diagonal=diagonal, tensor_cores=frame.tensor_cores
+    shift = _rough_mean(X, place, policy.dtype) if policy.shift is None else policy.shift
+    total, second = policy.ops.scatter(
+        X, shift, weights, diagonal=diagonal, tensor_cores=policy.tensor_cores
     )
     return _Part(place.widen(shift), weight, total, second)
 
@@ -131,7 +131,7 @@ def _merged(place: Place, parts: Iterable[_Part | None]) -> _Part | None:
                 continue
             left += [lever, step, *part.left]
             right += [step, lever, *part.right]
-            if len(left) >= _MOST_PENDING:
+            if len(left) >= _MAX_PENDING:
                 second += xp.stack(left).T @ xp.stack(right)
                 left, right = [], []
     return _Part(origin, weight, total, second, tuple(left), tuple(right))

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcabench.data.sources.base import Block, Derived, Source
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import SMALL_MEAN, Frame
+from pcabench.engine.dtype_policy import SMALL_MEAN, DtypePolicy
 from pcabench.engine.ops.blas.scatter import unbuffered
 from pcabench.engine.records import Decomposition, LinearModel, mean_along
 from pcabench.errors import NotFiniteError
@@ -33,7 +33,7 @@ class Mapped(Derived):
             rounded: HostArray = origin.astype(np.float32 if single else np.float64)
             offset = offset + np.einsum("kd,d", matrix, rounded, dtype=np.float64)
             shift = place.put(rounded)
-        self.frame = Frame(place, dtype, shift)
+        self.frame = DtypePolicy(place, dtype, shift)
         # Laying the matrix out by rows repays its copy once there are many rows an output.
         by_rows = rows.sparse or rows.shape[0] > 32 * len(matrix)
         laid_out = np.ascontiguousarray(matrix.T) if by_rows else matrix.T
@@ -49,7 +49,7 @@ class Mapped(Derived):
         """Raises NotFiniteError, so no separate scan is needed."""
         place, (count, width) = self.place, self.rows.shape
         work = count * width * self.shape[1]
-        cores = min(work / tuned.MAPPED_A_CORE, count / tuned.MAPPED_ROWS_A_CORE)
+        cores = min(work / tuned.MAPPED_PER_CORE, count / tuned.MAPPED_ROWS_PER_CORE)
         rows = block_size_for_cores(count, rows or max(1024, 2**21 // width), cores)
         if self.remote:
             out = super().gather(rows)
@@ -133,20 +133,22 @@ def affine(source: Source, matrix: HostArray, offset: HostArray) -> Array:
     return Mapped(source, matrix, offset).gather()
 
 
-def _mapped(frame: Frame, matrix: Array, offset: Array, X: Array) -> Array:
-    with np.errstate(all="ignore"), frame.place.active():
-        out = frame.ops.product(frame.enter(X), matrix)
+def _mapped(policy: DtypePolicy, matrix: Array, offset: Array, X: Array) -> Array:
+    with np.errstate(all="ignore"), policy.place.active():
+        out = policy.ops.product(policy.enter(X), matrix)
         out += offset
     return out
 
 
 @unbuffered
-def _mapped_into(frame: Frame, matrix: Array, offset: Array, out: Array, block: Block) -> Array:
-    xp, rows = frame.place.xp, block.X.shape[0]
+def _mapped_into(
+    policy: DtypePolicy, matrix: Array, offset: Array, out: Array, block: Block
+) -> Array:
+    xp, rows = policy.place.xp, block.X.shape[0]
     if not rows:
-        return frame.place.put(True)
+        return policy.place.put(True)
     own = out[block.start : block.start + rows, :]
-    with np.errstate(all="ignore"), frame.place.active():
-        frame.ops.affine_into(own, frame.enter(block.X), matrix, offset)
+    with np.errstate(all="ignore"), policy.place.active():
+        policy.ops.affine_into(own, policy.enter(block.X), matrix, offset)
     # NaN or infinity anywhere in a row reaches each of its outputs, so one column tells.
     return xp.all(xp.isfinite(own[:, 0]))

@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 )
 
 from pcabench.backends.protocol import Problem, Training
-from pcabench.engine.logistic.fit import DEFAULT_GAP, MOST_ITERATIONS
+from pcabench.engine.logistic.fit import DEFAULT_GAP, MAX_ITERATIONS
 from pcabench.engine.project import affine, affine_few, are_few, class_codes, predict
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
@@ -64,7 +64,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):
         *,
         tol: float = DEFAULT_GAP,
         class_weight: Any = None,
-        max_iter: int = MOST_ITERATIONS,
+        max_iter: int = MAX_ITERATIONS,
         backend: str = "auto",
     ) -> None:
         self.C = C

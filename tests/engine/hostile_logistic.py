@@ -149,7 +149,7 @@ def main(arguments=None):
     parser.add_argument("--matrix-free", action="store_true", help="as if they were too wide")
     given, counts, gaps, most = parser.parse_args(arguments), Counter(), [], 0
     if given.matrix_free:
-        heuristics.MOST_UNKNOWNS = 0
+        heuristics.MAX_UNKNOWNS = 0
     for seed in range(given.seed, given.seed + given.trials):
         with own_threads():
             model = (problem := drawn(seed)).fit()

@@ -70,7 +70,7 @@ def test_the_split_scatter_keeps_the_digits_of_hostile_columns(stored, tmp_path,
     monkeypatch.setattr(cuda, "_launch", lambda _, *given: launch(*given))
     monkeypatch.setattr(ops, "_run_products", lambda A, B: (A.astype(F8).mT @ B).sum(axis=0))
     monkeypatch.setattr(heuristics, "RUN_ROWS", 64)
-    monkeypatch.setattr(heuristics, "LEAST_PANELLED", 0)
+    monkeypatch.setattr(heuristics, "MIN_PANELLED", 0)
     X = hostile_columns(700, 266, 0).clip(-3e4, 3e4).astype(stored)[:, :261]
     moved = (X - (shift := X[0].astype(F4))).astype(F8)
     total, lower = ops.split_scatter(X, shift)

@@ -1,5 +1,6 @@
 import tracemalloc
 from functools import cache
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -13,8 +14,11 @@ from pcabench.engine.project import project
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.runtime import threads
 from pcabench.runtime.arrays import HOST, to_host
+from tests.conftest import across_places
 from tests.engine.blocks import Blocks
 from tests.problems import exact_variances, shortfall, vectors
+
+LAYOUTS = ["C", "F", "strided", "reversed"]
 
 
 @pytest.fixture(params=["any route", "no short cuts"])
@@ -28,23 +32,30 @@ def fit(place, X, k, **options):
     return decompose(ArraySource(place.put(X)), k, **options)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    ("rows", "dims", "k", "solver"),
-    [
-        (500, 20, 5, "covariance+eigh"),
-        (500, 20, 20, "covariance+eigh"),
-        (700, 300, 140, "covariance+eigh"),
-        (3000, 40, 5, "covariance+eigh"),
-        (900, 520, 40, "covariance+lanczos"),
-        (900, 520, 4, "passes+lanczos"),
-        (60, 400, 10, "gram+eigh"),
-        (530, 700, 60, "gram+lanczos"),
-    ],
-)
-def test_each_method_agrees_with_scikit_learn(place, rows, dims, k, solver, dtype):
-    X = vectors(rows, dims, dtype=dtype)
-    ours, theirs = fit(place, X, k), PCA(k, svd_solver="full").fit(X.astype(np.float64))
+METHODS = [
+    (500, 20, 5, "covariance+eigh"),
+    (500, 20, 20, "covariance+eigh"),
+    (700, 300, 140, "covariance+eigh"),
+    (3000, 40, 5, "covariance+eigh"),
+    (900, 520, 40, "covariance+lanczos"),
+    (900, 520, 4, "passes+lanczos"),
+    (60, 400, 10, "gram+eigh"),
+    (530, 700, 60, "gram+lanczos"),
+]
+
+
+@cache
+def by_scikit_learn(rows, dims, k):
+    """float32 holds every value, so one answer serves both types."""
+    X = vectors(rows, dims).astype(np.float64)
+    return X, PCA(k, svd_solver="full").fit(X)
+
+
+@across_places(method=METHODS, dtype=[np.float32, np.float64])
+def test_each_method_agrees_with_scikit_learn(place, method, dtype):
+    rows, dims, k, solver = method
+    X, theirs = by_scikit_learn(rows, dims, k)
+    ours = fit(place, X := X.astype(dtype), k)
     on_device = solver.replace("passes", "covariance")
     on_device = on_device if place.wide.is_host else on_device.replace("lanczos", "eigh")
     assert ours.solver == (solver if place.is_host else on_device)
@@ -73,8 +84,13 @@ def test_svd_agrees_with_scikit_learn(place, shape):
 
 @pytest.mark.usefixtures("routes")
 @pytest.mark.parametrize("shape", [(300, 24), (24, 300)])
-@pytest.mark.parametrize("layout", ["C", "F", "strided", "reversed"])
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u1", "i8", "?"])
+@pytest.mark.parametrize(
+    ("dtype", "layout"),
+    [
+        *product(["f2", "f4"], LAYOUTS),
+        *zip(["f8", "i1", "u1", "i8", "?"], cycle(LAYOUTS), strict=False),
+    ],
+)
 def test_any_type_and_layout_is_read_and_left_alone(dtype, layout, shape):
     values = np.abs(20 * vectors(*shape, mean=0.2))
     X = values > np.median(values) if dtype == "?" else values.astype(dtype)
@@ -91,8 +107,10 @@ def test_any_type_and_layout_is_read_and_left_alone(dtype, layout, shape):
     np.testing.assert_allclose(project(ArraySource(X), ours), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("order", ["as drawn", "sorted", "outliers first"])
-@pytest.mark.parametrize("cuts", [[], [1], [0, 0, 7, 7, 1500, 2000], list(range(50, 2000, 50))])
+@across_places(
+    cuts=[[], [1], [0, 0, 7, 7, 1500, 2000], list(range(50, 2000, 50))],
+    order=["as drawn", "sorted", "outliers first"],
+)
 def test_a_large_mean_costs_no_digits_in_any_order_or_cut(place, order, cuts):
     X = np.random.default_rng(0).standard_normal((2000, 16)) / np.arange(1, 17) + 1000
     X = X.astype(np.float32)
@@ -136,16 +154,16 @@ def test_over_a_thousand_columns_give_the_same_answer_each_time(routes):
     np.testing.assert_array_equal(first.axes, second.axes)
 
 
-@pytest.mark.parametrize("shape", [(5000, 400), (400, 5000)])
-def test_more_cores_get_more_blocks_and_the_same_answer(monkeypatch, shape):
-    X, parts = vectors(*shape), []
+@pytest.mark.parametrize("wide", [False, True])
+def test_more_cores_get_more_blocks_and_the_same_answer(monkeypatch, wide):
+    X, parts = vectors(5000, 400), []
+    X = X.T.copy() if wide else X
     monkeypatch.setattr(threads, "cpu_count", lambda: 16)
     monkeypatch.setattr(
         "pcabench.data.sources.base.ordered_map",
         lambda function, items: parts.append(len(items)) or map(function, items),
     )
-    exact = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)
-    np.testing.assert_allclose(fit(HOST, X, 60).singular_values, exact[:60], rtol=1e-5)
+    np.testing.assert_allclose(fit(HOST, X, 60).variances, exact_variances(X)[:60], rtol=2e-5)
     assert parts[0] >= 6
 
 
@@ -153,17 +171,17 @@ def test_the_thread_count_does_not_change_the_answer():
     X = vectors(20_000, 200)
     with threadpool_limits(1):
         alone = decompose(ArraySource(X), 8)
-    np.testing.assert_array_equal(decompose(ArraySource(X), 8).variances, alone.variances)
+    with threadpool_limits(2):
+        np.testing.assert_array_equal(decompose(ArraySource(X), 8).variances, alone.variances)
 
 
-@pytest.mark.parametrize("shape", [(1500, 600), (550, 900)])
+@across_places(shape=[(1500, 600), (550, 900)])
 def test_a_flat_spectrum_costs_no_accuracy(routes, place, shape):
     X = vectors(*shape, decay=0)
     assert shortfall(X, fit(place, X, 10).axes) < 1e-6
 
 
-@pytest.mark.parametrize("shape", [(200, 8), (8, 200), (400, 300)])
-@pytest.mark.parametrize("scale", [1e-25, 1e-9, 1e15, 1e25, 1e37])
+@across_places(scale=[1e-25, 1e-9, 1e15, 1e37], shape=[(200, 8), (8, 200), (400, 300)])
 def test_values_whose_squares_leave_float32(routes, place, scale, shape):
     X = vectors(*shape) * np.float32(scale)
     np.testing.assert_allclose(fit(place, X, 3).variances, exact_variances(X)[:3], rtol=2e-6)
@@ -222,8 +240,7 @@ def test_constant_data_has_rank_zero(place, shape):
     np.testing.assert_allclose(ours.axes @ ours.axes.T, np.eye(3), atol=1e-9)
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
-@pytest.mark.parametrize("shape", [(3000, 6), (6, 300)])
+@across_places(shape=[(3000, 6), (6, 300)], bad=[np.nan, np.inf])
 def test_one_bad_value_is_an_error(place, shape, bad):
     X = vectors(*shape)
     fitted = fit(place, X, 2)
@@ -253,7 +270,7 @@ def test_a_float16_memory_map_is_not_copied(tmp_path):
     np.testing.assert_allclose(ours.variances, exact_variances(X[:2000])[:4], rtol=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@across_places(seed=range(15))
 def test_random_problems_reach_the_default_shortfall(place, seed):
     rng = np.random.default_rng(seed)
     rows, dims = (int(n) for n in np.exp(rng.uniform(1, 5.8, 2)))

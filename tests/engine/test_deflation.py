@@ -7,6 +7,7 @@ import scipy.sparse
 import pcabench
 from pcabench.data.sources.base import ArraySource
 from pcabench.engine.pca.decompose import decompose
+from tests.conftest import across_places
 from tests.problems import exact_variances, vectors
 
 
@@ -16,9 +17,11 @@ def beside(deviations, rows, dims, dtype):
     return np.column_stack([vectors(rows, dims), large]).astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("deviations", [[1e7], [1e10], [1e4, 1e7, 1e10], [1e8] * 19])
-@pytest.mark.parametrize("shape", [(400, 60), (50, 300)])
+@across_places(
+    shape=[(400, 60), (50, 300)],
+    deviations=[[1e7], [1e10], [1e4, 1e7, 1e10], [1e8] * 19],
+    dtype=[np.float32, np.float64],
+)
 def test_timestamps_hide_no_component(place, shape, deviations, dtype):
     if dtype is np.float64 and place.wide is not place:
         pytest.skip("this device has no float64")

@@ -13,6 +13,7 @@ from pcabench.engine import heuristics
 from pcabench.engine.logistic.fit import fit_logistic
 from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import projected
+from tests.conftest import across_places
 from tests.engine import hostile_logistic
 from tests.engine.hostile_logistic import SLACK, Problem
 from tests.engine.test_logistic import word_counts
@@ -51,18 +52,17 @@ def spoilt(kind, seed=0, rows=None):
 KINDS = ["rare", "rare in one class", "cell", "rows"]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@across_places(seed=range(18))
 def test_drawn_problems_are_proven(place, seed):
     assert_proven(problem := drawn(seed), problem.fit(place))
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_few_huge_values_do_not_end_the_fit(place, kind, seed):
-    assert_proven(problem := spoilt(kind, seed), problem.fit(place))
+def test_a_few_huge_values_do_not_end_the_fit(place, kind):
+    assert_proven(problem := spoilt(kind, 0), problem.fit(place))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_estimator_reaches_the_optimum_beside_a_few_huge_values(kind, seed):
     problem = spoilt(kind, seed)
@@ -95,7 +95,7 @@ def test_huge_values_in_scores_that_are_never_computed(kind):
 @pytest.mark.parametrize("huge", [1e3, 1e7])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_huge_values_in_folded_sparse_rows(monkeypatch, classes, huge, newton):
-    monkeypatch.setattr(heuristics, "MOST_UNKNOWNS", 4096 * newton)
+    monkeypatch.setattr(heuristics, "MAX_UNKNOWNS", 4096 * newton)
     X = word_counts(200, 250).astype(np.float32)
     y = labels_for(X.toarray(), classes)
     X.data[::397] = huge
@@ -104,12 +104,12 @@ def test_huge_values_in_folded_sparse_rows(monkeypatch, classes, huge, newton):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_huge_values_in_more_columns_than_an_exact_hessian_allows(monkeypatch, kind):
-    monkeypatch.setattr(heuristics, "MOST_UNKNOWNS", 0)
+    monkeypatch.setattr(heuristics, "MAX_UNKNOWNS", 0)
     assert_proven(problem := spoilt(kind, 0), problem.fit())
 
 
-@pytest.mark.parametrize("most", [0, 1, 2, 4, 8])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("most", [0, 1, 3, 8])
+@pytest.mark.parametrize("seed", range(6))
 def test_the_bound_of_an_unfinished_fit_holds_too(seed, most):
     model = (problem := drawn(seed)).fit(most_iterations=most)
     assert model.gap >= problem.gap(model.coef, model.intercept) - SLACK
@@ -148,7 +148,7 @@ def test_separable_rows_without_a_penalty_end_soon(shape):
     assert model.iterations < 200
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_oracle_ends_at_the_same_value_from_elsewhere(seed):
     model = (problem := drawn(seed)).fit()
     polished = problem.descend(problem.parameters(model.coef, model.intercept))

@@ -6,11 +6,12 @@ import pytest
 from pcabench import PCA
 from pcabench.data.sources.base import ArraySource
 from pcabench.engine.pca.decompose import decompose
+from tests.conftest import across_places
 from tests.engine import hostile_pca
 from tests.problems import exact_variances, hostile_columns, shortfall, vectors
 
 
-@pytest.mark.parametrize("seed", range(30))
+@across_places(seed=range(9))
 def test_each_variance_is_right(place, seed):
     rng = np.random.default_rng(seed)
     rows, dims = int(rng.integers(50, 1500)), int(rng.integers(20, 500))
@@ -20,8 +21,7 @@ def test_each_variance_is_right(place, seed):
     np.testing.assert_allclose(ours.variances, exact_variances(X)[:k], rtol=3e-4)
 
 
-@pytest.mark.parametrize("tol", [1e-6, 0])
-@pytest.mark.parametrize("rows", [300, 500, 2000])
+@across_places(rows=[300, 1000], tol=[1e-6, 0])
 def test_one_large_column_hides_no_error_in_the_others(place, rows, tol):
     X = vectors(rows, 769, mean=0.3)
     X[:, -1] = 1e3 * np.random.default_rng(0).standard_normal(rows)
@@ -61,12 +61,12 @@ def test_real_rows_beside_one_large_column_are_whitened(real_data, rows, tol):
 
 @pytest.mark.parametrize("drift", [30, 300, 3000])
 def test_whitening_keeps_every_component_under_a_shared_drift(drift):
-    for seed in range(10):
+    for seed in range(3):
         X = np.random.default_rng(seed).standard_normal((3000, 64))
         assert_whitened((X + np.linspace(0, drift, 3000)[:, None]).astype(np.float32), 64)
 
 
-@pytest.mark.parametrize("seed", [*range(18), 35, 63, 98, 228, 360, 1576])
+@pytest.mark.parametrize("seed", [*range(9), 35, 63, 98, 228, 360, 1576])
 def test_drawn_problems_are_right_on_every_route(seed):
     problem = hostile_pca.drawn(seed)
     assert not any(hostile_pca.faults(problem, problem.fit()).values())

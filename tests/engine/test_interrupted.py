@@ -9,16 +9,21 @@ import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from pcabench import PCA
+from pcabench.data.sources import disk
 from pcabench.data.sources.base import ArraySource
 from pcabench.data.sources.shared import sharing_passes
+from pcabench.runtime import interrupts, threads
 from pcabench.runtime.interrupts import interruptible
 from pcabench.runtime.threads import each, ordered_map
 from tests.engine.interrupted import changes, fits, state
 from tests.problems import vectors
 
+pytestmark = pytest.mark.usefixtures("two_cores")
+
 EVENTS, TOOL = sys.monitoring.events, 4
 DELICATE = (
-    *("data/threads.py", "data/interrupts.py", "data/disk.py", "contextlib.py", "warnings.py"),
+    *(module.__file__ for module in (disk, interrupts, threads)),
+    *("contextlib.py", "warnings.py"),
     *("_ufunc_config.py", "_core/_internal.py", "threadpoolctl.py", "threading.py"),
 )
 

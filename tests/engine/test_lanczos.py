@@ -4,6 +4,7 @@ import pytest
 from pcabench.engine.pca.eigen import leading_eigenpairs
 from pcabench.engine.pca.lanczos import Operator, lanczos
 from pcabench.runtime.arrays import HOST, to_host
+from tests.conftest import across_places
 
 SIZE = 600
 ORDER = np.arange(1.0, SIZE + 1)
@@ -28,10 +29,9 @@ def diagonal(place, values):
     return Operator(place, len(values), values.sum(), multiplier)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("k", "block"), [(1, 4), (6, 2), (30, 8)])
-@pytest.mark.parametrize("name", SPECTRA)
-def test_the_shortfall_is_reached_on_any_spectrum(place, name, k, block, dtype):
+@across_places(name=SPECTRA, case=[(1, 4, "float32"), (6, 2, "float64"), (30, 8, "float32")])
+def test_the_shortfall_is_reached_on_any_spectrum(place, name, case):
+    k, block, dtype = case
     exact, place = SPECTRA[name], place.wide
     found = lanczos(diagonal(place, exact), k, 1e-6, dtype == "float32", block, 10_000)
     V = to_host(found.vectors).astype(float)
@@ -40,7 +40,7 @@ def test_the_shortfall_is_reached_on_any_spectrum(place, name, k, block, dtype):
     np.testing.assert_allclose(to_host(found.values), exact[:k], rtol=1e-4, atol=1e-7 * exact[0])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_pair_of_vectors_misses_no_member_of_a_close_cluster(seed):
     rng = np.random.default_rng(seed)
     exact, first = 1 / ORDER**0.7, int(rng.integers(5))

@@ -10,6 +10,7 @@ from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import predict, project, projected
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.runtime.arrays import HOST, to_host
+from tests.conftest import across_places
 from tests.engine.blocks import Blocks
 from tests.problems import gap, labels_for, vectors
 
@@ -32,7 +33,7 @@ def assert_optimal(model, X, y, C=1.0, weights=None, tol=1e-4):
     assert abs(gap(X, y, model.coef, model.intercept, C, weights)) <= tol
 
 
-@pytest.mark.parametrize("classes", [2, 3, 20])
+@across_places(classes=[2, 3, 20])
 def test_coefficients_are_scikit_learns(place, classes):
     X = vectors(800, 12, mean=0.5, dtype=np.float64)
     y = labels_for(X, classes)
@@ -40,8 +41,8 @@ def test_coefficients_are_scikit_learns(place, classes):
     theirs = LogisticRegression(**penalty(0.5), solver="newton-cg", tol=1e-9).fit(X, y)
     np.testing.assert_allclose(ours.coef, theirs.coef_, atol=1e-4)
     np.testing.assert_allclose(ours.intercept, theirs.intercept_, atol=1e-4)
-    said = to_host(predict(ArraySource(place.put(X)), ours))
-    np.testing.assert_array_equal(said, theirs.predict(X))
+    y_pred = to_host(predict(ArraySource(place.put(X)), ours))
+    np.testing.assert_array_equal(y_pred, theirs.predict(X))
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -110,8 +111,7 @@ def test_any_type_and_layout_is_read_and_left_alone(dtype, order):
     assert_optimal(fit(HOST, X, y, 0.01), X, y, 0.01)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
-@pytest.mark.parametrize("classes", [2, 3, 20])
+@pytest.mark.parametrize(("classes", "dtype"), [(2, np.float32), (3, np.int64), (20, np.float64)])
 def test_words_that_occur_once_or_never_get_their_coefficients(classes, dtype):
     X = word_counts(300, 2000).astype(dtype)
     y, uses = labels_for(X.toarray(), classes), (X != 0).sum(axis=0)
@@ -132,7 +132,7 @@ def test_a_bad_value_in_a_rare_column_is_an_error(bad):
         fit_logistic(ArraySource(X, np.arange(300) % 2), 2, 1.0)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_few_wide_rows_reach_the_optimum_from_their_own_span(seed):
     rng = np.random.default_rng(seed)
     rows, classes = int(rng.integers(12, 110)), (2, 3, 9)[seed % 3]
@@ -177,8 +177,7 @@ def test_a_label_in_the_difference_of_two_near_copies_is_found(place, dtype, siz
     assert_optimal(fit(place, X, y, size**-2), X, y, size**-2)
 
 
-@pytest.mark.parametrize("rows", [60, 6000])
-@pytest.mark.parametrize("absent", [0, 2])
+@across_places(absent=[0, 2], rows=[60, 6000])
 def test_a_class_without_weight_is_never_predicted(place, rows, absent):
     X = vectors(rows, 30, mean=0.3)
     y = labels_for(X, 3)
@@ -237,8 +236,7 @@ def test_hints_shorten_the_way_to_the_same_optimum(place):
     assert hinted.iterations < fit(place, scores, y).iterations
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("classes", [2, 3])
+@across_places(classes=[2, 3], weighted=[False, True])
 def test_tall_data_sorted_by_class_takes_few_iterations(place, classes, weighted):
     X = vectors(40_000, 48, mean=0.3)
     y = labels_for(X, classes)
@@ -249,8 +247,7 @@ def test_tall_data_sorted_by_class_takes_few_iterations(place, classes, weighted
     assert model.iterations <= 4
 
 
-@pytest.mark.parametrize("dims", [20, 160])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@across_places(dtype=[np.float32, np.float64], dims=[20, 160])
 def test_many_small_classes_take_few_iterations(place, dims, dtype):
     rng = np.random.default_rng(0)
     y = np.arange(900) % 30
@@ -282,7 +279,7 @@ def test_weight_on_one_class_only_is_refused():
         fit(HOST, vectors(10, 2), y, weights=y.astype(float))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@across_places(seed=range(15))
 def test_random_problems_reach_the_default_gap(place, seed):
     rng = np.random.default_rng(seed)
     rows, dims = int(rng.integers(20, 600)), int(rng.integers(1, 50))

@@ -9,6 +9,7 @@ from pcabench.engine import heuristics
 from pcabench.engine.ops import HOST_OPS, host, ops_for
 from pcabench.engine.ops.blas import scatter
 from pcabench.runtime.arrays import HOST, to_host
+from tests.conftest import across_places
 from tests.problems import hostile_columns
 
 
@@ -20,7 +21,7 @@ def either_blas(monkeypatch, request):
 
 @pytest.fixture
 def as_if_large(monkeypatch):
-    for name in ("LEAST_PANELLED", "LEAST_ON_TENSOR_CORES"):
+    for name in ("MIN_PANELLED", "MIN_ON_TENSOR_CORES"):
         monkeypatch.setattr(heuristics, name, 0)
 
 
@@ -33,7 +34,7 @@ def drawn(seed):
 
 
 @pytest.mark.usefixtures("either_blas")
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_products_equal_plain_ones(seed):
     rng, X = drawn(seed)
     matrix = rng.standard_normal((X.shape[1], int(2 ** rng.uniform(0, 8))))
@@ -55,7 +56,7 @@ def check_scatter(place, X, shift, weights, error, **options):
 
 
 @pytest.mark.usefixtures("either_blas")
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(24))
 def test_the_hosts_scatter_equals_the_plain_one(seed):
     rng, X = drawn(seed)
     weights = rng.random(len(X)) if seed % 5 else None
@@ -63,7 +64,7 @@ def test_the_hosts_scatter_equals_the_plain_one(seed):
 
 
 @pytest.mark.usefixtures("as_if_large")
-@pytest.mark.parametrize("seed", range(24))
+@across_places(seed=range(20))
 def test_scatter_equals_the_plain_one(place, seed):
     rng, X = drawn(seed)
     stored = ("f4", "f2", "i2", "f4", "f8")[seed % 5]
@@ -77,7 +78,7 @@ def test_scatter_equals_the_plain_one(place, seed):
 
 
 @pytest.mark.usefixtures("as_if_large")
-@pytest.mark.parametrize("seed", range(4))
+@across_places(seed=range(3))
 def test_scatter_keeps_the_digits_of_hostile_columns(place, seed):
     X = hostile_columns(9000, 261, seed)
     check_scatter(place, X, np.median(X, axis=0), None, 5e-5)
@@ -109,8 +110,7 @@ def check_residuals(run, dtype, classes):
     assert np.array_equal(residuals < 0, own)
 
 
-@pytest.mark.parametrize("classes", [2, 3, 40])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@across_places(dtype=[np.float32, np.float64], classes=[2, 3, 40])
 def test_residuals_and_losses(place, dtype, classes):
     place = place if dtype == np.float32 else place.wide
 

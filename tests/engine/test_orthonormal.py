@@ -1,13 +1,11 @@
 import numpy as np
-import pytest
 
 from pcabench.engine.pca.orthonormal import orthonormal
 from pcabench.runtime.arrays import to_host
+from tests.conftest import across_places
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("tail", ["zero", "copies", "noise"])
-@pytest.mark.parametrize("seed", range(8))
+@across_places(seed=range(8), tail=["zero", "copies", "noise"], dtype=[np.float32, np.float64])
 def test_sound_columns_keep_their_directions_whatever_follows(place, seed, tail, dtype):
     place = place.wide
     rng = np.random.default_rng(seed)

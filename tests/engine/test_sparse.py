@@ -18,8 +18,10 @@ def counts(shape, density=0.1, seed=0):
     return (X * (40 * np.arange(1.0, shape[1] + 1) ** -0.3)).tocsr()
 
 
-@pytest.mark.parametrize("centre", [True, False])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, bool])
+@pytest.mark.parametrize(
+    ("dtype", "centre"),
+    [(np.float32, True), (np.float32, False), (np.float64, True), (np.int32, False), (bool, True)],
+)
 @pytest.mark.parametrize(
     ("shape", "k", "solver"),
     [

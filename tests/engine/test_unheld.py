@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pcabench.data.sources.base import ArraySource, Block
-from pcabench.engine.heuristics import LEAST_TENSOR_CORE_SHORTFALL
+from pcabench.engine.heuristics import MIN_TENSOR_CORE_SHORTFALL
 from pcabench.engine.pca import decompose as choosing
 from pcabench.engine.pca.decompose import decompose
 from pcabench.errors import NotFiniteError, UnsupportedError
@@ -103,14 +103,15 @@ def test_values_cut_to_eleven_bits_keep_the_tolerance_that_allows_tensor_cores(d
     X = vectors(2000, 100, decay=decay)
     moved = X - X.mean(axis=0)
     cut = (moved.view(np.int32) & ~0x1FFF).view(np.float32)  # the worse of the two roundings
-    assert shortfall(X, decompose(ArraySource(cut), 20).axes) < LEAST_TENSOR_CORE_SHORTFALL / 10
+    assert shortfall(X, decompose(ArraySource(cut), 20).axes) < MIN_TENSOR_CORE_SHORTFALL / 10
 
 
-def test_tensor_cores_keep_the_tolerance(place):
-    X = vectors(140_000, 256)
-    ours = decompose(ArraySource(place.put(X)), 32, tol=LEAST_TENSOR_CORE_SHORTFALL)
+def test_tensor_cores_keep_the_tolerance(place, request):
+    on_card = request.node.get_closest_marker("gpu")  # only so many rows bring them into use
+    X = vectors(140_000 if on_card else 3000, 256)
+    ours = decompose(ArraySource(place.put(X)), 32, tol=MIN_TENSOR_CORE_SHORTFALL)
     exact = np.linalg.eigvalsh(covariance := np.cov(X.T))[:-33:-1]
     assert (
-        np.vdot(ours.axes @ covariance, ours.axes) > (1 - LEAST_TENSOR_CORE_SHORTFALL) * exact.sum()
+        np.vdot(ours.axes @ covariance, ours.axes) > (1 - MIN_TENSOR_CORE_SHORTFALL) * exact.sum()
     )
     np.testing.assert_allclose(ours.variances, exact, rtol=2e-2)

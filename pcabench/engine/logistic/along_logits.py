@@ -1,9 +1,9 @@
 """The true Hessian in the few directions where a summary of the features misleads most.
 
-Only rows near a class boundary bend the loss, and across that boundary they are spread far
-less than all rows are. So steps that rescale or mix the present logits meet much less curvature
-than the covariance suggests. There are only classes x classes such steps, and their Hessian
-follows from the logits alone.
+Only rows near a class boundary add curvature, and their variance across that boundary is far
+less than that of all rows. So steps that rescale or mix the present logits meet much less
+curvature than the covariance suggests. There are only classes x classes such steps, and their
+Hessian follows from the logits alone.
 """
 
 import numpy as np
@@ -12,14 +12,12 @@ from pcabench.engine import heuristics as tuned
 from pcabench.runtime.arrays import Array, HostArray, Place
 
 # The true curvature is believed down to this share of the model's, and up to its inverse.
-_LEAST_RATIO = 0.03
+_MIN_RATIO = 0.03
 
 
 def worthwhile(rows: int, width: int, classes: int) -> bool:
     """Whether it costs less than a pass, and leaves most directions to the model."""
-    return (
-        rows >= tuned.LEAST_ROWS_ALONG_LOGITS and 2 * classes <= width and classes**3 <= 8 * width
-    )
+    return rows >= tuned.MIN_ROWS_ALONG_LOGITS and 2 * classes <= width and classes**3 <= 8 * width
 
 
 def hessian_part(p: Array, logits: Array, weights: Array | None, place: Place) -> Array:
@@ -31,9 +29,9 @@ def hessian_part(p: Array, logits: Array, weights: Array | None, place: Place) -
     )  # in float64, since the result is a small difference of large sums
     if weights is not None:
         z *= xp.sqrt(place.widen(weights))
-    spread = xp.reshape(place.widen(p)[:, None, :] * z[None, :, :], (size**2, rows))
-    own = xp.reshape(spread @ z.T, (size, size, 1, size)) * wide.eye(size)[:, None, :, None]
-    return xp.reshape(own, (size**2, size**2)) - spread @ spread.T
+    khatri_rao = xp.reshape(place.widen(p)[:, None, :] * z[None, :, :], (size**2, rows))
+    own = xp.reshape(khatri_rao @ z.T, (size, size, 1, size)) * wide.eye(size)[:, None, :, None]
+    return xp.reshape(own, (size**2, size**2)) - khatri_rao @ khatri_rao.T
 
 
 class Correction:
@@ -43,12 +41,12 @@ class Correction:
         """`along` maps a row to z. Both Hessians are over pairs of a class and an entry of z."""
         self._along = along
         scale = 1 / np.sqrt(np.abs(model.diagonal()) + 1e-100)
-        lengths, vectors = np.linalg.eigh(model * scale[:, None] * scale)
-        independent = lengths > 1e-6
-        whiten = vectors[:, independent] * scale[:, None] / np.sqrt(lengths[independent])
+        eigenvalues, vectors = np.linalg.eigh(model * scale[:, None] * scale)
+        independent = eigenvalues > 1e-6
+        whiten = vectors[:, independent] * scale[:, None] / np.sqrt(eigenvalues[independent])
         ratios, vectors = np.linalg.eigh(whiten.T @ exact @ whiten)
         vectors = whiten @ vectors
-        gains = 1 / ratios.clip(_LEAST_RATIO, 1 / _LEAST_RATIO) - 1
+        gains = 1 / ratios.clip(_MIN_RATIO, 1 / _MIN_RATIO) - 1
         self._matrix = (vectors * gains) @ vectors.T
 
     def __call__(self, gradient: HostArray) -> HostArray:

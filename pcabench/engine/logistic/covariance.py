@@ -6,19 +6,21 @@ import numpy as np
 
 from pcabench.data.sources.base import Source
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import Frame
-from pcabench.engine.logistic.features import Features, thinned
-from pcabench.engine.logistic.geometry import Cholesky, Geometry, LowRank, Spectral
+from pcabench.engine.dtype_policy import DtypePolicy
+from pcabench.engine.logistic.covariance_models import Cholesky, CovarianceModel, LowRank, Spectral
+from pcabench.engine.logistic.features import Features, strided_sample
 from pcabench.engine.moments import moments
 from pcabench.engine.ops import ops_for
 from pcabench.runtime.arrays import HOST, Array, HostArray, Place, to_host
 
-_LEAST_ROWS_A_COLUMN = 10
+_MIN_ROWS_PER_COLUMN = 10
 _FLOAT32_RANGE = 3e-6
 
 
-def first_geometry(features: Features, classes: int, penalty: float) -> tuple[Geometry, float]:
-    """A model to start with, and the iteration by which `whole_geometry` would have paid."""
+def initial_covariance_model(
+    features: Features, classes: int, penalty: float
+) -> tuple[CovarianceModel, float]:
+    """A model to start with, and the iteration by which `full_covariance_model` would have paid."""
     plan, (rows, width) = features.plan, features.sample.shape
     cost = plan.correlation_evaluations
     # A sample's covariance is noisy, and so worse than its diagonal if the true one is diagonal.
@@ -28,31 +30,31 @@ def first_geometry(features: Features, classes: int, penalty: float) -> tuple[Ge
     ):
         low_rank = classes < tuned.MANY_CLASSES and rows >= 32 and width >= 64 and plan.local
         if cost < (tuned.WORTH_BESIDE_LOW_RANK if low_rank else tuned.WORTH):
-            return whole_geometry(features, classes, penalty), math.inf
+            return full_covariance_model(features, classes, penalty), math.inf
         if low_rank:
             rank = min(rows // 4, width // 8, 256)
             return LowRank(_centred(features.sample, 8 * rank), rank), cost
     return Spectral(features.variances), max(cost, 8)
 
 
-def whole_geometry(features: Features, classes: int, penalty: float) -> Geometry:
+def full_covariance_model(features: Features, classes: int, penalty: float) -> CovarianceModel:
     source, sample, mean, plan = features.source, features.sample, features.mean, features.plan
     place, width, few = source.place, source.shape[1], classes < tuned.MANY_CLASSES
-    if sample.shape[0] < min(plan.covariance_rows, _LEAST_ROWS_A_COLUMN * width):
+    if sample.shape[0] < min(plan.covariance_rows, _MIN_ROWS_PER_COLUMN * width):
         sample, mean = (
             source.sample(plan.covariance_rows),
             mean + features.origin,
         )  # too many to hold
     elif not plan.costly:
-        sample = thinned(sample, plan.covariance_rows)
-    least = tuned.LEAST_FACTORED_ON_DEVICE if few else tuned.LEAST_DIAGONALISED_ON_DEVICE
+        sample = strided_sample(sample, plan.covariance_rows)
+    least = tuned.MIN_FACTORED_ON_DEVICE if few else tuned.MIN_DIAGONALISED_ON_DEVICE
     solver = place.wide if width >= least else HOST
 
     def measured(single: bool) -> Array:
-        return solver.put(moments(sample, Frame.of(place, single, mean)).covariance)
+        return solver.put(moments(sample, DtypePolicy.of(place, single, mean)).covariance)
 
-    covariance = measured(features.frame.single)
-    if features.frame.single:
+    covariance = measured(features.policy.single)
+    if features.policy.single:
         covariance = solver.cast(covariance, solver.xp.float32)
         # What float32 cannot resolve is harmless where the penalty outweighs it.
         margin = penalty - _FLOAT32_RANGE * to_host(solver.xp.linalg.diagonal(covariance))
@@ -72,7 +74,7 @@ def _diagonalised(covariance: Array, penalty: float, place: Place) -> Spectral:
 
 
 def _centred(sample: Source, count: int) -> HostArray:
-    X = to_host(thinned(sample, count).whole().X)
+    X = to_host(strided_sample(sample, count).whole().X)
     return X - X.mean(axis=0)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pcabench.data.sources.base import ArraySource, Source
-from pcabench.engine.frame import Frame, choose_frame
+from pcabench.engine.dtype_policy import DtypePolicy, choose_policy
 from pcabench.engine.logistic.plan import Plan
 from pcabench.engine.moments import moments
 from pcabench.runtime.arrays import HostArray, fetch, to_host
@@ -31,10 +31,12 @@ class Features:
         self._raw: Source | None = None
         shift, narrow = None, source.fits_float32
         if variances is None:
-            raw = self._raw = _drawn(source, plan)
+            raw = self._raw = _draw_sample(source, plan)
             # Centring would fill sparse rows in.
-            measuring = choose_frame(raw) if plan.dense else Frame.of(raw.place, single=False)
-            some = thinned(raw, _DIAGONAL_ROWS) if plan.dense and plan.local else raw
+            measuring = (
+                choose_policy(raw) if plan.dense else DtypePolicy.of(raw.place, single=False)
+            )
+            some = strided_sample(raw, _DIAGONAL_ROWS) if plan.dense and plan.local else raw
             found = moments(some, measuring, diagonal=True)
             self.mean, self.variances = fetch([found.mean, found.covariance])
             shift, narrow = measuring.shift, measuring.single
@@ -48,33 +50,33 @@ class Features:
         self.origin = np.zeros_like(self.mean) if shift is None else shift
         self.mean = self.mean - self.origin
         size = float(np.max(np.square(self.mean) + self.variances))
-        self._moving = Frame.of(source.place, narrow, shift)
+        self._moving = DtypePolicy.of(source.place, narrow, shift)
         # One rounded copy halves the cost of every pass.
         if self.complete and not narrow and self._moving.place == source.place:
             narrow = 1e-20 < size < min(1e24, penalty / _FLOAT32_RANGE)
         ordinary = tol >= _FLOAT32_GAP and penalty < 1e20
         single = narrow and ordinary and (plan.dense or not far)
-        self.frame = Frame.of(source.place, single, shift)
-        self._moving = self._moving if single else self.frame
-        self.source = self.frame.rows(source)
-        self.plain = replace(self.frame, shift=None)
-        """The frame of the sample, whose rows have been moved and rounded already."""
+        self.policy = DtypePolicy.of(source.place, single, shift)
+        self._moving = self._moving if single else self.policy
+        self.source = self.policy.rows(source)
+        self.plain = replace(self.policy, shift=None)
+        """The policy of the sample, whose rows have been shifted and cast already."""
 
     @cached_property
     def sample(self) -> Source:
         """Rows from all over the source. They are in memory, unless the source is remote."""
-        raw, self._raw = self.frame.rows(self._raw or _drawn(self.source, self.plan)), None
+        raw, self._raw = self.policy.rows(self._raw or _draw_sample(self.source, self.plan)), None
         if not self.plan.local:
-            return raw.derive(self.frame.enter, raw.shape[1], self.frame.dtype)
+            return raw.derive(self.policy.enter, raw.shape[1], self.policy.dtype)
         held = raw.whole()
-        X = held.X if self.frame.shift is None else self._moving.enter(held.X)
-        return ArraySource(raw.place.cast(X, self.frame.dtype), held.labels, held.weights)
+        X = held.X if self.policy.shift is None else self._moving.enter(held.X)
+        return ArraySource(raw.place.cast(X, self.policy.dtype), held.labels, held.weights)
 
     def drop_sample(self) -> None:
         self.__dict__.pop("sample", None)
 
 
-def _drawn(source: Source, plan: Plan) -> Source:
+def _draw_sample(source: Source, plan: Plan) -> Source:
     sample = source.sample(plan.sample_rows)
     if not plan.local:
         return sample
@@ -84,7 +86,7 @@ def _drawn(source: Source, plan: Plan) -> Source:
     return ArraySource(held.X, held.labels, held.weights)
 
 
-def thinned(held: Source, count: int) -> Source:
+def strided_sample(held: Source, count: int) -> Source:
     """About `count` evenly spaced rows, not copied, to take statistics from."""
     some = held.whole().take(slice(None, None, held.shape[0] // count | 1), 0)
     weightless = some.weights is None or not bool(held.place.xp.any(some.weights > 0))

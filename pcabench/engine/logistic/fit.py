@@ -1,4 +1,4 @@
-"""Fit a logistic regression: choose the method and the start, and prove the result."""
+"""Fit a logistic regression: choose the method and the start, and bound the objective gap."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,14 +7,14 @@ import numpy as np
 
 from pcabench.data.sources.base import ArraySource, Block, Source, itself
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import Frame
+from pcabench.engine.dtype_policy import DtypePolicy
+from pcabench.engine.logistic.duality_gap import Bound, GapCertifier, bound, distance
 from pcabench.engine.logistic.features import Features
-from pcabench.engine.logistic.lbfgs import Descent
+from pcabench.engine.logistic.lbfgs import Lbfgs
 from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
-from pcabench.engine.logistic.objective import Objective, Point, class_weights
+from pcabench.engine.logistic.objective import Iterate, Objective, class_weights
 from pcabench.engine.logistic.plan import Plan, plan_for
-from pcabench.engine.logistic.proof import Bound, Prover, bound, distance
 from pcabench.engine.logistic.rare_columns import folding
 from pcabench.engine.logistic.row_span import RowSpan, is_wide, row_span
 from pcabench.engine.logistic.start import first_parameters, parameters_of
@@ -25,9 +25,9 @@ from pcabench.runtime.resources import Resources
 from pcabench.runtime.threads import own_threads
 
 DEFAULT_GAP = 1e-4
-MOST_ITERATIONS = 2000
+MAX_ITERATIONS = 2000
 # Without a penalty, the Newton decrement must be this many times under the tolerance.
-_DISTRUST = 30
+_SAFETY_FACTOR = 30
 # A decrement of this share of the objective is rounding error, and so is a mean loss of this size.
 _NEGLIGIBLE = 1e-15
 
@@ -51,7 +51,7 @@ def fit_logistic(
     C: float,
     *,
     tol: float = DEFAULT_GAP,
-    most_iterations: int = MOST_ITERATIONS,
+    most_iterations: int = MAX_ITERATIONS,
     start: LinearModel | None = None,
     variances: HostArray | None = None,
     resources: Resources | None = None,
@@ -85,12 +85,12 @@ def fit_logistic(
 def _confirmed(
     source: Source, plan: Plan, task: _Task, span: RowSpan, model: LinearModel
 ) -> LinearModel:
-    """The span's problem is only nearly the same, so the proof is of the rows themselves."""
-    frame = Frame.of(HOST, span.factor.dtype == np.float32)
-    objective = Objective(source, frame, task.totals, task.penalty)
-    here = objective(parameters_of(model, task.totals, origin := np.zeros(source.shape[1])))
-    proven = bound(objective, here)
-    found = _record(objective, here, proven, origin, task, model.iterations, model.solver)
+    """The span's problem is only nearly the same, so the duality gap is that of the rows."""
+    policy = DtypePolicy.of(HOST, span.factor.dtype == np.float32)
+    objective = Objective(source, policy, task.totals, task.penalty)
+    current = objective(parameters_of(model, task.totals, origin := np.zeros(source.shape[1])))
+    proven = bound(objective, current)
+    found = _record(objective, current, proven, origin, task, model.iterations, model.solver)
     if found.converged:
         return found
     rest = replace(task, start=model, most_iterations=task.most_iterations - model.iterations)
@@ -112,7 +112,7 @@ def _by_size(source: Source, plan: Plan, task: _Task, variances: HostArray | Non
         return _fit_tiny(replace(held, X=held.X.toarray()), task)
     if not plan.host_tools or (basis := folding(held.X)) is None:
         return _fit(ArraySource(held.X, held.labels, held.weights), plan, task, None)
-    X = held.X @ basis  # in float64, since the proof is of these rows
+    X = held.X @ basis  # in float64, since the duality gap is that of these rows
     if (start := task.start) is not None:
         task = replace(task, start=replace(start, coef=start.coef @ basis[: start.coef.shape[1]]))
     return _fit(ArraySource(X, held.labels, held.weights), plan, replace(task, basis=basis), None)
@@ -126,7 +126,7 @@ def _fit_tiny(held: Block, task: _Task) -> LinearModel:
     if not math.isfinite(np.vdot(X.T, X.T)):
         raise NotFiniteError
     rows = ArraySource(X, held.labels, held.weights)
-    objective = Objective(rows, Frame(HOST, np.float64, None), task.totals, task.penalty)
+    objective = Objective(rows, DtypePolicy(HOST, np.float64, None), task.totals, task.penalty)
     start = parameters_of(task.start, task.totals, origin)
     return _by_newton(objective, start, origin, task, 0, "newton")
 
@@ -141,67 +141,70 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
     read = (
         (features.sample, features.plain)
         if features.complete
-        else (features.source, features.frame)
+        else (features.source, features.policy)
     )
     objective = Objective(*read, totals, penalty)
 
     def in_float64() -> Objective:
-        origin = None if features.frame.shift is None else features.origin
-        frame = Frame.of(source.place, False, origin)
-        return Objective(frame.rows(source), frame, totals, penalty)
+        origin = None if features.policy.shift is None else features.origin
+        policy = DtypePolicy.of(source.place, False, origin)
+        return Objective(policy.rows(source), policy, totals, penalty)
 
     if most:
         start = first_parameters(objective, features, model, task.start)
     else:
         start = parameters_of(task.start, totals, features.origin)
-    prover = Prover(objective, tol, _proof_rows(features, objective), plan.proof_steps)
+    certifier = GapCertifier(objective, tol, _dual_rows(features, objective), plan.dual_steps)
     if plan.costly and not features.complete and model.improve_at == math.inf:
         features.drop_sample()
 
     formed = plan.newton_operations < math.inf
     newton = min(plan.newton_operations / plan.evaluation_operations + 2, tuned.NEWTON_PASSES)
-    last = min(most, max(tuned.NEWTON_AFTER * newton, tuned.LEAST_BEFORE_NEWTON))
-    descent, near_since, proved = Descent(objective, start), math.inf, False
+    last = min(most, max(tuned.NEWTON_AFTER * newton, tuned.MIN_BEFORE_NEWTON))
+    lbfgs, near_since, proved = Lbfgs(objective, start), math.inf, False
 
-    def enough(here: Point, expected: float) -> bool:
-        """Whether the point is proven, or a sturdier method is the quicker way to a proof."""
+    def enough(current: Iterate, expected: float) -> bool:
+        """Whether the gap is within `tol`, or a sturdier method would show that sooner."""
         nonlocal near_since, proved
-        done = descent.iterations
+        done = lbfgs.iterations
         if not penalty:
             return (
-                here.value < _NEGLIGIBLE
-                or expected * _DISTRUST * (1 + done) ** 2 <= tol * here.value
+                current.value < _NEGLIGIBLE
+                or expected * _SAFETY_FACTOR * (1 + done) ** 2 <= tol * current.value
             )
-        if expected > max(tol, DEFAULT_GAP) * here.value:
+        if expected > max(tol, DEFAULT_GAP) * current.value:
             return False
         near_since = min(near_since, done)
-        proved = prover.proves(here, expected, model.latest)
-        coarse = descent.objective.frame.single and prover.hopeless(here)
+        proved = certifier.certifies(current, expected, model.latest)
+        coarse = lbfgs.objective.policy.single and certifier.hopeless(current)
         return proved or coarse or done - near_since > 2 * newton
 
     while True:  # the model improves once, and the precision
-        outcome = descent.run(model, enough, min(last, model.improve_at))
-        here, done = outcome.point, outcome.iterations
+        outcome = lbfgs.run(model, enough, min(last, model.improve_at))
+        current, done = outcome.point, outcome.iterations
         if proved or done >= last or (outcome.finished and not penalty):
             break
         if not (outcome.finished or outcome.stalled):
             model.improve()
-        elif descent.objective.frame.single and done - near_since <= 2 * newton:
+        elif lbfgs.objective.policy.single and done - near_since <= 2 * newton:
             objective, model.sample = in_float64(), None
-            descent, prover = Descent(objective, here.parameters, done), Prover(objective, tol)
+            lbfgs, certifier = (
+                Lbfgs(objective, current.parameters, done),
+                GapCertifier(objective, tol),
+            )
         else:
             break
 
     if not proved and (done < most or not penalty):
         return _by_newton(
-            in_float64(), here.parameters, features.origin, task, done, solver, formed
+            in_float64(), current.parameters, features.origin, task, done, solver, formed
         )
-    proven = prover.bound if proved else bound(objective, here)
-    return _record(objective, here, proven, features.origin, task, done, solver)
+    proven = certifier.bound if proved else bound(objective, current)
+    return _record(objective, current, proven, features.origin, task, done, solver)
 
 
-def _proof_rows(features: Features, objective: Objective) -> Objective | None:
-    if not (count := features.plan.proof_rows):
+def _dual_rows(features: Features, objective: Objective) -> Objective | None:
+    if not (count := features.plan.dual_rows):
         return None
     held = features.sample.whole()
     held = held.take(slice(None, None, held.X.shape[0] // count | 1), 0)
@@ -222,18 +225,18 @@ def _by_newton(
     """`objective` is in float64, and `done` iterations were spent on getting to `start`."""
     proven, before, latest = Bound(), math.inf, None
 
-    def enough(here: Point, expected: float, step: HostArray) -> bool:
+    def enough(current: Iterate, expected: float, step: HostArray) -> bool:
         nonlocal proven, before, latest
-        allowed, latest = task.tol * here.value, step
+        allowed, latest = task.tol * current.value, step
         if task.penalty:
-            proven = bound(objective, here, step) if expected <= allowed else Bound()
+            proven = bound(objective, current, step) if expected <= allowed else Bound()
             # Spare a little for the rounding of the result.
             return proven.gap <= 0.9 * task.tol
-        # While a huge value hides the other rows' pull, the decrement is small but falls slowly.
-        settled = _DISTRUST * before <= allowed and _DISTRUST * expected <= before
+        # While a huge value hides the others' gradient, the decrement is small but falls slowly.
+        settled = _SAFETY_FACTOR * before <= allowed and _SAFETY_FACTOR * expected <= before
         before = expected
-        separated = here.value < _NEGLIGIBLE  # then there is no optimum to come closer to
-        return settled or separated or expected <= min(_NEGLIGIBLE, task.tol) * here.value
+        separated = current.value < _NEGLIGIBLE  # then there is no optimum to come closer to
+        return settled or separated or expected <= min(_NEGLIGIBLE, task.tol) * current.value
 
     outcome = minimise_exactly(objective, start, enough, task.most_iterations - done, formed)
     if task.penalty and not outcome.finished:
@@ -245,15 +248,15 @@ def _by_newton(
 
 def _record(
     objective: Objective,
-    here: Point,
+    current: Iterate,
     proven: Bound,
     origin: HostArray,
     task: _Task,
     iterations: int,
     solver: str,
 ) -> LinearModel:
-    """Rounded to float32 if that is wanted, unless the proof needs the further digits."""
-    parameters = here.parameters.astype(np.float64)
+    """Rounded to float32 if that is wanted, unless the duality gap needs the further digits."""
+    parameters = current.parameters.astype(np.float64)
     if len(parameters) == 2:
         parameters = parameters[1:] - parameters[:1]
     inner = parameters[:, :-1]

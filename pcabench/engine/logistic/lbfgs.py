@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pcabench.engine.logistic.geometry import Solve
-from pcabench.engine.logistic.objective import Objective, Point
-from pcabench.engine.logistic.search import Outcome, line_search
+from pcabench.engine.logistic.covariance_models import Solve
+from pcabench.engine.logistic.line_search import SolverResult, line_search
+from pcabench.engine.logistic.objective import Iterate, Objective
 from pcabench.errors import NotFiniteError
 from pcabench.runtime.arrays import HostArray
 
@@ -24,25 +24,25 @@ class _History:
 
     def __init__(self, like: HostArray) -> None:
         size = self._size = min(max(_HISTORY_VALUES // like.size, _MEMORY[0]), _MEMORY[1])
-        self._steps, self._changes = np.empty((2, size, like.size), like.dtype)
-        self._bends = np.zeros(size)
+        self._steps, self._gradient_changes = np.empty((2, size, like.size), like.dtype)
+        self._sy = np.zeros(size)  # each step s times its change of the gradient y
         # The inverse of the triangle of step-change products, rows and columns in slot order.
         self._inverse = np.zeros((size, size))
         self._count, self._scale, self._steady = 0, 1.0, False
         self._scaled: Solve | None = None
 
-    def add(self, here: Point, there: Point) -> None:
-        step, change = there.parameters - here.parameters, there.gradient - here.gradient
-        if not (bend := float(np.vdot(step, change))) > 0:
+    def add(self, current: Iterate, trial: Iterate) -> None:
+        step, change = trial.parameters - current.parameters, trial.gradient - current.gradient
+        if not (sy := float(np.vdot(step, change))) > 0:
             return
         slot, used = self._count % self._size, min(self._count + 1, self._size)
         self._count += 1
-        self._steps[slot], self._changes[slot] = step.ravel(), change.ravel()
-        self._bends[slot] = bend
+        self._steps[slot], self._gradient_changes[slot] = step.ravel(), change.ravel()
+        self._sy[slot] = sy
         self._inverse[slot] = self._inverse[:, slot] = 0.0
-        products = self._steps[:used] @ self._changes[slot]
-        self._inverse[:used, slot] = self._inverse[:used, :used] @ products / -bend
-        self._inverse[slot, slot] = 1 / bend
+        products = self._steps[:used] @ self._gradient_changes[slot]
+        self._inverse[:used, slot] = self._inverse[:used, :used] @ products / -sy
+        self._inverse[slot, slot] = 1 / sy
 
     def newton_step(self, gradient: HostArray, precondition: Solve) -> HostArray:
         if not (used := min(self._count, self._size)):
@@ -51,39 +51,42 @@ class _History:
         drifting = self._count < 3 or (self._count % 3 == 0 and not self._steady)
         if precondition is not self._scaled or drifting:
             latest = (self._count - 1) % self._size
-            change, bend = self._changes[latest].reshape(gradient.shape), float(self._bends[latest])
-            scale = bend / (float(np.vdot(change, precondition(change))) or bend)
+            change, sy = (
+                self._gradient_changes[latest].reshape(gradient.shape),
+                float(self._sy[latest]),
+            )
+            scale = sy / (float(np.vdot(change, precondition(change))) or sy)
             self._steady = abs(scale - self._scale) < _STEADY * scale
             self._scale, self._scaled = scale, precondition
-        steps, changes = self._steps[:used], self._changes[:used]
+        steps, changes = self._steps[:used], self._gradient_changes[:used]
         inverse, flat = self._inverse[:used, :used], gradient.ravel()
         along = inverse @ (steps @ flat)
         rest = along.astype(flat.dtype) @ changes
         rest -= flat
         rest = precondition(rest.reshape(gradient.shape)).ravel()
         rest *= self._scale
-        back = (self._bends[:used] * along + changes @ rest) @ inverse
+        back = (self._sy[:used] * along + changes @ rest) @ inverse
         rest -= back.astype(flat.dtype) @ steps
         return rest.reshape(gradient.shape)
 
 
-class Descent:
+class Lbfgs:
     """One run of L-BFGS, which can pause and go on with a better model of the Hessian."""
 
     def __init__(self, objective: Objective, start: HostArray, iterations: int = 0) -> None:
         """`iterations` were spent on getting to `start`."""
         self.objective, self.iterations = objective, iterations
-        self._here = here = objective(start, True)
-        if not math.isfinite(here.value + float(here.gradient.sum())):
+        self._current = current = objective(start, True)
+        if not math.isfinite(current.value + float(current.gradient.sum())):
             raise NotFiniteError
-        self._history, self.first_value = _History(here.parameters), here.value
+        self._history, self.first_value = _History(current.parameters), current.value
 
     def run(
         self,
-        model: Callable[[Point, int], Solve],
-        enough: Callable[[Point, float], bool],
+        model: Callable[[Iterate, int], Solve],
+        enough: Callable[[Iterate, float], bool],
         limit: float,
-    ) -> Outcome:
+    ) -> SolverResult:
         """Until a point is good `enough`, or `limit` iterations are done in all.
 
         `model` makes a preconditioner of a point's curvature and the count of iterations.
@@ -91,19 +94,19 @@ class Descent:
         """
         refresh = _REFRESH if self.objective.stride == 1 else _REFRESH_IF_CHEAP
         while True:
-            here = self._here
-            if here.curvature is not None:
-                precondition, measured_at = model(here, self.iterations), here.value
-            direction = self._history.newton_step(here.gradient, precondition)
-            slope = float(np.vdot(direction, here.gradient))
+            current = self._current
+            if current.curvature is not None:
+                precondition, measured_at = model(current, self.iterations), current.value
+            direction = self._history.newton_step(current.gradient, precondition)
+            slope = float(np.vdot(direction, current.gradient))
             expected = abs(slope) / 2
-            if (finished := enough(here, expected)) or self.iterations >= limit:
-                return Outcome(here, self.iterations, finished)
+            if (finished := enough(current, expected)) or self.iterations >= limit:
+                return SolverResult(current, self.iterations, finished)
 
-            fallen = here.value - expected < (1 - refresh) * measured_at
+            fallen = current.value - expected < (1 - refresh) * measured_at
             measure = fallen or self.iterations % 8 == 7 or self.iterations + 1 >= limit
-            there = line_search(self.objective, here, direction, slope, measure)
-            if there is None:
-                return Outcome(here, self.iterations, False, stalled=True)
-            self._history.add(here, there)
-            self._here, self.iterations = there, self.iterations + 1
+            trial = line_search(self.objective, current, direction, slope, measure)
+            if trial is None:
+                return SolverResult(current, self.iterations, False, stalled=True)
+            self._history.add(current, trial)
+            self._current, self.iterations = trial, self.iterations + 1

@@ -3,10 +3,10 @@
 import math
 
 from pcabench.engine.logistic.class_blocks import ClassBlocks, would_help
-from pcabench.engine.logistic.covariance import first_geometry, whole_geometry
+from pcabench.engine.logistic.covariance import full_covariance_model, initial_covariance_model
+from pcabench.engine.logistic.covariance_models import CovarianceModel, Solve, Spectral
 from pcabench.engine.logistic.features import Features
-from pcabench.engine.logistic.geometry import Geometry, Solve, Spectral
-from pcabench.engine.logistic.objective import Curvature, Objective, Point
+from pcabench.engine.logistic.objective import Curvature, Iterate, Objective
 from pcabench.engine.logistic.preconditioner import Preconditioner
 from pcabench.engine.logistic.sample_hessian import sample_inverse
 from pcabench.runtime.arrays import HostArray
@@ -18,42 +18,50 @@ _REBUILD = 0.25
 class HessianModel:
     def __init__(self, features: Features, classes: int, penalty: float) -> None:
         self._features, self._classes, self._penalty = features, classes, penalty
-        self.geometry: Geometry
+        self.covariance_model: CovarianceModel
         self.improve_at = math.inf
         """The iteration at which to call `improve`."""
         self.sample: Objective | None = None
         """If set, the model only serves to invert this objective's true Hessian."""
         if features.uncorrelated or not features.plan.dense:
-            self.geometry = Spectral(features.variances)
+            self.covariance_model = Spectral(features.variances)
         else:
-            self.geometry, self.improve_at = first_geometry(features, classes, penalty)
+            self.covariance_model, self.improve_at = initial_covariance_model(
+                features, classes, penalty
+            )
         self.latest: Preconditioner
         """The last preconditioner made, without the `sample`."""
         self._blocks: Solve | None = None
-        self._turned: HostArray | None = None
+        self._rotated: HostArray | None = None
         self._built_at, self._built_in = math.inf, 0
 
     def improve(self) -> None:
         """Model the whole covariance from here on."""
-        self.geometry = whole_geometry(self._features, self._classes, self._penalty)
+        self.covariance_model = full_covariance_model(self._features, self._classes, self._penalty)
         self.improve_at = self._built_at = math.inf
-        self._blocks = self._turned = None
+        self._blocks = self._rotated = None
 
-    def __call__(self, here: Point, iteration: int) -> Solve:
-        assert here.curvature is not None
+    def __call__(self, current: Iterate, iteration: int) -> Solve:
+        assert current.curvature is not None
         if not self._features.plan.dense:
-            self._blocks = self._diagonal(here.curvature)
-        elif self._wants_blocks(here.value, here.curvature, iteration):
-            assert isinstance(self.geometry, Spectral)
+            self._blocks = self._diagonal(current.curvature)
+        elif self._wants_blocks(current.value, current.curvature, iteration):
+            assert isinstance(self.covariance_model, Spectral)
             held = self._features.sample.whole()
-            self._turned = self.geometry.into(held.X) if self._turned is None else self._turned
-            self._blocks = ClassBlocks(
-                held, self._turned, here.parameters, self.geometry, self._penalty
+            self._rotated = (
+                self.covariance_model.rotate(held.X) if self._rotated is None else self._rotated
             )
-            self._built_at, self._built_in = here.value, iteration
-        solve = Preconditioner(self.geometry, here.curvature, self._penalty, self._blocks)
+            self._blocks = ClassBlocks(
+                held, self._rotated, current.parameters, self.covariance_model, self._penalty
+            )
+            self._built_at, self._built_in = current.value, iteration
+        solve = Preconditioner(
+            self.covariance_model, current.curvature, self._penalty, self._blocks
+        )
         self.latest = solve
-        return solve if self.sample is None else sample_inverse(self.sample, here.parameters, solve)
+        return (
+            solve if self.sample is None else sample_inverse(self.sample, current.parameters, solve)
+        )
 
     def _wants_blocks(self, value: float, curvature: Curvature, iteration: int) -> bool:
         """On a GPU, the iterations that they save cost less than they do."""
@@ -65,6 +73,8 @@ class HessianModel:
 
     def _diagonal(self, curvature: Curvature) -> Solve:
         """Leaves out the coupling, whose products would cost more than a sparse pass."""
-        assert isinstance(self.geometry, Spectral)
+        assert isinstance(self.covariance_model, Spectral)
         own = curvature.overlap.sum(axis=1) - curvature.overlap.diagonal()
-        return self.geometry.inverse(own.clip(1e-12).astype(curvature.centres.dtype), self._penalty)
+        return self.covariance_model.inverse(
+            own.clip(1e-12).astype(curvature.centres.dtype), self._penalty
+        )

@@ -17,7 +17,7 @@ import numpy as np
 
 from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import Frame
+from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.logistic.sums import (
     Sums,
@@ -35,7 +35,7 @@ from pcabench.runtime.threads import block_size_for_cores
 
 @dataclass(frozen=True)
 class Curvature:
-    """Where the loss bends: between which classes, and around which point for each."""
+    """Where the loss has curvature: between which classes, and around which point for each."""
 
     overlap: HostArray
     """Classes x classes: the mean of p_a p_b."""
@@ -48,8 +48,8 @@ class Curvature:
 
 
 @dataclass(frozen=True)
-class Point:
-    """Parameters, and what the objective is there."""
+class Iterate:
+    """Parameters, with the objective and its derivatives there."""
 
     parameters: HostArray
     value: float
@@ -60,11 +60,13 @@ class Point:
 class Objective:
     """Mean log loss plus `penalty` / 2 times the squared coefficients."""
 
-    def __init__(self, source: Source, frame: Frame, totals: HostArray, penalty: float) -> None:
+    def __init__(
+        self, source: Source, policy: DtypePolicy, totals: HostArray, penalty: float
+    ) -> None:
         """`totals` holds the weight of each class."""
-        self.source, self.frame, self.totals, self.penalty = source, frame, totals, penalty
+        self.source, self.policy, self.totals, self.penalty = source, policy, totals, penalty
         self.weight, self.classes = float(totals.sum()), len(totals)
-        self.dtype = np.dtype(np.float32 if frame.single else np.float64)
+        self.dtype = np.dtype(np.float32 if policy.single else np.float64)
         balance = self.classes * float(totals[totals > 0].min()) / self.weight
         rows, width = source.shape
         # Curvature only guides the steps, so where rows abound every few of them will do.
@@ -75,48 +77,50 @@ class Objective:
         # A block and its logits should still be cached when the gradient reads them again, yet
         # outweigh the handing of it to a thread.
         a_row = source.unfolded()[0].shape[1] + 8 * self.classes
-        cores = rows * a_row / tuned.VALUES_A_CORE
+        cores = rows * a_row / tuned.VALUES_PER_CORE
         self._block_rows = block_size_for_cores(rows, max(256, 2**22 // a_row), cores)
         if source.sparse:  # slices are copies, and each block returns a dense gradient
             self.stride, self._exactly = 1, False
             self._block_rows = max(16384, 2**22 // self.classes)
-        self._reach: float | None = None
+        self._rms_norm: float | None = None
         self._map = None
-        if isinstance(source, Mapped) and frame.shift is None:
+        if isinstance(source, Mapped) and policy.shift is None:
             self._map = [to_host(x).astype(np.float64) for x in (source.transposed, source.offset)]
-            self._rows = source.rows, replace(source.frame, dtype=frame.dtype)
+            self._rows = source.rows, replace(source.frame, dtype=policy.dtype)
         else:
-            self._rows = source, frame
+            self._rows = source, policy
 
-    def __call__(self, parameters: HostArray, with_curvature: bool = False) -> Point:
+    def __call__(self, parameters: HostArray, with_curvature: bool = False) -> Iterate:
         parameters = parameters.astype(self.dtype, copy=False)
         coef = parameters[:, :-1]
         part = partial(block_sums, self.stride if with_curvature else 0, self._exactly)
-        loss, by_column, by_intercept, *bend = self._sums(part, parameters)
-        if bend:
-            bend[2] = self._mapped_back(bend[2], bend[1])
-        gradient = self._add_slopes(parameters * self.penalty, by_column, by_intercept)
+        loss, by_column, by_intercept, *second_order = self._sums(part, parameters)
+        if second_order:
+            second_order[2] = self._mapped_back(second_order[2], second_order[1])
+        gradient = self._add_gradient(parameters * self.penalty, by_column, by_intercept)
         squares = float(np.vecdot(coef, coef).sum(dtype=np.float64))
         value = float(loss) / self.weight + self.penalty / 2 * squares
-        curvature = self._curvature(parameters, *bend) if bend else None
-        return Point(parameters, value, gradient, curvature)
+        curvature = self._curvature(parameters, *second_order) if second_order else None
+        return Iterate(parameters, value, gradient, curvature)
 
     @property
-    def reach(self) -> float:
+    def rms_norm(self) -> float:
         """The root mean squared length of the rows as multiplied, which the first pass measures."""
-        assert self._reach is not None
-        return self._reach
+        assert self._rms_norm is not None
+        return self._rms_norm
 
     def hessian_times(self, parameters: HostArray, step: HostArray) -> HostArray:
         """Of the loss alone."""
-        return self._add_slopes(np.zeros_like(step), *self._sums(hessian_product, parameters, step))
+        return self._add_gradient(
+            np.zeros_like(step), *self._sums(hessian_product, parameters, step)
+        )
 
     def hessian_diagonal(self, parameters: HostArray) -> list[HostArray]:
         """For each class, the means of p (1 - p) times 1, the rows, and their squares."""
-        source, frame = self.source, self.frame  # squares cannot be mapped afterwards
+        source, policy = self.source, self.policy  # squares cannot be mapped afterwards
         model = parameters[1:] - parameters[0]
-        placed = [frame.place.put(x) for x in (model[:, :-1], model[:, -1:])]
-        part = partial(_entered, hessian_diagonal, frame, placed, False)
+        placed = [policy.place.put(x) for x in (model[:, :-1], model[:, -1:])]
+        part = partial(_with_policy, hessian_diagonal, policy, placed, False)
         return [x / self.weight for x in source.totals(part, self._block_rows)]
 
     def dual_overlap(self, parameters: HostArray, step: HostArray | None) -> list[HostArray]:
@@ -128,21 +132,23 @@ class Objective:
         self, parameters: HostArray, step: HostArray | None, balancing: HostArray
     ) -> tuple[float, HostArray]:
         """After `balancing` too: a bound on the mean KL(q, p), and the change of the gradient."""
-        divergence, *slopes = self._dual_sums(parameters, step, balancing)
-        return float(divergence) / self.weight, self._add_slopes(np.zeros_like(parameters), *slopes)
+        divergence, *gradients = self._dual_sums(parameters, step, balancing)
+        return float(divergence) / self.weight, self._add_gradient(
+            np.zeros_like(parameters), *gradients
+        )
 
     def _dual_sums(
         self, parameters: HostArray, step: HostArray | None, balancing: HostArray | None
     ) -> list[HostArray]:
-        frame, kept = self._rows[1], None if self.totals.all() else self.totals > 0
+        policy, kept = self._rows[1], None if self.totals.all() else self.totals > 0
         mask, shifts = (
-            x if x is None else frame.place.put(x[:, None].astype(self.dtype))
+            x if x is None else policy.place.put(x[:, None].astype(self.dtype))
             for x in (kept, balancing)
         )
         models = [parameters] if step is None else [parameters, step]
         return self._sums(partial(dual_sums, mask, shifts), *models)
 
-    def _add_slopes(
+    def _add_gradient(
         self, gradient: HostArray, by_column: HostArray, by_intercept: HostArray
     ) -> HostArray:
         by_column = self._mapped_back(by_column, by_intercept)
@@ -172,24 +178,26 @@ class Objective:
 
     def _sums(self, part: Callable[..., Sums], *models: HostArray) -> list[HostArray]:
         """One pass of `part`, given each model's coefficients and intercepts less the first's."""
-        (source, frame), flat = self._rows, []
+        (source, policy), flat = self._rows, []
         for model in models:
             coef, intercept = model[1:, :-1] - model[0, :-1], model[1:, -1] - model[0, -1]
             if self._map is not None:  # far cheaper than mapping the rows
                 coef, intercept = coef @ self._map[0].T, intercept + coef @ self._map[1]
             flat += [coef.ravel(), intercept]
-        packed = frame.place.put(np.concatenate(flat, dtype=self.dtype))  # one upload
+        packed = policy.place.put(np.concatenate(flat, dtype=self.dtype))  # one upload
         placed, first = [], 0
         for x in flat:
-            placed.append(frame.place.xp.reshape(packed[first : first + x.size], (len(coef), -1)))
+            placed.append(policy.place.xp.reshape(packed[first : first + x.size], (len(coef), -1)))
             first += x.size
-        measuring = self._reach is None
-        sums = source.totals(partial(_entered, part, frame, placed, measuring), self._block_rows)
+        measuring = self._rms_norm is None
+        sums = source.totals(
+            partial(_with_policy, part, policy, placed, measuring), self._block_rows
+        )
         if measuring:
-            self._reach = math.sqrt(float(sums.pop()) / self.weight)
+            self._rms_norm = math.sqrt(float(sums.pop()) / self.weight)
             if self._map is not None:  # onto orthogonal axes
                 stretch = np.linalg.norm(self._map[0], axis=0).max()
-                self._reach = float(self._reach * stretch + np.linalg.norm(self._map[1]))
+                self._rms_norm = float(self._rms_norm * stretch + np.linalg.norm(self._map[1]))
         return sums
 
     def _mapped_back(self, by_column: HostArray, by_row: HostArray) -> HostArray:
@@ -198,12 +206,16 @@ class Objective:
         return by_column @ self._map[0] + by_row[:, None] * self._map[1]
 
 
-def _entered(
-    part: Callable[..., Sums], frame: Frame, model: list[Array], measuring: bool, block: Block
+def _with_policy(
+    part: Callable[..., Sums],
+    policy: DtypePolicy,
+    model: list[Array],
+    measuring: bool,
+    block: Block,
 ) -> Sums:
-    block = Block(frame.enter(block.X), block.start, block.labels, block.weights)
-    sums = part(block, frame, *model)
-    return (*sums, squared_lengths(block, frame)) if measuring else sums
+    block = Block(policy.enter(block.X), block.start, block.labels, block.weights)
+    sums = part(block, policy, *model)
+    return (*sums, squared_lengths(block, policy)) if measuring else sums
 
 
 def class_weights(source: Source, classes: int) -> HostArray:

@@ -27,9 +27,9 @@ class Plan:
     covariance_rows: int
     """What two evaluations would pay for: rows beyond that save fewer than they cost."""
     solves_sample: bool
-    proof_rows: int
+    dual_rows: int
     """The bound on the gap moves the probabilities of so many of the sample, or else of all."""
-    proof_steps: int
+    dual_steps: int
     """Towards a Newton step on those."""
     newton_operations: float
     """In one step of Newton's method, or infinite if its Hessian is too costly to form."""
@@ -58,7 +58,7 @@ def plan_for(source: Source, totals: HostArray, resources: Resources) -> Plan:
 
     # An accelerator takes hardly longer over all rows than over a sample.
     share = rows * tuned.SAMPLE_SHARE * tuning.threaded
-    abound = share > 8192 and rows_an_unknown(share, width, totals) >= tuned.ROWS_AN_UNKNOWN
+    abound = share > 8192 and rows_per_unknown(share, width, totals) >= tuned.ROWS_PER_UNKNOWN
     most = tuned.MOST_HELD
     # Large float32 arrays gain nothing from being their own sample, and are slower to survey.
     ready = source.dtype == source.place.xp.float32 and rows * width > most // 8
@@ -74,11 +74,11 @@ def plan_for(source: Source, totals: HostArray, resources: Resources) -> Plan:
     else:
         sample = min(max(measured, int(share) * abound), max(most // width, 256))
     rarest = max(totals.min() / totals.sum(), 1 / rows)
-    proof = max(tuned.PROOF_ROWS_A_CLASS / rarest, rows * tuned.PROOF_SHARE)
-    for_steps = max(tuned.PROOF_ROWS_A_COLUMN * width, width / rarest / 2, 2048)
-    stepping = streamed or for_steps <= min(rows * tuned.MOST_PROOF_SHARE, sample)
-    proof = sample if streamed else max(proof, for_steps * stepping)
-    saved = (rows - 2 * proof) * reading > tuned.LEAST_SAVED_IN_PROOF and tuning.threaded
+    dual_rows = max(tuned.DUAL_ROWS_PER_CLASS / rarest, rows * tuned.DUAL_SHARE)
+    for_steps = max(tuned.DUAL_ROWS_PER_COLUMN * width, width / rarest / 2, 2048)
+    stepping = streamed or for_steps <= min(rows * tuned.MAX_DUAL_SHARE, sample)
+    dual_rows = sample if streamed else max(dual_rows, for_steps * stepping)
+    saved = (rows - 2 * dual_rows) * reading > tuned.MIN_SAVED_IN_DUAL and tuning.threaded
     partly = (streamed or saved) and totals.all() and not (sparse or remote)
     return Plan(
         dense=not sparse,
@@ -88,9 +88,9 @@ def plan_for(source: Source, totals: HostArray, resources: Resources) -> Plan:
         sample_rows=min(rows, sample),
         covariance_rows=measured,
         solves_sample=sample < rows and not remote and (streamed or abound),
-        proof_rows=int(proof) if partly else 0,
-        proof_steps=tuned.PROOF_STEPS if stepping else 0,
-        newton_operations=newton if formed and size <= tuned.MOST_UNKNOWNS else math.inf,
+        dual_rows=int(dual_rows) if partly else 0,
+        dual_steps=tuned.DUAL_STEPS if stepping else 0,
+        newton_operations=newton if formed and size <= tuned.MAX_UNKNOWNS else math.inf,
         evaluation_operations=evaluation,
         correlation_evaluations=correlation,
     )
@@ -100,6 +100,6 @@ def unknowns(width: int, classes: int) -> int:
     return (classes - 1) * (width + 1)
 
 
-def rows_an_unknown(rows: float, width: int, totals: HostArray) -> float:
+def rows_per_unknown(rows: float, width: int, totals: HostArray) -> float:
     """If every class were as rare as the rarest."""
     return float(rows * len(totals) * totals.min() / totals.sum() / unknowns(width, len(totals)))

@@ -2,40 +2,46 @@
 
 The Hessian is modelled as (class coupling) x (feature covariance) + penalty, with each class
 centred on the rows that it is unsure about. The coupling is diagonalised, which leaves one
-covariance to invert for each of its modes. It changes the path to the optimum, never the optimum.
+covariance to invert for each eigenvector. It changes the path to the optimum, not the optimum.
 """
 
 import numpy as np
 
 from pcabench.engine.logistic.along_logits import Correction
-from pcabench.engine.logistic.geometry import Geometry, Solve
+from pcabench.engine.logistic.covariance_models import CovarianceModel, Solve
 from pcabench.engine.logistic.objective import Curvature
 from pcabench.runtime.arrays import HostArray
 
-_LEAST_STRENGTH = 1e-9
+_MIN_EIGENVALUE = 1e-9
 
 
 class Preconditioner:
     def __init__(
-        self, geometry: Geometry, curvature: Curvature, penalty: float, blocks: Solve | None = None
+        self,
+        covariance_model: CovarianceModel,
+        curvature: Curvature,
+        penalty: float,
+        blocks: Solve | None = None,
     ) -> None:
         """`blocks` takes the place of the model for the coefficients, but not the intercepts."""
         self._centres, self._blocks, self._correction = curvature.centres, blocks, None
         coupling, dtype = _coupling(curvature.overlap), self._centres.dtype
-        if blocks is not None:  # an inverse takes a fraction of the time of the modes
-            ridge = _LEAST_STRENGTH * coupling.diagonal().max() * np.eye(len(coupling))
+        if blocks is not None:  # an inverse takes a fraction of the time of `eigh`
+            ridge = _MIN_EIGENVALUE * coupling.diagonal().max() * np.eye(len(coupling))
             self._by_intercept = np.linalg.inv(coupling + ridge)
             return
-        strengths, modes = np.linalg.eigh(coupling)
-        strengths, modes = (
-            np.maximum(strengths[:-1], _LEAST_STRENGTH * strengths[-1]),
-            modes[:, :-1],
+        eigenvalues, eigenvectors = np.linalg.eigh(coupling)
+        eigenvalues, eigenvectors = (
+            np.maximum(eigenvalues[:-1], _MIN_EIGENVALUE * eigenvalues[-1]),
+            eigenvectors[:, :-1],
         )
-        self._modes = modes.astype(dtype)
-        self._by_intercept = (modes / strengths) @ modes.T
-        self._solve = geometry.inverse(strengths.astype(dtype), penalty)
+        self._eigenvectors = eigenvectors.astype(dtype)
+        self._by_intercept = (eigenvectors / eigenvalues) @ eigenvectors.T
+        self._solve = covariance_model.inverse(eigenvalues.astype(dtype), penalty)
         if curvature.along is not None:
-            self._correction = _correction(geometry, curvature, penalty, strengths, modes)
+            self._correction = _correction(
+                covariance_model, curvature, penalty, eigenvalues, eigenvectors
+            )
 
     def centred(self, gradient: HostArray) -> HostArray:
         """About what is left of the coefficients' gradient once the intercepts are optimal."""
@@ -47,7 +53,7 @@ class Preconditioner:
         columns, step = self.centred(gradient), np.empty_like(gradient)
         coef = step[:, :-1]
         if self._blocks is None:
-            np.matmul(self._modes, self._solve(self._modes.T @ columns), out=coef)
+            np.matmul(self._eigenvectors, self._solve(self._eigenvectors.T @ columns), out=coef)
         else:
             columns = self._blocks(columns)
             np.subtract(columns, columns.mean(axis=0), out=coef)
@@ -60,7 +66,7 @@ class Preconditioner:
 
 
 def _coupling(overlap: HostArray) -> HostArray:
-    """A shift of all classes alike changes nothing. A constant makes that the strongest mode."""
+    """A shift of all classes alike changes nothing. A constant makes that the top eigenvector."""
     coupling = -overlap.astype(np.float64)
     np.fill_diagonal(coupling, 0.0)
     own = -coupling.sum(axis=1)
@@ -69,17 +75,25 @@ def _coupling(overlap: HostArray) -> HostArray:
 
 
 def _correction(
-    geometry: Geometry, curvature: Curvature, penalty: float, strengths: HostArray, modes: HostArray
+    covariance_model: CovarianceModel,
+    curvature: Curvature,
+    penalty: float,
+    eigenvalues: HostArray,
+    eigenvectors: HostArray,
 ) -> Correction:
     """Each step moves one class along one logit, and all classes back by the mean."""
     assert curvature.along is not None
     assert curvature.exact is not None
-    along, classes = curvature.along, len(modes)
-    coef, moves, coupling = along[:, :-1], modes @ modes.T, (modes * strengths) @ modes.T
+    along, classes = curvature.along, len(eigenvectors)
+    coef, moves, coupling = (
+        along[:, :-1],
+        eigenvectors @ eigenvectors.T,
+        (eigenvectors * eigenvalues) @ eigenvectors.T,
+    )
     ridge = _kron(moves, penalty * coef @ coef.T)
     at_centres = coef @ curvature.centres.T + along[:, -1:]
     offsets = (moves[:, None, :] * at_centres).reshape(-1, classes)
-    model = _kron(coupling, geometry.times(coef) @ coef.T) + offsets @ coupling @ offsets.T
+    model = _kron(coupling, covariance_model.times(coef) @ coef.T) + offsets @ coupling @ offsets.T
     return Correction(along, curvature.exact + ridge, model + ridge)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import FLOAT32_SAFE, Frame
+from pcabench.engine.dtype_policy import FLOAT32_SAFE, DtypePolicy
 from pcabench.engine.ops.blas.fortran import factor_in_place
 from pcabench.engine.ops.blas.thin import combine_rows
 from pcabench.engine.records import LinearModel
@@ -40,7 +40,7 @@ class RowSpan:
 
 
 def is_wide(shape: tuple[int, int]) -> bool:
-    return shape[0] <= min(shape[1] / tuned.LEAST_COLUMNS_A_ROW, tuned.MOST_SPANNED_ROWS)
+    return shape[0] <= min(shape[1] / tuned.MIN_COLUMNS_PER_ROW, tuned.MAX_SPANNED_ROWS)
 
 
 def row_span(X: HostArray, C: float, tol: float) -> RowSpan | None:
@@ -49,7 +49,7 @@ def row_span(X: HostArray, C: float, tol: float) -> RowSpan | None:
         return None
     for dtype in dict.fromkeys([HOST.work_dtype(X.dtype), np.float64]):
         with suppress(NotFiniteError):  # the caller finds out whether the rows are at fault
-            found = row_products(X, Frame(HOST, dtype, None))
+            found = row_products(X, DtypePolicy(HOST, dtype, None))
             longest = found.lower.diagonal().max()
             jitter = _JITTER * epsilon(np, dtype) * longest
             # An error of e in the products costs an objective gap of up to (e C / 4)^2.

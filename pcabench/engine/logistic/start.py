@@ -6,24 +6,24 @@ import numpy as np
 
 from pcabench.data.sources.base import ArraySource, Source
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import Frame
-from pcabench.engine.logistic.features import Features, thinned
-from pcabench.engine.logistic.geometry import Geometry
-from pcabench.engine.logistic.lbfgs import Descent
+from pcabench.engine.dtype_policy import DtypePolicy
+from pcabench.engine.logistic.covariance_models import CovarianceModel
+from pcabench.engine.logistic.features import Features, strided_sample
+from pcabench.engine.logistic.lbfgs import Lbfgs
 from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.newton import minimise_exactly
-from pcabench.engine.logistic.objective import Curvature, Objective, Point, class_weights
-from pcabench.engine.logistic.plan import rows_an_unknown, unknowns
+from pcabench.engine.logistic.objective import Curvature, Iterate, Objective, class_weights
+from pcabench.engine.logistic.plan import rows_per_unknown, unknowns
 from pcabench.engine.logistic.preconditioner import Preconditioner
 from pcabench.engine.ops import ops_for
 from pcabench.engine.records import LinearModel
 from pcabench.runtime.arrays import HOST, HostArray, to_host
 
 # The sample should hold this many rows of the rarest class, and must hold the second number.
-_ROWS_A_CLASS, _LEAST_A_CLASS = 400, 40
+_ROWS_PER_CLASS, _MIN_PER_CLASS = 400, 40
 _SAMPLE_ITERATIONS = 40
 # The gap is taken to be so many times the fall that the next step expects.
-_DISTRUST = 20
+_SAFETY_FACTOR = 20
 
 
 def first_parameters(
@@ -31,27 +31,31 @@ def first_parameters(
 ) -> HostArray:
     plan, totals, width = features.plan, objective.totals, len(features.origin)
     start = None if given is None else parameters_of(given, totals, features.origin)
-    plenty = rows_an_unknown(features.sample.shape[0], width, totals) if plan.solves_sample else 0
+    plenty = rows_per_unknown(features.sample.shape[0], width, totals) if plan.solves_sample else 0
     if (
         plenty < tuned.ROWS_IF_STREAMED
         or not (few := class_weights(features.sample, len(totals))).all()
     ):
-        return _along_first_step(objective, features, model.geometry) if start is None else start
+        return (
+            _along_first_step(objective, features, model.covariance_model)
+            if start is None
+            else start
+        )
 
     # Solve the sample's problem, about as exactly as that resembles the real one.
     sample = Objective(features.sample, features.plain, few, objective.penalty)
     noise = unknowns(width, len(totals)) / features.sample.shape[0]
-    first = _along_first_step(sample, features, model.geometry) if start is None else start
-    descent = Descent(sample, first)
-    found = descent.run(model, partial(_roughly, noise), _SAMPLE_ITERATIONS).point
+    first = _along_first_step(sample, features, model.covariance_model) if start is None else start
+    lbfgs = Lbfgs(sample, first)
+    found = lbfgs.run(model, partial(_roughly, noise), _SAMPLE_ITERATIONS).point
     if plan.costly and plenty >= tuned.ROWS_FOR_A_HESSIAN:
         model.sample = sample
     # A start from all rows is better than the sample can tell, unless it gains more than noise.
-    return found.parameters if start is None or descent.first_value - found.value > noise else start
+    return found.parameters if start is None or lbfgs.first_value - found.value > noise else start
 
 
-def _roughly(gap: float, here: Point, expected: float, *_: HostArray) -> bool:
-    return _DISTRUST * expected <= gap * here.value
+def _roughly(gap: float, current: Iterate, expected: float, *_: HostArray) -> bool:
+    return _SAFETY_FACTOR * expected <= gap * current.value
 
 
 def parameters_of(given: LinearModel | None, totals: HostArray, origin: HostArray) -> HostArray:
@@ -71,7 +75,9 @@ def _intercepts_only(totals: HostArray, width: int) -> HostArray:
     return parameters - parameters.mean(axis=0)
 
 
-def _along_first_step(objective: Objective, features: Features, geometry: Geometry) -> HostArray:
+def _along_first_step(
+    objective: Objective, features: Features, covariance_model: CovarianceModel
+) -> HostArray:
     """The best model in the span of the first Newton step, where that costs less than it saves.
 
     That step is the least-squares fit to the labels. For roughly normal features it spans the
@@ -87,14 +93,14 @@ def _along_first_step(objective: Objective, features: Features, geometry: Geomet
         return start
     if rows * (width + 8 * classes) < tuned.FIRST_STEP_VALUES:
         return start
-    if features.sample.shape[0] * shares.min() < _LEAST_A_CLASS:
+    if features.sample.shape[0] * shares.min() < _MIN_PER_CLASS:
         return start
-    sample = thinned(features.sample, int(_ROWS_A_CLASS / shares.min()))
+    sample = strided_sample(features.sample, int(_ROWS_PER_CLASS / shares.min()))
     if sample.shape[0] * classes**2 > rows * (width + 8 * classes) / 32:
         return start
 
     curvature = Curvature(np.outer(shares, shares), features.mean.astype(objective.dtype)[None, :])
-    step = Preconditioner(geometry, curvature, objective.penalty)(objective(start).gradient)
+    step = Preconditioner(covariance_model, curvature, objective.penalty)(objective(start).gradient)
     if not np.isfinite(step).all():
         return start
     # On orthonormal directions the penalty keeps its form.
@@ -102,7 +108,7 @@ def _along_first_step(objective: Objective, features: Features, geometry: Geomet
     sample = _onto(span, sample)
     if not (totals := class_weights(sample, classes)).all():
         return start
-    inner = Objective(sample, Frame(HOST, np.float64, None), totals, objective.penalty)
+    inner = Objective(sample, DtypePolicy(HOST, np.float64, None), totals, objective.penalty)
     first = _intercepts_only(totals, len(span))
     found = minimise_exactly(inner, first, partial(_roughly, 0.07), 10).point.parameters
     return np.column_stack([found[:, :-1] @ span, found[:, -1]])

@@ -1,7 +1,7 @@
 """What one block of rows adds to the loss, its derivatives and its dual, in one reading."""
 
 from pcabench.data.sources.base import Block
-from pcabench.engine.frame import Frame
+from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.ops.blas.scatter import unbuffered
 from pcabench.runtime.arrays import Array, is_sparse
@@ -9,48 +9,50 @@ from pcabench.runtime.arrays import Array, is_sparse
 type Sums = tuple[Array, ...]
 
 # A step leaves at least this share of a probability, so that rounding cannot make it negative.
-_LEAST_KEPT = 1e-3
+_MIN_KEPT = 1e-3
 
 
 @unbuffered
-def block_sums(stride: int, exactly: bool, block: Block, frame: Frame, *model: Array) -> Sums:
+def block_sums(
+    stride: int, exactly: bool, block: Block, policy: DtypePolicy, *model: Array
+) -> Sums:
     """The loss, and its slopes by column and by intercept, for all classes but the first.
 
     With a `stride`, the curvature of every so many rows follows.
     """
-    xp, ops, X, (coef, intercept) = frame.place.xp, frame.ops, block.X, model
-    weights = None if block.weights is None else xp.astype(block.weights, frame.dtype)
-    table = _products(frame, coef, X)
+    xp, ops, X, (coef, intercept) = policy.place.xp, policy.ops, block.X, model
+    weights = None if block.weights is None else xp.astype(block.weights, policy.dtype)
+    table = _products(policy, coef, X)
     some = slice(None, None, stride or 1)
     logits = table[1:, some] + intercept if stride and exactly else None
     losses = ops.residuals_in_place(table, intercept, block.labels)
 
-    bend: Sums = ()
+    curvature: Sums = ()
     if stride:
         chosen = X[some, :] if stride > 1 else X
         shares = None if weights is None else weights[some]
-        bend = _curvature(frame, table[:, some], shares, chosen, logits)
+        curvature = _curvature(policy, table[:, some], shares, chosen, logits)
     residuals = table[1:, :]
     if weights is not None:
         losses *= weights
         residuals *= weights
-    return ops.total(losses), ops.combine_rows(residuals, X), ops.row_totals(residuals), *bend
+    return ops.total(losses), ops.combine_rows(residuals, X), ops.row_totals(residuals), *curvature
 
 
-def squared_lengths(block: Block, frame: Frame) -> Array:
+def squared_lengths(block: Block, policy: DtypePolicy) -> Array:
     """The rows' squared lengths, added up by weight."""
-    xp, X = frame.place.xp, block.X
+    xp, X = policy.place.xp, block.X
     if is_sparse(X):
-        lengths = X.multiply(X) @ (frame.place.zeros(X.shape[1], frame.dtype) + 1)
+        lengths = X.multiply(X) @ (policy.place.zeros(X.shape[1], policy.dtype) + 1)
     else:
         lengths = xp.vecdot(X, X)
     weights = block.weights
-    return frame.ops.total(lengths if weights is None else lengths * xp.astype(weights, X.dtype))
+    return policy.ops.total(lengths if weights is None else lengths * xp.astype(weights, X.dtype))
 
 
 @unbuffered
 def dual_sums(
-    kept: Array | None, balancing: Array | None, block: Block, frame: Frame, *model: Array
+    kept: Array | None, balancing: Array | None, block: Block, policy: DtypePolicy, *model: Array
 ) -> Sums:
     """Move the probabilities p to q = p (1 + u), by the linearised step that may follow the model.
 
@@ -58,10 +60,10 @@ def dual_sums(
     the sums are those of q - p and q q'. With it, they bound KL(q, p) and give the gradient's
     change for all classes but the first.
     """
-    xp, ops, X = frame.place.xp, frame.ops, block.X
-    p, weighted, u = _linearised(block, frame, *model)
+    xp, ops, X = policy.place.xp, policy.ops, block.X
+    p, weighted, u = _linearised(block, policy, *model)
     if u is not None or kept is not None:
-        u = xp.zeros_like(p) if u is None else xp.clip(u, min=_LEAST_KEPT - 1)
+        u = xp.zeros_like(p) if u is None else xp.clip(u, min=_MIN_KEPT - 1)
         if kept is not None:
             u = u * kept + (kept - 1)
         surplus = xp.sum(p * u, axis=0)
@@ -80,40 +82,44 @@ def dual_sums(
 
 
 @unbuffered
-def hessian_product(block: Block, frame: Frame, *model: Array) -> Sums:
+def hessian_product(block: Block, policy: DtypePolicy, *model: Array) -> Sums:
     """With the step that follows the model, for all classes but the first."""
-    _, weighted, u = _linearised(block, frame, *model)
+    _, weighted, u = _linearised(block, policy, *model)
     change = (weighted * u)[1:, :]
-    return frame.ops.combine_rows(change, block.X), frame.ops.row_totals(change)
+    return policy.ops.combine_rows(change, block.X), policy.ops.row_totals(change)
 
 
 @unbuffered
-def hessian_diagonal(block: Block, frame: Frame, *model: Array) -> Sums:
+def hessian_diagonal(block: Block, policy: DtypePolicy, *model: Array) -> Sums:
     """The sums of p (1 - p) times 1, the rows, and their squares."""
-    ops, X = frame.ops, block.X
-    p, weighted, _ = _linearised(block, frame, *model)
-    bend = weighted * complements(frame, p)
+    ops, X = policy.ops, block.X
+    p, weighted, _ = _linearised(block, policy, *model)
+    curvature = weighted * complements(policy, p)
     squares = X.multiply(X) if is_sparse(X) else X * X
-    return ops.row_totals(bend), ops.combine_rows(bend, X), ops.combine_rows(bend, squares)
+    return (
+        ops.row_totals(curvature),
+        ops.combine_rows(curvature, X),
+        ops.combine_rows(curvature, squares),
+    )
 
 
-def complements(frame: Frame, p: Array) -> Array:
+def complements(policy: DtypePolicy, p: Array) -> Array:
     """1 - p, without the cancellation that a row of huge values would magnify."""
-    xp, likely = frame.place.xp, p > 0.75
+    xp, likely = policy.place.xp, p > 0.75
     return xp.where(likely, xp.sum(xp.where(likely, 0.0, p), axis=0), 1 - p)
 
 
 def _linearised(
-    block: Block, frame: Frame, coef: Array, intercept: Array, *step: Array
+    block: Block, policy: DtypePolicy, coef: Array, intercept: Array, *step: Array
 ) -> tuple[Array, Array, Array | None]:
     """The probabilities, the same by weight, and their relative change along the `step`."""
-    xp, p = frame.place.xp, _products(frame, coef, block.X)
-    frame.ops.residuals_in_place(p, intercept, block.labels)
-    p += (own := xp.astype(p < 0, frame.dtype))
-    weighted = p if block.weights is None else p * xp.astype(block.weights, frame.dtype)
+    xp, p = policy.place.xp, _products(policy, coef, block.X)
+    policy.ops.residuals_in_place(p, intercept, block.labels)
+    p += (own := xp.astype(p < 0, policy.dtype))
+    weighted = p if block.weights is None else p * xp.astype(block.weights, policy.dtype)
     if not step:
         return p, weighted, None
-    u = _products(frame, step[0], block.X)
+    u = _products(policy, step[0], block.X)
     u[0, :] = 0.0
     u[1:, :] += step[1]
     u -= xp.sum(own * u, axis=0)  # so that nothing cancels in a row that is fitted well
@@ -121,25 +127,25 @@ def _linearised(
     return p, weighted, u
 
 
-def _products(frame: Frame, coef: Array, X: Array) -> Array:
+def _products(policy: DtypePolicy, coef: Array, X: Array) -> Array:
     """Classes x rows, with the first class left unset."""
-    place = frame.place
-    table = place.xp.empty((coef.shape[0] + 1, X.shape[0]), dtype=frame.dtype, device=place.device)
-    frame.ops.scores_into(table[1:, :], coef, X)
+    place = policy.place
+    table = place.xp.empty((coef.shape[0] + 1, X.shape[0]), dtype=policy.dtype, device=place.device)
+    policy.ops.scores_into(table[1:, :], coef, X)
     return table
 
 
 def _curvature(
-    frame: Frame, residuals: Array, weights: Array | None, X: Array, logits: Array | None
+    policy: DtypePolicy, residuals: Array, weights: Array | None, X: Array, logits: Array | None
 ) -> Sums:
-    xp, ops = frame.place.xp, frame.ops
-    p = xp.astype(residuals < 0, frame.dtype)  # only a row's own class has a negative residual
+    xp, ops = policy.place.xp, policy.ops
+    p = xp.astype(residuals < 0, policy.dtype)  # only a row's own class has a negative residual
     p += residuals
     p += 1e-15  # products of two probabilities must not be subnormal
     weighted = p if weights is None else p * weights
-    bend = 1.0 - p
-    bend *= weighted
-    parts = (weighted @ p.T, ops.row_totals(bend), ops.combine_rows(bend, X))
+    curvature = 1.0 - p
+    curvature *= weighted
+    parts = (weighted @ p.T, ops.row_totals(curvature), ops.combine_rows(curvature, X))
     if logits is None:
         return parts
-    return *parts, along_logits.hessian_part(p, logits, weights, frame.place)
+    return *parts, along_logits.hessian_part(p, logits, weights, policy.place)

@@ -48,7 +48,7 @@ class CudaOps(Ops):
         tensor_cores: bool = False,
     ) -> tuple[Array, Array]:
         (rows, width), plain = X.shape, weights is None and not diagonal
-        large = width >= THREADS and rows * width**2 >= tuned.LEAST_ON_TENSOR_CORES
+        large = width >= THREADS and rows * width**2 >= tuned.MIN_ON_TENSOR_CORES
         if not (tensor_cores and plain and large and shift.dtype == np.float32):
             return super().scatter(X, shift, weights, diagonal=diagonal)
         if X.dtype.kind != "f" or X.strides[1] != X.itemsize:

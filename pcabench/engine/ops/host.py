@@ -36,7 +36,7 @@ class HostOps(Ops):
             return X @ matrix
         out = np.empty((len(X), matrix.shape[1]), matrix.dtype)
         work = X.size * max(matrix.shape[1], 16)
-        count = min(shares(work, tuned.PRODUCT_A_THREAD), max(len(X) // 256, 2))
+        count = min(shares(work, tuned.PRODUCT_PER_THREAD), max(len(X) // 256, 2))
         parts = spans(len(X), count - (count > 1 and count % 2))
         each(lambda rows: _product_into(out[rows], X[rows], matrix), parts)
         return out
@@ -75,13 +75,13 @@ class HostOps(Ops):
             # Equal eigenvalues can defeat it.
             if found[2] == least and not found[4] and found[0][0] >= _STEEP * found[0][least - 1]:
                 return found[0][:least], found[1]
-        if least or size >= tuned.LEAST_SHARED:  # ssyevd's steps, two of them side by side
+        if least or size >= tuned.MIN_SHARED:  # ssyevd's steps, two of them side by side
             scale = rounded.diagonal().max() or np.float32(1)
             reduced = fortran.Tridiagonal(np.divide(rounded, scale, order="C"))
             rough = np.sort(reduced.diagonal)
             steep = least and rough[-least] < _STEEP * rough[-1]
             steps = [reduced.rotation, partial(reduced.eigenpairs, np.float64 if steep else "f4")]
-            shared = tuned.LEAST_SHARED <= size <= tuned.ONE_THREAD_SIZE
+            shared = tuned.MIN_SHARED <= size <= tuned.ONE_THREAD_SIZE
             each_of: Any = ordered_map if shared else map
             rotation, (values, vectors) = each_of(call, steps)
             return values * scale, self.product(vectors, rotation).T

@@ -87,7 +87,7 @@ class Ops:
     def _panels(self, runs: Array, lower: Array) -> Array:
         """Add the product of each run with itself to `lower`, skipping most of the upper half."""
         count, depth, width = runs.shape
-        large = count * depth * width**2 >= tuned.LEAST_PANELLED
+        large = count * depth * width**2 >= tuned.MIN_PANELLED
         step = tuned.panel_columns(width) if large else width
         for left in range(0, width, step):
             panel = slice(left, min(left + step, width))

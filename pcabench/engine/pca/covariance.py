@@ -9,11 +9,11 @@ from pcabench.engine.pca.request import Request, Solved
 
 
 def by_covariance(request: Request) -> Solved:
-    frame = replace(request.frame, tensor_cores=request.tol >= tuned.LEAST_TENSOR_CORE_SHORTFALL)
-    found, xp = moments(request.source, frame), request.wide.xp
+    policy = replace(request.policy, tensor_cores=request.tol >= tuned.MIN_TENSOR_CORE_SHORTFALL)
+    found, xp = moments(request.source, policy), request.wide.xp
     matrix = found.covariance
-    spread = xp.abs(xp.linalg.diagonal(matrix))
+    column_variances = xp.abs(xp.linalg.diagonal(matrix))
     if not request.centre:
         matrix += found.mean[:, None] * found.mean[None, :]
-    pairs = leading_eigenpairs(matrix, request.k, request.tol, request.wide, frame.single)
-    return Solved(pairs, found.mean, spread, "covariance")
+    pairs = leading_eigenpairs(matrix, request.k, request.tol, request.wide, policy.single)
+    return Solved(pairs, found.mean, column_variances, "covariance")

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcabench.data.sources.base import Source
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import FLOAT32_SAFE, Frame
+from pcabench.engine.dtype_policy import FLOAT32_SAFE, DtypePolicy
 from pcabench.engine.pca.covariance import by_covariance
 from pcabench.engine.pca.deflation import hides_components, with_weak_components
 from pcabench.engine.pca.gram import by_gram
@@ -26,7 +26,7 @@ from pcabench.runtime.resources import Resources
 DEFAULT_SHORTFALL = 1e-6
 _VARIANCE_ERROR = 1e-4
 # For the float64 total and the eigensolver's copies, and for each thread's parts that wait.
-_BYTES_AN_ENTRY, _BYTES_A_THREAD = 16, 8
+_BYTES_PER_ENTRY, _BYTES_PER_THREAD = 16, 8
 
 
 def decompose(
@@ -80,8 +80,8 @@ def _in_float64(
 def _request(
     source: Source, k: int, centre: bool, tol: float, resources: Resources, *, single: bool
 ) -> Request:
-    frame = Frame.of(source.place, single)
-    return Request(frame.rows(source), k, centre, tol, frame, resources)
+    policy = DtypePolicy.of(source.place, single)
+    return Request(policy.rows(source), k, centre, tol, policy, resources)
 
 
 def check_components(shape: tuple[int, int], k: int, *, centre: bool) -> None:
@@ -106,7 +106,7 @@ def _solve(request: Request) -> Solved:
     if may_save and (solved := by_few_passes(request) or by_sample(request)):
         return solved
     # Mapping many axes back from the Gram matrix costs more than a slightly larger eigenproblem.
-    if width > max(rows + min(request.k // 3, tuned.MOST_EXTRA_COLUMNS), tuned.ALWAYS_COVARIANCE):
+    if width > max(rows + min(request.k // 3, tuned.MAX_EXTRA_COLUMNS), tuned.ALWAYS_COVARIANCE):
         return by_gram(request, source.whole().X)
     return by_covariance(request)
 
@@ -114,7 +114,7 @@ def _solve(request: Request) -> Solved:
 def _solve_streamed(request: Request) -> Solved:
     source, resources, (rows, width) = request.source, request.resources, request.source.shape
     parts = resources.threads if source.place.is_host and not source.remote else 2
-    needed = (_BYTES_AN_ENTRY + _BYTES_A_THREAD * max(parts, 2)) * width**2
+    needed = (_BYTES_PER_ENTRY + _BYTES_PER_THREAD * max(parts, 2)) * width**2
     fits = width <= 1024 or needed <= spare_bytes(resources)
     too_wide = not fits or width > max(rows, tuned.STREAMED_COVARIANCE)
     if too_wide and (solved := by_costly_passes(request, spare_bytes(resources))):
@@ -138,23 +138,25 @@ class _Found(NamedTuple):
 
 def _record(request: Request, inherited: HostArray | None = None) -> _Found:
     source, centre = request.source, request.centre
-    with request.frame.place.active():
+    with request.policy.place.active():
         solved = _solve(request)
         axes = with_standard_signs(to_host(solved.pairs.vectors).T)
-        mean, spread, values = fetch([solved.mean, solved.spread, solved.pairs.values])
+        mean, column_variances, values = fetch(
+            [solved.mean, solved.column_variances, solved.pairs.values]
+        )
     xp, rows = source.place.xp, source.shape[0]
     values = np.minimum.accumulate(np.maximum(values, 0))
     unbias = rows / (rows - 1) if centre else 1.0
     # einsum leaves BLAS's threads asleep.
     variances = values if centre else np.maximum(values - np.einsum("kd,d", axes, mean) ** 2, 0)
-    work_eps = epsilon(xp, request.frame.dtype)
-    stored = epsilon(xp, source.dtype) ** 2 / 4 * (spread + mean * mean)
+    work_eps = epsilon(xp, request.policy.dtype)
+    stored = epsilon(xp, source.dtype) ** 2 / 4 * (column_variances + mean * mean)
     stored = stored if inherited is None else stored + inherited
     # A covariance is rounded by the size of each column, and a Gram matrix by that of the rows.
     sizes = (
         values[0] / rows**0.5
         if solved.route == "gram"
-        else np.einsum("kd,kd,d->k", axes, axes, spread)
+        else np.einsum("kd,kd,d->k", axes, axes, column_variances)
     )
     # The weakest tenth may truly be zero, so those are held to the size of the next.
     allowed = max(_VARIANCE_ERROR, request.tol) * np.maximum(values, values[-1 - len(values) // 10])
@@ -163,21 +165,25 @@ def _record(request: Request, inherited: HostArray | None = None) -> _Found:
         axes=axes,
         variances=variances * unbias,
         singular_values=np.sqrt(values * rows),
-        total_variance=float(spread.sum()) * unbias,
+        total_variance=float(column_variances.sum()) * unbias,
         solver=f"{solved.route}+{solved.pairs.solver}",
-        noise=_rounding_noise(axes, values, spread, stored, work_eps),
+        noise=_rounding_noise(axes, values, column_variances, stored, work_eps),
     )
-    return _Found(fitted, bool(np.all(work_eps * sizes <= allowed)), spread, stored)
+    return _Found(fitted, bool(np.all(work_eps * sizes <= allowed)), column_variances, stored)
 
 
 def _rounding_noise(
-    axes: HostArray, values: HostArray, spread: HostArray, stored: HostArray, work_eps: float
+    axes: HostArray,
+    values: HostArray,
+    column_variances: HostArray,
+    stored: HostArray,
+    work_eps: float,
 ) -> HostArray:
     """Variance that rounding can put on each axis: in the products, the data and the solver.
 
     The first two scale with the columns that an axis draws on, so a column that is merely
     small beside the others is not mistaken for noise.
     """
-    growth = 8 * math.sqrt(len(spread))
-    along = np.einsum("kd,d", np.square(axes), growth * work_eps * spread + stored)
+    growth = 8 * math.sqrt(len(column_variances))
+    along = np.einsum("kd,d", np.square(axes), growth * work_eps * column_variances + stored)
     return along + growth * epsilon(np, np.float64) * values[0]

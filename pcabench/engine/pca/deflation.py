@@ -17,7 +17,7 @@ from pcabench.runtime.arrays import Array, HostArray, Place, is_sparse
 # As shares of the first variance: what is surely right, what may be wrong, and a small column.
 _STRONG, _WEAK, _SMALL_COLUMN = 1e-6, 1e-10, 1e-8
 # Deflated rows are dense.
-_MOST_SPARSE_ENTRIES = 2**27
+_MAX_SPARSE_ENTRIES = 2**27
 _MARK = "+deflation"
 
 
@@ -31,7 +31,7 @@ def hides_components(source: Source, fitted: Decomposition, column_variances: Ho
         return False
     graded = bool(np.any(varying * rows < _SMALL_COLUMN * values[0]))
     if source.sparse:
-        return graded and rows * width <= _MOST_SPARSE_ENTRIES
+        return graded and rows * width <= _MAX_SPARSE_ENTRIES
     return graded or bool(weak > len(values) / 10)
 
 

@@ -18,7 +18,7 @@ from pcabench.engine.pca.lanczos import (
 from pcabench.runtime.arrays import Array, Place
 from pcabench.runtime.threads import own_threads
 
-_REFINED_RANGE, _MOST_CANCELLED = 1e-6, 300
+_REFINED_RANGE, _MAX_CANCELLED = 1e-6, 300
 
 
 def block_size(k: int, place: Place) -> int:
@@ -76,7 +76,7 @@ def _mostly_in_float32(matrix: Array, k: int, ops: Ops) -> tuple[Array, Array] |
     values *= scale
     # A weak axis that draws on large columns needs the digits that rounding the matrix lost.
     sizes = (strong * strong) @ xp.linalg.diagonal(rounded)
-    if bool(xp.any(doubtful := sizes * scale > _MOST_CANCELLED * values)):
+    if bool(xp.any(doubtful := sizes * scale > _MAX_CANCELLED * values)):
         own = xp.astype(strong[doubtful], xp.float64)
         values[doubtful] = xp.vecdot(own, ops.product(own, matrix)) / xp.vecdot(own, own)
     strong = strong / xp.sqrt(lengths)[:, None]

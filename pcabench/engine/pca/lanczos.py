@@ -78,9 +78,9 @@ def lanczos(
         space = _Krylov(operator, k, block, dtype)
         # Too early a look wastes an eigensolver, and too late a one wastes products.
         digits = min(-math.log10(max(tol / _MARGIN, 1e-15)), 10)
-        look_at = int((1 + 0.135 * max(digits, 1)) * k) + 5 * block
+        check_at = int((1 + 0.135 * max(digits, 1)) * k) + 5 * block
         while True:
-            ritz = space.grown(look_at)
+            ritz = space.grown(check_at)
             floor = FLOAT32_RANGE * (ritz.values[0] + operator.cancelled / operator.trace)
             if dtype != xp.float64 and ritz.values[k - 1] < floor:
                 dtype = xp.float64
@@ -97,7 +97,7 @@ def lanczos(
             more = missing * (0.06 if missing < _FLAT_DIGITS else 0.25)
             if not space.spent * (0.5 + more) <= most_vectors:  # giving up wins nothing back
                 return None
-            look_at = int(space.spent * (1.02 + min(more, 0.5))) + 1
+            check_at = int(space.spent * (1.02 + min(more, 0.5))) + 1
         most_vectors -= space.spent
     return None
 
@@ -108,7 +108,7 @@ class _Ritz:
 
     values: HostArray
     residuals: HostArray
-    mixing: Array
+    coordinates: Array
     """Their coordinates in the basis."""
 
 
@@ -125,13 +125,13 @@ class _Krylov:
         self._basis = xp.empty((room, operator.size), dtype=dtype, device=place.device)
         self._upper = place.zeros((room, room))
         self._count = self._coupled_from = self.spent = 0
-        self._rest = self._noise()
+        self._residual = self._noise()
         """What the last product left outside the basis."""
 
     def grown(self, spent: int) -> _Ritz:
         """Extend the basis until so many vectors have been multiplied in all."""
         while self.spent < spent:
-            V = self._orthonormal(self._rest)
+            V = self._orthonormal(self._residual)
             if self._count + self._block > self._basis.shape[0]:
                 self._restart()
             self._extend(V)
@@ -139,8 +139,10 @@ class _Krylov:
 
     def pairs(self, ritz: _Ritz) -> Eigenpairs:
         xp = self._xp
-        mixing = ritz.mixing[:, : self._k]
-        vectors = self._ops.product(self._basis[: self._count, :].T, xp.astype(mixing, self._dtype))
+        coordinates = ritz.coordinates[:, : self._k]
+        vectors = self._ops.product(
+            self._basis[: self._count, :].T, xp.astype(coordinates, self._dtype)
+        )
         values = np.minimum.accumulate(ritz.values[: self._k]) * self._operator.trace
         return Eigenpairs(self._place.put(values), vectors, "lanczos")
 
@@ -151,7 +153,7 @@ class _Krylov:
         # The product lies along the last two blocks. Rounding alone puts it along the others.
         for first in (self._coupled_from, 0):
             self._upper[first:end, start:end] += self._remove(W, first, end)
-        self._rest, self._coupled_from, self._count = W, start, end
+        self._residual, self._coupled_from, self._count = W, start, end
         self.spent += self._block
 
     def _remove(self, W: Array, first: int, end: int) -> Array:
@@ -189,8 +191,8 @@ class _Krylov:
         """Keep the better half of a full basis, which bounds the memory."""
         xp, kept = self._xp, (self._k + self._count) // 2 - self._block // 2
         ritz = self._ritz(kept)
-        mixing = xp.astype(ritz.mixing, self._dtype)
-        self._basis[:kept, :] = self._ops.product(self._basis[: self._count, :].T, mixing).T
+        coordinates = xp.astype(ritz.coordinates, self._dtype)
+        self._basis[:kept, :] = self._ops.product(self._basis[: self._count, :].T, coordinates).T
         self._upper[...] = 0.0
         self._upper[:kept, :kept] = self._place.put(np.diag(ritz.values))
         self._count, self._coupled_from = kept, 0
@@ -201,16 +203,18 @@ class _Krylov:
         order = xp.arange(count, device=self._place.device)
         matrix = xp.where(order[:, None] <= order, upper, upper.T)
         for solve in [self._ops.eigh_float32] * (self._dtype == xp.float32) + [xp.linalg.eigh]:
-            mixing = xp.astype(xp.flip(solve(matrix)[1][:, count - most :], axis=1), xp.float64)
-            mixing /= xp.linalg.vector_norm(mixing, axis=0)
+            coordinates = xp.astype(
+                xp.flip(solve(matrix)[1][:, count - most :], axis=1), xp.float64
+            )
+            coordinates /= xp.linalg.vector_norm(coordinates, axis=0)
             # Rayleigh quotients are right to twice the digits of their vectors.
-            values = xp.sum(mixing * (moved := self._ops.product(matrix, mixing)), axis=0)
-            if solve is xp.linalg.eigh or not mixed_up(values, mixing.T, moved.T):
+            values = xp.sum(coordinates * (moved := self._ops.product(matrix, coordinates)), axis=0)
+            if solve is xp.linalg.eigh or not mixed_up(values, coordinates.T, moved.T):
                 break
-        last = mixing[count - self._block :, :]
-        squares = xp.sum(last * (self._squares(self._rest) @ last), axis=0)
+        last = coordinates[count - self._block :, :]
+        squares = xp.sum(last * (self._squares(self._residual) @ last), axis=0)
         values, squares = to_host(xp.stack([values, squares]))
-        return _Ritz(values, np.sqrt(np.abs(squares)), mixing)
+        return _Ritz(values, np.sqrt(np.abs(squares)), coordinates)
 
 
 def mixed_up(values: Array, vectors: Array, products: Array) -> bool:

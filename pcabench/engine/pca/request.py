@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pcabench.data.sources.base import Source
-from pcabench.engine.frame import Frame
+from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.pca.lanczos import Eigenpairs
 from pcabench.runtime.arrays import Array, Place
 from pcabench.runtime.resources import Resources
@@ -15,14 +15,14 @@ class Request:
     k: int
     centre: bool
     tol: float
-    frame: Frame
+    policy: DtypePolicy
     """Without a shift, so that no rows are read to find one."""
     resources: Resources
 
     @property
     def wide(self) -> Place:
         """Where the small matrices are."""
-        return self.frame.place.wide
+        return self.policy.place.wide
 
 
 @dataclass(frozen=True)
@@ -31,5 +31,5 @@ class Solved:
 
     pairs: Eigenpairs
     mean: Array
-    spread: Array
+    column_variances: Array
     route: str

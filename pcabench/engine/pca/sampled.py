@@ -13,7 +13,7 @@ import numpy as np
 
 from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.frame import Frame
+from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.ops import HOST_OPS
 from pcabench.engine.ops.blas.scatter import (
     buffer_like,
@@ -38,7 +38,7 @@ _EACH_VARIANCE = 10
 # No component may be so weak that about this many drawn rows could hold all of it.
 _FEWEST_HOLDERS = 4
 # A row's length says too little of components that have under this share of the variance in all.
-_LEAST_TAIL = 0.01
+_MIN_TAIL = 0.01
 _PROBED_SHARE = 4
 _BLOCK_ROWS, _PILOT_ROWS = 8192, 256
 
@@ -47,12 +47,12 @@ def by_sample(request: Request) -> Solved | None:
     """For rows in host memory. None if the tolerance needs too many of them for it to pay."""
     source, k, tol = request.source, request.k, request.tol
     rows, width = source.shape
-    if tol < tuned.LEAST_SAMPLED_SHORTFALL:
+    if tol < tuned.MIN_SAMPLED_SHORTFALL:
         return None
     allowed = max(_VARIANCE_ERROR, 10 * tol)
     # What normal rows with a decaying spectrum need, were there no end of them.
     need = max((3.5 + 16 / k**0.7) / allowed**2, min(0.45 * k, 0.075 * width) / tol, 4 * width)
-    skipped = rows - _drawn(need, rows) - tuned.CHECK_ROWS_A_COLUMN * width
+    skipped = rows - _drawn(need, rows) - tuned.CHECK_ROWS_PER_COLUMN * width
     if skipped * width < 2 * tuned.SURVEY_COLUMNS * rows:
         return None
     with own_threads():
@@ -65,36 +65,36 @@ def _from_sample(request: Request, need: float, allowed: float) -> Solved:
     mean, lengths, total = _survey(request)
     is_heavy = lengths > _HEAVY * lengths.mean()
     light = np.random.default_rng(0).permutation(np.flatnonzero(~is_heavy))
-    frame = Frame.of(HOST, request.frame.single, mean)
-    fixed = _scatter(source, np.flatnonzero(is_heavy), frame, mean) / rows
+    policy = DtypePolicy.of(HOST, request.policy.single, mean)
+    fixed = _scatter(source, np.flatnonzero(is_heavy), policy, mean) / rows
     drawn, count = np.zeros((width, width)), 0
     while True:  # `need` grows by a fifth or more each time, until all rows are drawn
         more = _drawn(need, len(light))
         more = len(light) if more > 0.7 * len(light) else more
-        drawn += _scatter(source, light[count:more], frame, mean)
+        drawn += _scatter(source, light[count:more], policy, mean)
         count = more
         matrix = drawn * (len(light) / (count * rows)) + fixed
-        spread = np.abs(matrix.diagonal())
-        spread *= total / (spread.sum() or 1)
+        column_variances = np.abs(matrix.diagonal())
+        column_variances *= total / (column_variances.sum() or 1)
         if not request.centre:
             matrix += np.outer(mean, mean)
         if count == len(light):
-            pairs = leading_eigenpairs(matrix, k, tol, HOST, frame.single)
-            return Solved(pairs, mean, spread, "covariance")
+            pairs = leading_eigenpairs(matrix, k, tol, HOST, policy.single)
+            return Solved(pairs, mean, column_variances, "covariance")
         pairs = leading_eigenpairs(
-            matrix, min(k + max(8, min(k // 3, width // 16)), width), tol, HOST, frame.single
+            matrix, min(k + max(8, min(k // 3, width // 16)), width), tol, HOST, policy.single
         )
         probed = source.select(np.sort(light[: max(count // _PROBED_SHARE, min(count, 2048))]))
         # The variance of a mean of `count` light rows, for each unit of their own variance.
         noise = (len(light) / rows) ** 2 * (1 / count - 1 / len(light))
-        shortfall, error = _errors(probed, frame, pairs, drawn / count, noise, k)
+        shortfall, error = _errors(probed, policy, pairs, drawn / count, noise, k)
         holders = pairs.values[k - 1] / (_HEAVY * total * noise + 1e-300)
         excess = max(shortfall / tol, (error / allowed) ** 2, _FEWEST_HOLDERS / max(holders, 1e-9))
-        if matrix.trace() - pairs.values[: k - 1].sum() < _LEAST_TAIL * total:
+        if matrix.trace() - pairs.values[: k - 1].sum() < _MIN_TAIL * total:
             excess = np.inf
         if excess <= 1:
             pairs = replace(pairs, values=pairs.values[:k], vectors=pairs.vectors[:, :k])
-            return Solved(pairs, mean, spread, "sample")
+            return Solved(pairs, mean, column_variances, "sample")
         need *= 1.2 * excess if np.isfinite(excess) else rows
 
 
@@ -108,11 +108,11 @@ def _survey(request: Request) -> tuple[HostArray, HostArray, float]:
     source, (rows, width) = request.source, request.source.shape
     pilot = HOST.cast(source.sample(_PILOT_ROWS).whole().X, np.float64)
     with np.errstate(all="ignore"):
-        near = pilot.mean(axis=0).astype(request.frame.dtype)
+        near = pilot.mean(axis=0).astype(request.policy.dtype)
         # The median, since one long row would make any mean look small.
         far = not np.square(near, dtype=float).sum() < 4 * np.median(np.sum((pilot - near) ** 2, 1))
     lengths = np.empty(rows)
-    part = partial(_survey_part, near, far or source.dtype != request.frame.dtype, lengths)
+    part = partial(_survey_part, near, far or source.dtype != request.policy.dtype, lengths)
     offset = source.sum(part, max(64, 2**23 // width))[0] / rows
     if not np.isfinite(lengths.sum()):
         raise NotFiniteError
@@ -139,14 +139,16 @@ def _survey_part(near: HostArray, move: bool, lengths: HostArray, block: Block) 
     return (total,)
 
 
-def _scatter(source: Source, rows: HostArray, frame: Frame, mean: HostArray) -> HostArray | float:
+def _scatter(
+    source: Source, rows: HostArray, policy: DtypePolicy, mean: HostArray
+) -> HostArray | float:
     """Of these rows about the mean of all."""
     if not len(rows):
         return 0.0
     blocks = -(-len(rows) // _BLOCK_ROWS)
-    part = partial(_scatter_part, frame.shift, np.sort(rows))
+    part = partial(_scatter_part, policy.shift, np.sort(rows))
     total, lower = source.sum(part, min(-(-source.shape[0] // blocks), 8 * _BLOCK_ROWS))
-    step = frame.shift - mean
+    step = policy.shift - mean
     lever = total + len(rows) / 2 * step
     return symmetric(lower, 1.0, (np.stack([lever, step]), np.stack([step, lever])))
 
@@ -157,7 +159,7 @@ def _scatter_part(shift: Array, rows: HostArray, block: Block) -> tuple[HostArra
 
 
 def _errors(
-    probed: Source, frame: Frame, pairs: Eigenpairs, drawn: HostArray, noise: float, k: int
+    probed: Source, policy: DtypePolicy, pairs: Eigenpairs, drawn: HostArray, noise: float, k: int
 ) -> tuple[float, float]:
     """Cautious estimates of the shortfall and of the variances' error, as shares of what is kept.
 
@@ -167,8 +169,8 @@ def _errors(
     kept = pairs.values[:k].sum()
     if kept <= 0:
         return np.inf, np.inf
-    values, axes = pairs.values / kept, np.ascontiguousarray(pairs.vectors, frame.dtype)
-    part = partial(_fourth_moments, frame, axes, k, float(kept) ** -0.5)
+    values, axes = pairs.values / kept, np.ascontiguousarray(pairs.vectors, policy.dtype)
+    part = partial(_fourth_moments, policy, axes, k, float(kept) ** -0.5)
     second, fourth, across = (x / probed.shape[0] for x in probed.sum(part, 1024))
 
     # Two directions that noise couples by e turn into each other, at a cost of e^2 over their gap.
@@ -193,9 +195,9 @@ def _errors(
 
 
 def _fourth_moments(
-    frame: Frame, axes: HostArray, k: int, scale: float, block: Block
+    policy: DtypePolicy, axes: HostArray, k: int, scale: float, block: Block
 ) -> tuple[HostArray, ...]:
-    X = frame.enter(block.X)
+    X = policy.enter(block.X)
     squares = np.square(HOST_OPS.product(X, axes) * scale)
     beyond = np.maximum(np.vecdot(X, X) * scale**2 - squares.sum(axis=1), 0)
     across = squares[:, :k].T @ np.column_stack([squares, beyond])

@@ -29,17 +29,17 @@ _FORMED_COLUMNS, _PAIR = 64, 2
 def by_sparse_products(request: Request) -> Solved:
     source, place, xp = request.source, request.source.place, request.source.place.xp
     rows, width = source.shape
-    wide, threaded, work = rows < width, request.frame.ops.tuning.threaded, request.frame.dtype
+    wide, threaded, work = rows < width, request.policy.ops.tuning.threaded, request.policy.dtype
     tall, places = source.resident().T.tocsr() if wide else source.resident(), slice(None)
     if threaded and tall.nnz <= tuned.LONG_ROW * tall.shape[0]:
         tall, places = _by_length(tall)
-    found = moments(ArraySource(tall.T if wide else tall), request.frame, diagonal=True)
+    found = moments(ArraySource(tall.T if wide else tall), request.policy, diagonal=True)
     if wide:
         found = Moments(found.mean[places], found.covariance[places])
     offset = float(found.mean @ found.mean)
     trace = float(xp.sum(found.covariance)) + (0 if request.centre else offset)
     trace = max(trace, 1e-30 * offset) or 1.0
-    block = _PAIR if threaded and request.k <= tuned.MOST_BY_PAIRS else block_size(request.k, place)
+    block = _PAIR if threaded and request.k <= tuned.MAX_BY_PAIRS else block_size(request.k, place)
     # The vectors of a pair have a thread each already.
     least = max(30_000, 6 * tall.shape[1]) * (4 if block == _PAIR else 1)
     count = shares(tall.nnz, least) if threaded else 1

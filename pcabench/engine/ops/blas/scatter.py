@@ -71,7 +71,7 @@ def scatter(
     rows, width = len(X if only is None else only), X.shape[1]
     tiled = (
         width > tuned.NARROW
-        and rows >= tuned.LEAST_TILED_ROWS
+        and rows >= tuned.MIN_TILED_ROWS
         and X.strides[1] == X.itemsize
         and reads_in_place()
     )
@@ -96,7 +96,7 @@ class _Scatter:
 
     def __init__(self, X: HostArray, dtype: Any) -> None:
         width = X.shape[1]
-        values = max(tuned.LEAST_MULTIPLIED // max(width, 32), tuned.HOST.cached_values)
+        values = max(tuned.MIN_MULTIPLIED // max(width, 32), tuned.HOST.cached_values)
         self.rows = min(len(X), max(tuned.SCATTER_ROWS, values // width // 512 * 512))
         self.room_for = partial(buffer_like, space=aligned((self.rows * width,), dtype))
         self._lower = np.zeros((width, width), dtype)

@@ -1,4 +1,4 @@
-"""The precision and origin in which rows are multiplied."""
+"""The dtype that rows are cast to, and the shift that is subtracted, before any product."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _PILOT_ROWS, _PILOT_VALUES = (64, 256), 2**15
 
 
 @dataclass(frozen=True)
-class Frame:
+class DtypePolicy:
     place: Place
     dtype: Any
     shift: Array | None = None
@@ -26,7 +26,7 @@ class Frame:
     """A GPU may multiply a scatter in fewer bits."""
 
     @classmethod
-    def of(cls, place: Place, single: bool, shift: Array | None = None) -> "Frame":
+    def of(cls, place: Place, single: bool, shift: Array | None = None) -> "DtypePolicy":
         """float32 at `place`, or float64 at `place.wide`."""
         place = place if single else place.wide
         dtype = place.xp.float32 if single else place.xp.float64
@@ -41,10 +41,11 @@ class Frame:
         return bool(self.dtype == self.place.xp.float32)
 
     def rows(self, source: Source) -> Source:
-        """`source` where this frame is, which is the host if its own device lacks float64."""
+        """`source` at `place`, which is the host if its own device lacks float64."""
         return source if self.single else source.widened()
 
     def enter(self, X: Array) -> Array:
+        """`X` cast and shifted. It is not written to."""
         cast = self.place.cast(X, self.dtype)
         if self.shift is None:
             return cast
@@ -54,7 +55,7 @@ class Frame:
         return cast
 
 
-def choose_frame(source: Source) -> Frame:
+def choose_policy(source: Source) -> DtypePolicy:
     """A provisional mean, and float32 if the type and the size of the values allow it."""
     place, width = source.place, source.shape[1]
     pilot = source.sample(min(max(_PILOT_VALUES // width, _PILOT_ROWS[0]), _PILOT_ROWS[1]))
@@ -63,7 +64,7 @@ def choose_frame(source: Source) -> Frame:
     if not math.isfinite(typical):
         raise NotFiniteError
     single = source.fits_float32 and FLOAT32_SAFE[0] < typical < FLOAT32_SAFE[1]
-    return Frame.of(place, single, total / pilot.shape[0])
+    return DtypePolicy.of(place, single, total / pilot.shape[0])
 
 
 def _pilot_part(place: Place, block: Block) -> tuple[Array, Array]:

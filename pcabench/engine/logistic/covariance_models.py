@@ -14,17 +14,17 @@ from pcabench.runtime.arrays import Array, HostArray, Place, to_host
 type Solve = Callable[[HostArray], HostArray]
 
 # A factor serves every shift within this ratio of its own, and is made for a larger one than is
-# asked for, since strengths fall as a fit goes on.
+# asked for, since the scales fall as a fit goes on.
 _NEAR, _AHEAD = 8.0, 1.7
-_MOST_JITTERS = 12
+_MAX_JITTERS = 12
 
 
-class Geometry(Protocol):
+class CovarianceModel(Protocol):
     def times(self, rows: HostArray) -> HostArray:
         """`rows` @ covariance."""
 
-    def inverse(self, strengths: HostArray, penalty: float) -> Solve:
-        """A function that divides its row i by `strengths[i]` x covariance + `penalty`."""
+    def inverse(self, scales: HostArray, penalty: float) -> Solve:
+        """A function that divides its row i by `scales[i]` x covariance + `penalty`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +34,20 @@ class Spectral:
     variances: HostArray
     basis: Array | None = None
 
-    def into(self, rows: HostArray) -> HostArray:
+    def rotate(self, rows: HostArray) -> HostArray:
         return rows if self.basis is None else _product(rows, self.basis)
 
-    def back(self, rows: HostArray) -> HostArray:
+    def unrotate(self, rows: HostArray) -> HostArray:
         return rows if self.basis is None else _product(rows, self.basis.T)
 
     def times(self, rows: HostArray) -> HostArray:
-        return self.back(self.into(rows) * self.variances)
+        return self.unrotate(self.rotate(rows) * self.variances)
 
-    def inverse(self, strengths: HostArray, penalty: float) -> Solve:
-        bends = strengths[:, None] * self.variances.astype(strengths.dtype) + penalty
+    def inverse(self, scales: HostArray, penalty: float) -> Solve:
+        curvatures = scales[:, None] * self.variances.astype(scales.dtype) + penalty
         # Without a penalty, a constant column has no curvature and gets no step.
-        factors = (bends > 0) / (bends + np.finfo(bends.dtype).tiny)
-        return lambda rows: self.back(self.into(rows) * factors)
+        factors = (curvatures > 0) / (curvatures + np.finfo(curvatures.dtype).tiny)
+        return lambda rows: self.unrotate(self.rotate(rows) * factors)
 
 
 def _product(rows: HostArray, matrix: Array) -> HostArray:
@@ -58,7 +58,7 @@ def _product(rows: HostArray, matrix: Array) -> HostArray:
 
 
 class _Factored(ABC):
-    """Keeps a factor for each size of penalty / strength. A fit meets only a few."""
+    """Keeps a factor for each size of penalty / scale. A fit meets only a few."""
 
     def __init__(self) -> None:
         self._factors: dict[float, Solve] = {}
@@ -75,8 +75,8 @@ class _Factored(ABC):
         self._factors[shift] = self._factor(shift)
         return self._factors[shift]
 
-    def inverse(self, strengths: HostArray, penalty: float) -> Solve:
-        solvers = [(self._nearest(penalty / s), s) for s in strengths.tolist()]
+    def inverse(self, scales: HostArray, penalty: float) -> Solve:
+        solvers = [(self._nearest(penalty / s), s) for s in scales.tolist()]
         return lambda rows: np.array(
             [solve(row) / s for row, (solve, s) in zip(rows, solvers, strict=True)], rows.dtype
         )
@@ -96,7 +96,7 @@ class Cholesky(_Factored):
         ops = ops_for(Place.of(self._covariance))
         variances = to_host(ops.xp.linalg.diagonal(self._covariance))
         floor = np.where(variances > 0, shift, shift or 1.0)
-        for jitter in 4 * np.finfo(variances.dtype).eps * 30.0 ** np.arange(_MOST_JITTERS):
+        for jitter in 4 * np.finfo(variances.dtype).eps * 30.0 ** np.arange(_MAX_JITTERS):
             upper = ops.shifted_factor(self._covariance, floor + jitter * variances)
             if upper is not None:
                 break
@@ -115,11 +115,11 @@ class LowRank(_Factored):
         super().__init__()
         variances = np.einsum("ij,ij->j", centred, centred) / len(centred)
         probes = centred[:: len(centred) // rank][:rank] / np.where(variances > 0, variances, 1)
-        seen = probes @ centred.T
-        lengths, turn = np.linalg.eigh((seen @ seen.T).astype(np.float64))
-        real = lengths > 1e-5 * lengths[-1]
-        turn = turn[:, real] / np.sqrt(lengths[real] * len(centred))
-        self._strong = turn.T.astype(seen.dtype) @ seen @ centred
+        sketch = probes @ centred.T
+        eigenvalues, rotation = np.linalg.eigh((sketch @ sketch.T).astype(np.float64))
+        real = eigenvalues > 1e-5 * eigenvalues[-1]
+        rotation = rotation[:, real] / np.sqrt(eigenvalues[real] * len(centred))
+        self._strong = rotation.T.astype(sketch.dtype) @ sketch @ centred
         explained = np.einsum("ij,ij->j", self._strong, self._strong)
         self._rest = np.maximum(variances - explained, 1e-2 * variances)
 

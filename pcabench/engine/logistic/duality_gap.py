@@ -16,16 +16,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.logistic.conjugate import newton_steps
-from pcabench.engine.logistic.geometry import Solve
-from pcabench.engine.logistic.objective import Objective, Point
+from pcabench.engine.logistic.conjugate_gradients import newton_steps
+from pcabench.engine.logistic.covariance_models import Solve
+from pcabench.engine.logistic.objective import Iterate, Objective
 from pcabench.engine.logistic.preconditioner import Preconditioner
 from pcabench.runtime.arrays import HostArray, epsilon
 
 # A computed sum is taken to be off by up to so many epsilons of the sum of its terms' sizes.
 _ROUNDING = 4
 # Scaling the classes by factors that differ by 1 or more could make a probability negative.
-_MOST_BALANCING = 0.9
+_MAX_BALANCING = 0.9
 
 
 @dataclass(frozen=True)
@@ -47,26 +47,29 @@ class Bound:
 def distance(objective: Objective, change: HostArray) -> float:
     """At least the root of: the mean squared range of the logits' change / 8, plus its penalty."""
     coef, intercept = np.linalg.norm(change[:, :-1]), np.linalg.norm(change[:, -1])
-    logits = coef * objective.reach + intercept
+    logits = coef * objective.rms_norm + intercept
     return float(np.hypot(logits / 2, coef * math.sqrt(objective.penalty / 2)))
 
 
-def rounding(objective: Objective, here: Point) -> float:
+def rounding(objective: Objective, current: Iterate) -> float:
     """The `distance` that covers the rounding of the rows, the logits and the gradient."""
     # The mean squared residual is under the mean loss.
-    gradient = objective.reach * math.sqrt(abs(here.value) / (2 * objective.penalty))
-    logits = distance(objective, here.parameters.astype(np.float64))
+    gradient = objective.rms_norm * math.sqrt(abs(current.value) / (2 * objective.penalty))
+    logits = distance(objective, current.parameters.astype(np.float64))
     return _ROUNDING * epsilon(np, objective.dtype) * (gradient + logits)
 
 
 def bound(
-    objective: Objective, here: Point, step: HostArray | None = None, some: Objective | None = None
+    objective: Objective,
+    current: Iterate,
+    step: HostArray | None = None,
+    some: Objective | None = None,
 ) -> Bound:
     """In two passes over `some` of the rows, or over all. It holds whatever the `step`."""
     rows, present = some or objective, np.flatnonzero(objective.totals)
     share = rows.weight / objective.weight
-    moved, overlap = rows.dual_overlap(here.parameters, step)
-    surplus = here.gradient[:, -1] + share * moved
+    moved, overlap = rows.dual_overlap(current.parameters, step)
+    surplus = current.gradient[:, -1] + share * moved
 
     # One more step, of the intercepts alone, gives each class its observed weight exactly.
     np.fill_diagonal(overlap, 0.0)
@@ -77,25 +80,27 @@ def bound(
         balancing[free] = np.linalg.solve(coupling[np.ix_(free, free)], -surplus[free])
     except np.linalg.LinAlgError:
         return Bound()
-    if not np.ptp(balancing) < _MOST_BALANCING:
+    if not np.ptp(balancing) < _MAX_BALANCING:
         return Bound()
 
-    divergence, change = rows.dual_change(here.parameters, step, balancing)
-    excess = share * divergence + _pull((here.gradient + share * change)[:, :-1], objective.penalty)
+    divergence, change = rows.dual_change(current.parameters, step, balancing)
+    excess = share * divergence + _gradient_term(
+        (current.gradient + share * change)[:, :-1], objective.penalty
+    )
     if not 0 <= excess < math.inf:
         return Bound()
-    noise = rounding(objective, here)
+    noise = rounding(objective, current)
     excess = Bound(excess).moved(noise).excess
-    return Bound(excess, max(math.sqrt(abs(here.value)) - noise, 0.0) ** 2 - excess)
+    return Bound(excess, max(math.sqrt(abs(current.value)) - noise, 0.0) ** 2 - excess)
 
 
-def _pull(columns: HostArray, penalty: float) -> float:
+def _gradient_term(columns: HostArray, penalty: float) -> float:
     columns = columns.astype(np.float64, copy=False)
     return float(np.vecdot(columns, columns).sum()) / (2 * penalty)
 
 
-class Prover:
-    """Tries for a bound within `tol` at those points of a descent where one is likely."""
+class GapCertifier:
+    """Tries for a bound within `tol` at those iterates where one is likely."""
 
     def __init__(
         self, objective: Objective, tol: float, some: Objective | None = None, steps: int = 0
@@ -103,43 +108,45 @@ class Prover:
         """The probabilities of `some` rows are moved, by so many `steps` of conjugate gradients."""
         self._objective, self._tol, self._some, self._steps = objective, tol, some, steps
         # After a failure, each kind of attempt waits for progress.
-        self._most_pull = self._most_expected = math.inf
+        self._max_gradient_term = self._max_expected = math.inf
         self.bound = Bound()
 
-    def hopeless(self, here: Point) -> bool:
+    def hopeless(self, current: Iterate) -> bool:
         """Whether rounding alone takes most of the tolerance."""
-        noise = rounding(self._objective, here)
-        return not noise * noise < tuned.ROUNDING_SHARE * self._tol * here.value
+        noise = rounding(self._objective, current)
+        return not noise * noise < tuned.ROUNDING_SHARE * self._tol * current.value
 
-    def proves(self, here: Point, expected: float, model: Preconditioner) -> bool:
+    def certifies(self, current: Iterate, expected: float, model: Preconditioner) -> bool:
         """`expected` is the fall that the next step promises."""
         objective, some = self._objective, self._some
-        root = math.sqrt(self._tol * here.value) - rounding(objective, here)
+        root = math.sqrt(self._tol * current.value) - rounding(objective, current)
         if not (root > 0 and expected <= (allowed := root * root)):
             return False
-        pull = _pull(model.centred(here.gradient), objective.penalty)
-        if pull <= min(allowed, self._most_pull):
-            self.bound = bound(objective, here, None, some)
-            if some is not None and self.bound.gap > self._tol and self._most_pull < math.inf:
-                self.bound = bound(objective, here)
-            self._most_pull = 0.7 * pull
-        elif some and expected <= min(
-            allowed * some.weight / objective.weight, self._most_expected
-        ):
-            if (step := self._newton_step(some, here, model, allowed)) is not None:
-                self.bound = bound(objective, here, step, some)
-            self._most_expected = expected / 2
+        gradient_term = _gradient_term(model.centred(current.gradient), objective.penalty)
+        if gradient_term <= min(allowed, self._max_gradient_term):
+            self.bound = bound(objective, current, None, some)
+            if (
+                some is not None
+                and self.bound.gap > self._tol
+                and self._max_gradient_term < math.inf
+            ):
+                self.bound = bound(objective, current)
+            self._max_gradient_term = 0.7 * gradient_term
+        elif some and expected <= min(allowed * some.weight / objective.weight, self._max_expected):
+            if (step := self._newton_step(some, current, model, allowed)) is not None:
+                self.bound = bound(objective, current, step, some)
+            self._max_expected = expected / 2
         return self.bound.gap <= self._tol
 
     def _newton_step(
-        self, some: Objective, here: Point, precondition: Solve, allowed: float
+        self, some: Objective, current: Iterate, precondition: Solve, allowed: float
     ) -> HostArray | None:
         """Conjugate gradients on what `some` add to the Hessian, until the excess is `allowed`."""
         share, step = some.weight / self._objective.weight, None
-        for step, rest in newton_steps(some, here, precondition, self._steps, share):
-            decrement = -float(np.vdot(step, here.gradient)) / 2  # it only grows
+        for step, residual in newton_steps(some, current, precondition, self._steps, share):
+            decrement = -float(np.vdot(step, current.gradient)) / 2  # it only grows
             if decrement > allowed:
                 return None
-            if 1.1 * decrement + 1.5 * _pull(rest[:, :-1], some.penalty) < allowed:
+            if 1.1 * decrement + 1.5 * _gradient_term(residual[:, :-1], some.penalty) < allowed:
                 break
         return step

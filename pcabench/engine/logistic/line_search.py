@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcabench.engine.logistic.objective import Point
+from pcabench.engine.logistic.objective import Iterate
 from pcabench.runtime.arrays import HostArray
 
-_MOST_BACKTRACKS, _MOST_BISECTIONS = 25, 100
-# The line's minimum is found once so little of the slope is left.
-_LEVEL = 0.1
+_MAX_BACKTRACKS, _MAX_BISECTIONS = 25, 100
+# The strong Wolfe condition: the line's minimum is found once so little of the slope is left.
+_WOLFE_CURVATURE = 0.1
 
 
 @dataclass(frozen=True)
-class Outcome:
-    point: Point
+class SolverResult:
+    point: Iterate
     iterations: int
     finished: bool
     """The caller's test was met."""
@@ -25,25 +25,25 @@ class Outcome:
 
 
 def line_search(
-    objective: Callable[[HostArray, bool], Point],
-    here: Point,
+    objective: Callable[[HostArray, bool], Iterate],
+    current: Iterate,
     direction: HostArray,
     slope: float,
     with_curvature: bool,
-) -> Point | None:
-    """Backtrack from the full step, which is nearly always taken."""
+) -> Iterate | None:
+    """Armijo backtracking from the full step, which is nearly always taken."""
     if not slope < 0:
         return None
-    rounding = 8 * float(np.finfo(here.parameters.dtype).eps) * here.value
+    rounding = 8 * float(np.finfo(current.parameters.dtype).eps) * current.value
     length, step = 1.0, direction
-    for _ in range(_MOST_BACKTRACKS):
-        there = objective(here.parameters + step, with_curvature)
-        rise = there.value - here.value
+    for _ in range(_MAX_BACKTRACKS):
+        trial = objective(current.parameters + step, with_curvature)
+        rise = trial.value - current.value
         if rise < 1e-4 * length * slope - rounding:
-            return there
+            return trial
         # A change too small to see in the objective still shows in its slope.
-        if rise <= rounding and abs(float(np.vdot(direction, there.gradient))) <= -0.9 * slope:
-            return there
+        if rise <= rounding and abs(float(np.vdot(direction, trial.gradient))) <= -0.9 * slope:
+            return trial
         if -length * slope < rounding:
             break
         parabola = -length * slope / (2 * (rise - length * slope)) if rise > 0 else 0.5
@@ -53,8 +53,8 @@ def line_search(
 
 
 def line_minimum(
-    objective: Callable[[HostArray], Point], here: Point, direction: HostArray, slope: float
-) -> Point | None:
+    objective: Callable[[HostArray], Iterate], current: Iterate, direction: HostArray, slope: float
+) -> Iterate | None:
     """Bisect on the slope's sign.
 
     A well-fitted row of huge values is a wall that the Hessian shows only from close by.
@@ -63,14 +63,14 @@ def line_minimum(
     if not slope < 0:
         return None
     short, long, length, best = 0.0, math.inf, 1.0, None
-    for _ in range(_MOST_BISECTIONS):
-        there = objective(here.parameters + length * direction)
-        left = float(np.vdot(direction, there.gradient))
-        lower = there.value <= here.value * (1 + 1e-14)
-        if lower and abs(left) <= -_LEVEL * slope:
-            return there
+    for _ in range(_MAX_BISECTIONS):
+        trial = objective(current.parameters + length * direction)
+        left = float(np.vdot(direction, trial.gradient))
+        lower = trial.value <= current.value * (1 + 1e-14)
+        if lower and abs(left) <= -_WOLFE_CURVATURE * slope:
+            return trial
         if lower and left < 0:
-            short, best = length, there
+            short, best = length, trial
         else:
             long = length
         length = min(4 * short, (short + long) / 2) if short else long / 4
