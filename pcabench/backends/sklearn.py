@@ -63,7 +63,9 @@ class SklearnBackend(Backend):
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         found = {"pca": pca_ladders, "svd": _svd_ladders, "logistic": logistic_ladders}
-        return [[{**rung, **UNCHECKED} for rung in each] for each in found[problem.task](problem)]
+        return [
+            [{**options, **UNCHECKED} for options in each] for each in found[problem.task](problem)
+        ]
 
     def accurate(self, problem: Problem) -> Options:
         arpack_can = problem.outputs < min(problem.rows, problem.dims)
@@ -121,7 +123,7 @@ def pca_ladders(problem: Problem) -> list[Ladder]:
 
 
 def _randomized(problem: Problem, solver: str, iterations: str) -> list[Ladder]:
-    """More spare vectors than the ten that it ships with can save several iterations."""
+    """More oversampling than the default of ten can save several iterations."""
     spare = [{}, {"n_oversamples": problem.outputs // 2}] if problem.outputs >= 48 else [{}]
     return [
         [{solver: "randomized", iterations: n, **own} for n in POWER_ITERATIONS] for own in spare

@@ -100,7 +100,9 @@ class Conformance:
         for ladder in backend.ladders(Problem(task, ROWS, DIMS, 3 if task == "logistic" else K)):
             assert json.loads(json.dumps(ladder)) == ladder
             assert np.isfinite(error(ladder[0]))
-            assert error(ladder[-1]) < 1e-3
+            # float32 cannot reach the tightest tolerances, so those run to the last iteration.
+            capped = {"max_iter": 100} if "max_iter" in ladder[-1] else {}
+            assert error({**ladder[-1], **capped}) < 1e-3
         assert np.isfinite(error({}))
 
     @pytest.mark.parametrize("order", ["C", "F"])

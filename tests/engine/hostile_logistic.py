@@ -53,8 +53,12 @@ class Problem:
         W = np.column_stack([coef, intercept + coef @ self.centre]).astype(np.float64)
         return np.vstack([-W / 2, W / 2]) if len(W) == 1 else W
 
+    def _logits(self, W):
+        """In Fortran order, in which sums over a few classes are several times as quick."""
+        return (W @ self.rows.T).T
+
     def value(self, W):
-        logits = self.rows @ W.T
+        logits = self._logits(W)
         logits -= logits[np.arange(len(logits)), self.y, None]
         return self.shares @ np.logaddexp.reduce(logits, axis=1) + np.sum(self.ridge * W * W) / 2
 
@@ -66,7 +70,7 @@ class Problem:
         W = W - W.mean(axis=0)
         value = self.value(W)
         for _ in range(1000):
-            p = softmax(logits := self.rows @ W.T, axis=1)
+            p = softmax(logits := self._logits(W), axis=1)
             residuals = self._residuals(logits)
             gradient = plane.T @ ((self.shares * residuals.T) @ self.rows + self.ridge * W)
             roots = np.sqrt(self.shares[:, None] * p)[:, :, None] * (plane - (p @ plane)[:, None])
@@ -83,12 +87,12 @@ class Problem:
         raise ArithmeticError(f"no optimum of {count} rows")
 
     def _residuals(self, logits):
-        own = np.eye(self.classes)[self.y] > 0
+        own = (np.arange(self.classes)[:, None] == self.y).T
         others = np.where(own, 0, softmax(logits, axis=1))
         return others - own * others.sum(axis=1, keepdims=True)
 
     def _line_minimum(self, W, logits, step):
-        moves = self.rows @ step.T
+        moves = self._logits(step)
 
         def fall(length):
             loss = self.shares @ np.sum(self._residuals(logits - length * moves) * moves, axis=1)

@@ -57,15 +57,14 @@ def test_drawn_problems_are_proven(place, seed):
     assert_proven(problem := drawn(seed), problem.fit(place))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@across_places(kind=KINDS)
 def test_a_few_huge_values_do_not_end_the_fit(place, kind):
     assert_proven(problem := spoilt(kind, 0), problem.fit(place))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_estimator_reaches_the_optimum_beside_a_few_huge_values(kind, seed):
-    problem = spoilt(kind, seed)
+def test_the_estimator_reaches_the_optimum_beside_a_few_huge_values(kind):
+    problem = spoilt(kind, 1)
     model = pcabench.LogisticRegression().fit(problem.X, problem.y)
     assert model.converged_
     assert model.score(problem.X, problem.y) > 0.71

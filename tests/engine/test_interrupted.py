@@ -18,7 +18,11 @@ from pcabench.runtime.threads import each, ordered_map
 from tests.engine.interrupted import changes, fits, state
 from tests.problems import vectors
 
-pytestmark = pytest.mark.usefixtures("two_cores")
+pytestmark = [
+    pytest.mark.usefixtures("two_cores"),
+    # A file that is interrupted between `open` and its `with` is closed when it is collected.
+    pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning"),
+]
 
 EVENTS, TOOL = sys.monitoring.events, 4
 DELICATE = (

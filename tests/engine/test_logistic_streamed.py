@@ -11,6 +11,7 @@ from pcabench.engine import heuristics
 from pcabench.engine.logistic.fit import fit_logistic
 from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import project, projected
+from tests.conftest import across_places
 from tests.problems import gap, labels_for, vectors
 
 HELD = 2**21
@@ -60,7 +61,7 @@ def clustered(rows, dims, classes):
     return X[np.argsort(y)], np.sort(y)
 
 
-@pytest.mark.parametrize("classes", [2, 4])
+@across_places(classes=[2, 4])
 def test_streamed_rows_are_sampled_once_and_read_a_few_times(place, classes):
     X, y = clustered(70_000, 24, classes)
     source = Costly(place.put(X))
