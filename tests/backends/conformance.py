@@ -70,8 +70,8 @@ class Conformance:
         assert gap(X, y, model.coef, model.intercept, 0.3) < 1e-3
         logits = X @ model.coef.T + model.intercept
         expected = logits[:, 0] > 0 if classes == 2 else logits.argmax(axis=1)
-        said = backend.download(backend.predict(backend.upload(X), model, options))
-        np.testing.assert_array_equal(said, expected)
+        y_pred = backend.download(backend.predict(backend.upload(X), model, options))
+        np.testing.assert_array_equal(y_pred, expected)
 
     def test_weights_are_honoured_or_refused(self, backend):
         require(backend, "logistic")
@@ -100,7 +100,9 @@ class Conformance:
         for ladder in backend.ladders(Problem(task, ROWS, DIMS, 3 if task == "logistic" else K)):
             assert json.loads(json.dumps(ladder)) == ladder
             assert np.isfinite(error(ladder[0]))
-            assert error(ladder[-1]) < 1e-3
+            # float32 cannot reach the tightest tolerances, so those run to the last iteration.
+            capped = {"max_iter": 100} if "max_iter" in ladder[-1] else {}
+            assert error({**ladder[-1], **capped}) < 1e-3
         assert np.isfinite(error({}))
 
     @pytest.mark.parametrize("order", ["C", "F"])
