@@ -11,24 +11,24 @@ from pcabench.data.dataset import Dataset
 from pcabench.data.sources.base import Block, Source
 from pcabench.data.sources.lazy_rows import source_of
 from pcabench.data.sources.shared import sharing_passes
-from pcabench.engine.project import class_codes
 from pcabench.engine.records import LinearModel
 from pcabench.errors import InputError
 from pcabench.runtime.arrays import Array, HostArray, Place, is_sparse, to_host
-from pcabench.selection.scores import Scores, column_sums
+from pcabench.selection import logits
+from pcabench.selection.scores import Scores
 
 type Key = tuple[int, float]
 """A component count and a C."""
 
-_ROWS_AN_UNKNOWN = 20
+_ROWS_A_COEFFICIENT = 20
 _OUTPUTS_A_READ = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Verdicts:
-    """A classifier's answers for held-out rows."""
+class Predictions:
+    """Of one classifier, for held-out rows."""
 
-    predictions: HostArray
+    y_pred: HostArray
     log_loss: float
     """Summed over the rows whose class it was trained on."""
 
@@ -62,7 +62,7 @@ class Fold:
         if self.fitted.rank == 0:
             raise InputError("The training vectors are all the same.")
         self._models: dict[Key, LinearModel] = {}
-        self._verdicts: dict[Key, Verdicts] = {}
+        self._predictions: dict[Key, Predictions] = {}
         self._accuracies: dict[Key, float] = {}
         held_width = 0
         if data.codes is not None:
@@ -71,8 +71,8 @@ class Fold:
             # A class that the training rows lack has the position -1.
             positions = np.full(int(data.codes.max()) + 1, -1, np.int64)
             positions[self.present] = np.arange(len(self.present))
-            self._truth = positions[data.codes[held_out]]
-            self._placed_truth = self.place.put(self._truth)
+            self._y_true = positions[data.codes[held_out]]
+            self._placed_y_true = self.place.put(self._y_true)
             self.scores = Scores(backend, X, self.fitted, self._options)
             held_width = self.scores.width
         del X
@@ -115,21 +115,21 @@ class Fold:
         nearest = min(usable, key=lambda key: (k / key[0] * C / key[1], key), default=None)
         return self._models[nearest] if nearest else None
 
-    def train_in_turn(self, counts: list[int], penalties: list[float]) -> None:
+    def train_path(self, counts: list[int], penalties: list[float]) -> None:
         """Start each model from a neighbour in these ascending lists, whatever other threads do.
 
-        Counts whose scores are not held are left to `train_together`.
+        Counts whose scores are not held are left to `train_streamed`.
         """
         narrower: dict[float, LinearModel] = {}
         for k in dict.fromkeys(min(k, self.fitted.rank) for k in counts):
             # Where rows abound, the penalty moves the optimum less than more components do.
-            abound = len(self.labels) > _ROWS_AN_UNKNOWN * k * len(self.present)
+            abound = len(self.labels) > _ROWS_A_COEFFICIENT * k * len(self.present)
             model = None
             for C in penalties if k <= self.scores.width else []:
                 start = model if model and (abound or C not in narrower) else narrower.get(C)
                 model = narrower[C] = self._models[k, C] = self._train(k, C, start)
 
-    def train_together(self, wanted: dict[int, list[float]]) -> None:
+    def train_streamed(self, wanted: dict[int, list[float]]) -> None:
         """Train each count whose scores are not held at its values of C, sharing every pass."""
         wanted = {min(k, self.fitted.rank): sorted(penalties) for k, penalties in wanted.items()}
         starts = {k: self._nearest(k, wanted[k][0]) for k in wanted if k > self.scores.width}
@@ -151,7 +151,7 @@ class Fold:
         options = backend.accurate(Problem("logistic", len(self.labels), k, classes))
         return backend.fit_logistic(self.scores.first(k, rows), training, options)
 
-    def _due(self, k: int, C: float, scores: Scores, done: Container[Key]) -> list[Key]:
+    def _pending(self, k: int, C: float, scores: Scores, done: Container[Key]) -> list[Key]:
         """This model if it is not `done`, and the others that can share its pass."""
         self.model(k, C)
         if (key := (min(k, self.fitted.rank), C)) in done:
@@ -164,27 +164,29 @@ class Fold:
         wider = sorted(other for other in due if key < other and other[0] <= scores.width)
         return [key, *wider[: max(shared - 1, 0)]]
 
-    def verdicts(self, k: int, C: float) -> Verdicts:
-        if keys := self._due(k, C, self._held_scores, self._verdicts):
+    def predictions(self, k: int, C: float) -> Predictions:
+        if keys := self._pending(k, C, self._held_scores, self._predictions):
             models = [self._models[key] for key in keys]
-            parts = self._held_scores.judge(models, codes_and_losses, self._placed_truth)
-            self._verdicts.update(zip(keys, self._pooled(parts), strict=True))
-        return self._verdicts[min(k, self.fitted.rank), C]
+            parts = self._held_scores.map_logits(
+                models, logits.codes_and_losses, self._placed_y_true
+            )
+            self._predictions.update(zip(keys, self._pooled(parts), strict=True))
+        return self._predictions[min(k, self.fitted.rank), C]
 
-    def _pooled(self, parts: list[tuple[HostArray, HostArray]]) -> list[Verdicts]:
+    def _pooled(self, parts: list[tuple[HostArray, HostArray]]) -> list[Predictions]:
         """For each model, from the `codes_and_losses` of each block."""
         codes, losses = zip(*parts, strict=True)
         each = zip(np.concatenate(codes).T, np.sum(losses, axis=0, dtype=np.float64), strict=True)
-        return [Verdicts(self.present[own], float(loss)) for own, loss in each]
+        return [Predictions(self.present[own], float(loss)) for own, loss in each]
 
     def predict(self, scores: Scores, k: int, C: float) -> HostArray:
-        parts = scores.judge([self.model(k, C)], lambda logits, _: _fetched(_codes(logits), logits))
+        parts = scores.map_logits([self.model(k, C)], logits.predicted_codes)
         return self.present[np.concatenate(parts)[:, 0]]
 
     def training_accuracy(self, k: int, C: float) -> float:
-        if keys := self._due(k, C, self.scores, self._accuracies):
+        if keys := self._pending(k, C, self.scores, self._accuracies):
             models = [self._models[key] for key in keys]
-            counts = self.scores.judge(models, _right, self._placed_labels)
+            counts = self.scores.map_logits(models, logits.correct_counts, self._placed_labels)
             shares = np.sum(counts, axis=0, dtype=np.float64) / len(self.labels)
             self._accuracies.update(zip(keys, shares.tolist(), strict=True))
         return self._accuracies[min(k, self.fitted.rank), C]
@@ -201,62 +203,17 @@ class Fold:
     def gains_along(self, k: int, C: float) -> HostArray:
         """By how much each axis alone could lower this model's log loss on the held-out rows.
 
-        It is the score test's statistic, less what chance gives, as a loss.
+        It is Rao's score statistic less its mean under the null, as a loss for each row.
         """
-        model, rows = self.model(k, C), len(self._truth)
+        model, rows = self.model(k, C), len(self._y_true)
         scores = source_of(self._held_scores.first(model.coef.shape[1]))
-        part = partial(_slopes, model.coef, model.intercept)
-        slopes, noise = map(to_host, scores.labelled(self._placed_truth).sum(part))
-        return np.sum(slopes**2 / np.where(noise > 0, noise, np.inf) - 1, axis=0) / (2 * rows)
-
-
-def _slopes(coef: Array, intercept: Array, block: Block) -> tuple[Array, Array]:
-    """Classes x columns: the sums of the rows' gradients, and of their squares."""
-    place = Place.of(block.X)
-    xp, X = place.xp, place.cast(block.X, place.widest)
-    logits = place.put(coef, X.dtype) @ X.T + place.put(intercept, X.dtype)[:, None]
-    if coef.shape[0] == 1:
-        logits = xp.concat([xp.zeros_like(logits), logits])
-    odds = xp.exp(logits - xp.max(logits, axis=0))
-    own = xp.astype(xp.arange(odds.shape[0], device=place.device)[:, None] == block.labels, X.dtype)
-    # The own class's residual is minus the sum of the others, which cancels no digits.
-    # A row of an unknown class has none.
-    others = odds * (xp.sum(own, axis=0) - own) / xp.sum(odds, axis=0)
-    residuals = (others - own * xp.sum(others, axis=0))[-coef.shape[0] :, :]
-    return residuals @ X, (residuals * residuals) @ (X * X)
+        part = partial(logits.gradient_sums, model.coef, model.intercept)
+        gradients, squares = map(to_host, scores.labelled(self._placed_y_true).sum(part))
+        statistics = gradients**2 / np.where(squares > 0, squares, np.inf)
+        return np.sum(statistics - 1, axis=0) / (2 * rows)
 
 
 def _squared_distances(mean: Array, block: Block) -> tuple[Array]:
     place = Place.of(block.X)
     moved = place.cast(block.X, place.widest) - place.put(mean, place.widest)
     return (place.xp.sum(moved * moved),)
-
-
-def _codes(logits: Array) -> Array:
-    """Rows x models, from rows x models x outputs."""
-    xp, (rows, models, outputs) = Place.of(logits).xp, logits.shape
-    return xp.reshape(class_codes(xp.reshape(logits, (-1, outputs))), (rows, models))
-
-
-def _fetched(codes: Array, logits: Array) -> HostArray:
-    """The class codes of these logits, in the smallest type that holds them."""
-    xp = Place.of(codes).xp
-    return to_host(xp.astype(codes, xp.uint8 if logits.shape[2] <= 256 else xp.int32))
-
-
-def _right(logits: Array, labels: Array) -> HostArray:
-    right = _codes(logits) == labels[:, None]
-    return to_host(column_sums(Place.of(logits).xp.astype(right, logits.dtype)))
-
-
-def codes_and_losses(logits: Array, labels: Array) -> tuple[HostArray, HostArray]:
-    """Each model's answers, and its log loss summed over the rows whose label is not -1."""
-    xp, codes, known = Place.of(logits).xp, _codes(logits), labels >= 0
-    if logits.shape[2] == 1:
-        logits = xp.concat([xp.zeros_like(logits), logits], axis=2)
-    logits = logits - xp.take_along_axis(logits, codes[:, :, None], axis=2)
-    own = xp.where(known, labels, xp.zeros_like(labels))[:, None, None]
-    losses = xp.log(xp.sum(xp.exp(logits), axis=2))
-    losses -= xp.take_along_axis(logits, own, axis=2)[:, :, 0]
-    losses *= xp.astype(known, losses.dtype)[:, None]
-    return _fetched(codes, logits), to_host(column_sums(losses))

@@ -1,11 +1,9 @@
-"""Cosine recall@10: how many of a row's nearest neighbours it keeps after reduction.
-
-Centring changes cosines, whatever the width, so the rows are reduced by truncated SVD.
-"""
+"""Recall@10: how many of a row's nearest neighbours it keeps after reduction."""
 
 from functools import partial
 
 import numpy as np
+from scipy.sparse import hstack
 
 from pcabench.data.sources.base import ArraySource, Block
 from pcabench.data.sources.cluster.rows import SpreadRows
@@ -19,6 +17,7 @@ MOST_SEARCHED = 50_000
 _CELLS_A_BLOCK = 2**22
 # Beyond this ratio of squared mean to variance, all cosines agree in float32's digits.
 _FAR_MEAN = 100
+_TIED_DISTANCE = 1e-6
 
 
 def sampled(rows: HostArray, most: int, rng: np.random.Generator) -> HostArray:
@@ -26,7 +25,10 @@ def sampled(rows: HostArray, most: int, rng: np.random.Generator) -> HostArray:
 
 
 class NeighbourSearch:
-    """Held-out rows look for their neighbours among each other and among `others`."""
+    """Held-out rows look for their neighbours among each other and among `others`.
+
+    Centring changes cosines, whatever the width, so the rows are reduced by truncated SVD.
+    """
 
     def __init__(
         self,
@@ -55,43 +57,85 @@ class NeighbourSearch:
 
 
 class Recall:
-    """The first so many `queries` of some rows search among all of them."""
+    """An exact search by the first so many `queries` of some rows among all of them.
 
-    def __init__(self, original: Array, queries: int) -> None:
-        self._original, self._queries = _unit(original), queries
-        self._place, self._count = Place.of(original), min(NEIGHBOURS, original.shape[0] - 1)
-        xp, cosines = self._place.xp, self._cosines(self._search(self._original))
-        # A row as near as the tenth counts too, so copies and ties cannot lower the recall.
-        rounding = 8 * float(xp.finfo(original.dtype).eps)
-        self._nearest = xp.min(cosines, axis=1, keepdims=True) - rounding
+    It is by cosine, or by `euclidean` distance for float64 host rows of about unit variance.
+    """
 
-    def of(self, vectors: Array) -> HostArray:
-        """For each query, the share of the rows found by these other vectors that are right."""
-        xp, right = self._place.xp, self._cosines(self._search(_unit(vectors))) >= self._nearest
+    def __init__(
+        self, original: Array, queries: int, count: int = NEIGHBOURS, *, euclidean: bool = False
+    ) -> None:
+        self._place, self._queries = Place.of(original), queries
+        self._count = min(count, original.shape[0] - 1)
+        self._sides = _euclidean_sides if euclidean else _cosine_sides
+        self._original = self._sides(original, queries)
+        self.neighbours = self._search(*self._original)
+        """Queries x count, by the original vectors."""
+        xp = self._place.xp
+        # A row as near as the last neighbour counts too, so ties cannot lower the recall.
+        last = xp.min(self._similarities(self.neighbours), axis=1, keepdims=True)
+        if euclidean:
+            squares = _products(original, original)[:queries, None]
+            reach = np.sqrt(np.maximum(squares - 2 * last, 0)) + _TIED_DISTANCE
+            self._threshold = (squares - reach**2) / 2
+        else:
+            self._threshold = last - 8 * float(xp.finfo(original.dtype).eps)
+
+    def search(self, vectors: Array) -> Array:
+        """Queries x count, by other vectors for the same rows."""
+        return self._search(*self._sides(vectors, self._queries))
+
+    def of_found(self, found: Array) -> HostArray:
+        """For each query, the share of the rows `found` that are true neighbours."""
+        xp, right = self._place.xp, self._similarities(found) >= self._threshold
         return to_host(xp.astype(xp.count_nonzero(right, axis=1), xp.uint8)) / self._count
 
-    def _search(self, vectors: Array) -> Array:
-        columns = vectors.T.tocsr() if is_sparse(vectors) else vectors.T
+    def of(self, vectors: Array) -> HostArray:
+        return self.of_found(self.search(vectors))
+
+    def by_chance(self) -> float:
+        """The mean recall of rows drawn at random. It holds all similarities at once."""
+        queries, rows = self._original
+        right = _distances_on_host(rows.T, Block(queries, 0)) <= -self._threshold
+        return float(right.sum() / (right.size - len(right)))
+
+    def _search(self, queries: Array, rows: Array) -> Array:
+        columns = rows.T.tocsr() if is_sparse(rows) else rows.T
         nearest = partial(
             _nearest_on_host if self._place.is_host else _nearest_on_device, self._count, columns
         )
-        rows = min(256, max(16, _CELLS_A_BLOCK // vectors.shape[0]))
-        found = ArraySource(vectors[: self._queries, :]).map(nearest, rows)
-        return self._place.xp.concat(list(found))
+        block_rows = min(256, max(16, _CELLS_A_BLOCK // rows.shape[0]))
+        return self._place.xp.concat(list(ArraySource(queries).map(nearest, block_rows)))
 
-    def _cosines(self, found: Array) -> Array:
-        xp, rows = self._place.xp, self._original
-        queries = rows[: self._queries, :]
+    def _similarities(self, found: Array) -> Array:
+        xp, (queries, rows) = self._place.xp, self._original
         take = rows.__getitem__ if self._place.is_host else partial(xp.take, rows, axis=0)
         return xp.stack([_products(queries, take(found[:, i])) for i in range(self._count)], axis=1)
 
 
-def _nearest_on_host(count: int, columns: Array, block: Block) -> HostArray:
-    """The `count` nearest of each of the block's rows, which are not their own neighbours."""
+def _cosine_sides(vectors: Array, queries: int) -> tuple[Array, Array]:
+    """The queries and all rows, in a form whose inner product is largest for the nearest."""
+    unit = _unit(vectors)
+    return unit[:queries, :], unit
+
+
+def _euclidean_sides(vectors: Array, queries: int) -> tuple[Array, Array]:
+    """The y nearest to x has the largest x . y - |y|^2 / 2."""
+    stack = partial(hstack, format="csr") if is_sparse(vectors) else np.hstack
+    halves = _products(vectors, vectors)[:, None] / 2
+    return stack([vectors[:queries], -np.ones((queries, 1))]), stack([vectors, halves])
+
+
+def _distances_on_host(columns: Array, block: Block) -> HostArray:
+    """Inner products, negated. No row is its own neighbour."""
     distances = -block.X @ columns
     distances = distances.toarray() if is_sparse(distances) else distances
     np.fill_diagonal(distances[:, block.start :], np.inf)
-    return np.argpartition(distances, count - 1, axis=1)[:, :count].copy()
+    return distances
+
+
+def _nearest_on_host(count: int, columns: Array, block: Block) -> HostArray:
+    return np.argpartition(_distances_on_host(columns, block), count - 1, axis=1)[:, :count].copy()
 
 
 def _nearest_on_device(count: int, columns: Array, block: Block) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pcabench.errors import InputError
-from pcabench.selection.validation import Scored, Validation
+from pcabench.selection.validation import Evaluation, Validation
 
 # C times the total variance is 3 x 10^step.
 _FIRST_STEPS = (0, 1, 2)
@@ -50,9 +50,9 @@ class PenaltySearch:
     def first_candidates(self) -> list[float]:
         return [self.candidate(step) for step in _FIRST_STEPS]
 
-    def best(self, k: int) -> Scored:
+    def best(self, k: int) -> Evaluation:
         """The highest validation score; of equals, the lowest log loss."""
-        found: dict[int, Scored] = {}
+        found: dict[int, Evaluation] = {}
         start = 0
         while True:  # each round frees the largest muted axis, so there are at most k
             found |= self._walk(k, start)
@@ -62,7 +62,7 @@ class PenaltySearch:
             own = round(math.log10(self._total / self._variances[:k][muted].sum()))
             start = max(own, max(found) - 1)
 
-    def _walk(self, k: int, start: int) -> dict[int, Scored]:
+    def _walk(self, k: int, start: int) -> dict[int, Evaluation]:
         """Three steps from `start`, and further past either end while that promises a gain."""
         score, value = self._validation.score, self._validation.value
         found = {start + step: score(k, self.candidate(start + step)) for step in _FIRST_STEPS}

@@ -15,7 +15,7 @@ from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.runtime.arrays import Array, HostArray, Place, to_host
 
 T = TypeVar("T")
-type Judge[T] = Callable[[Array, Array], T]
+type OfLogits[T] = Callable[[Array, Array], T]
 """Takes rows x models x outputs logits and the rows' labels, where the rows are."""
 
 # Of the memory to spare. A narrow slice is copied, and the solver needs room too.
@@ -77,7 +77,9 @@ class Scores:
         sums, sizes = map(to_host, moved.labelled(labels).sum(partial(_class_sums, classes), rows))
         return sums @ to_host(scores.transposed) + sizes[:, None] * to_host(scores.offset)
 
-    def judge(self, models: list[LinearModel], function: Judge[T], labels: Array = None) -> list[T]:
+    def map_logits(
+        self, models: list[LinearModel], function: OfLogits[T], labels: Array = None
+    ) -> list[T]:
         """`function` of each block, in one pass. `labels` are on the backend's device."""
         k = max(model.coef.shape[1] for model in models)
         stack = np.zeros((len(models), len(models[0].coef), k))
@@ -95,7 +97,9 @@ class Scores:
             logits = Mapped(source_of(held), coef, intercept)
         rows = max(256, _VALUES_A_BLOCK // max(len(coef), logits.rows.shape[1]))
         source = logits if labels is None else logits.labelled(labels)
-        blocks = source.map(partial(_judged, function, len(models)), min(rows, _MOST_ROWS_A_BLOCK))
+        blocks = source.map(
+            partial(_of_block, function, len(models)), min(rows, _MOST_ROWS_A_BLOCK)
+        )
         return [found for found in blocks if found is not None]
 
 
@@ -141,7 +145,7 @@ def _class_sums(classes: int, block: Block) -> tuple[Array, Array]:
     return member @ block.X, place.xp.sum(member, axis=1)
 
 
-def _judged[T](function: Judge[T], models: int, block: Block) -> T | None:
+def _of_block[T](function: OfLogits[T], models: int, block: Block) -> T | None:
     if not (rows := block.X.shape[0]):
         return None
     return function(Place.of(block.X).xp.reshape(block.X, (rows, models, -1)), block.labels)

@@ -4,6 +4,7 @@ All components of sparse rows would be as large as the rows made dense. So there
 leading ones, and full width is a classifier on the sparse rows themselves.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -14,15 +15,19 @@ from pcabench.engine.project import class_codes
 from pcabench.engine.records import Decomposition, LinearModel
 from pcabench.errors import InputError
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
-from pcabench.runtime.budget import need_memory
-from pcabench.selection.folds import Fold, Verdicts, codes_and_losses
+from pcabench.runtime.budget import fits, need_memory
+from pcabench.runtime.threads import ordered_map
+from pcabench.selection.folds import Fold, Predictions
+from pcabench.selection.logits import codes_and_losses
 from pcabench.selection.prepared import Prepared
-from pcabench.selection.validation import Metric, Validation
+from pcabench.selection.significance import Metric
+from pcabench.selection.validation import FoldMap, Validation
 
 USUAL_COMPONENTS, MOST_COMPONENTS = 512, 4096
 _USUAL_AXES_VALUES = 2**26
 # The axes of each fold, and the solver's copies of those that it works on.
 _BYTES_AN_AXES_VALUE, _WORKING_COPIES = 4, 8
+_FOLD_BYTES_A_VALUE = 32
 
 
 def component_limit(dims: int, asked: tuple[int, ...] | None, keep: tuple[int, ...]) -> int:
@@ -85,11 +90,11 @@ class SparseFold(Fold):
     def predict_unreduced(self, rows: HostArray, C: float) -> HostArray:
         return self.present[class_codes(self._logits(rows, C))]
 
-    def verdicts(self, k: int, C: float) -> Verdicts:
+    def predictions(self, k: int, C: float) -> Predictions:
         if k < self._full:
-            return super().verdicts(k, C)
+            return super().predictions(k, C)
         logits = self._logits(self.held_out, C)[:, None, :]
-        return self._pooled([codes_and_losses(logits, self._truth)])[0]
+        return self._pooled([codes_and_losses(logits, self._y_true)])[0]
 
     def training_accuracy(self, k: int, C: float) -> float:
         if k < self._full:
@@ -127,8 +132,13 @@ class Folds:
         return fold
 
     def validation(self, metric: Metric | None = None) -> Validation:
-        data, splits = self._prepared.data, self._prepared.splits
-        found = Validation(data, splits, self._backend, metric, lambda _, a, b, __: self.make(a, b))
-        if self.most is not None:
-            found.width = data.X.shape[1]
-        return found
+        data, splits, backend = self._prepared.data, self._prepared.splits, self._backend
+        # Folds that share a tight budget must see what the earlier ones took of it.
+        roomy = fits(_FOLD_BYTES_A_VALUE * len(splits.folds) * math.prod(data.X.shape), 1)
+        # Libraries that cannot stream start threads of their own, and a device has one queue.
+        threaded = roomy and backend.streams and backend.place.is_host and not backend.remote
+        # Small folds gain more from a thread each than from sharing threads.
+        each: FoldMap = ordered_map if threaded else map
+        return Validation(
+            data, list(each(lambda rows: self.make(*rows), splits.folds)), each, metric
+        )

@@ -137,10 +137,10 @@ def train(
             for number, rows in enumerate(parts := batches(learner.sizes, how.batch, rng), 1):
                 say(f"epoch {epoch} of {learner.epochs}, batch {number:,} of {len(parts):,}")
                 learner.step(rows)
-            said = net.logits(held).argmax(axis=1)
-            scores.append(macro_f1_value(validation.codes, said, classes))
+            y_pred = net.logits(held).argmax(axis=1)
+            scores.append(macro_f1_value(validation.codes, y_pred, classes))
             if np.argmax(scores) == epoch - 1:
-                answers, kept = said, [part.detach().clone() for part in learner.weights]
+                answers, kept = y_pred, [part.detach().clone() for part in learner.weights]
     for part, best in zip(learner.weights, kept, strict=True):
         part.data = best
     return Trained(int(np.argmax(scores)) + 1, tuple(scores), learner.rate, answers)

@@ -2,6 +2,7 @@
 
 from pcabench.report.inspect.phrases import counted, percent, points
 from pcabench.report.sweep import text
+from pcabench.selection.significance import Loss
 from pcabench.studies.inspect.records import Inspection
 
 # A loss counts as none while its interval stays below this.
@@ -22,7 +23,7 @@ def headline(found: Inspection) -> str:
     )
     if not (found.sweep.learnable or beats_guessing):
         return f"{start}, but no classifier clearly beats guessing, before or after reduction."
-    linear_loses = row.loss > allowed and row.loss > 1.2 * (row.loss_bound - row.loss)
+    linear_loses = row.loss > allowed and Loss(row.loss, row.loss_bound - row.loss).is_significant()
     if linear_loses or (network.loss.value > allowed and network.loss.low > 0):
         return f"{start}, but some of what the labels need is lost."
     if max(row.loss_bound, network.loss.high) <= _SMALL_LOSS:

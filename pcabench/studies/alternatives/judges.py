@@ -16,15 +16,18 @@ from pcabench.runtime.arrays import HostArray, is_sparse
 from pcabench.runtime.threads import ordered_map
 from pcabench.selection.folds import class_positions
 from pcabench.selection.neighbours import MOST_QUERIES, Recall, sampled
-from pcabench.selection.validation import Metric, default_metric
+from pcabench.selection.significance import (
+    Metric,
+    PairedTest,
+    Score,
+    beats_chance,
+    classification_score,
+    mean_score,
+)
+from pcabench.selection.validation import default_metric
 from pcabench.studies.alternatives.rows import Rows
 from pcabench.studies.alternatives.stages import Inputs, Pair
 from pcabench.studies.alternatives.timing import Cost, model_bytes, timed
-from pcabench.studies.sweep.evidence import accuracy_influence, f1_influence, row_step
-from pcabench.studies.sweep.rule import Pairing, Score
-
-# The best of many classifiers is compared with chance, so it must win by this many margins.
-_BEYOND_CHANCE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +35,8 @@ class Validated:
     score: Score
     columns: dict[str, float]
     chosen: Chosen = field(default_factory=dict)
-    learnt: bool | None = None
-    """Whether the answers beat the same answers, shuffled."""
+    learnable: bool | None = None
+    """Whether the answers beat chance."""
 
 
 class ByLabels:
@@ -43,20 +46,17 @@ class ByLabels:
         for training, _ in rows.folds:
             class_positions(self._codes[training])
         held = np.concatenate([held for _, held in rows.folds])
-        self._truth, self._classes = self._codes[held], int(self._codes.max()) + 1
-        self.metric: Metric = metric or default_metric(self._truth)
-        self.pairing = Pairing(rows.units[held], row_step(self.metric, self._truth))
+        self._y_true, self._classes = self._codes[held], int(self._codes.max()) + 1
+        self.metric: Metric = metric or default_metric(self._y_true)
+        self._units = rows.units[held]
+        self.paired_test = PairedTest.of_metric(self.metric, self._y_true, self._units)
         self.validated, self.tested = len(held), len(rows.final[1]) * rows.tested
 
-    def _columns(self, said: HostArray) -> dict[str, float]:
+    def _columns(self, y_pred: HostArray) -> dict[str, float]:
         return {
-            "accuracy": float(np.mean(said == self._truth)),
-            "macro_f1": predictions.macro_f1_value(self._truth, said, self._classes),
+            "accuracy": float(np.mean(y_pred == self._y_true)),
+            "macro_f1": predictions.macro_f1_value(self._y_true, y_pred, self._classes),
         }
-
-    def _score(self, said: HostArray) -> Score:
-        influence = accuracy_influence if self.metric == "accuracy" else f1_influence
-        return Score(self._columns(said)[self.metric], influence(self._truth, said))
 
     def validate(self, classifier: Classifier | None, folds: list[Pair]) -> Validated:
         """The classifier at its best settings, on the validation rows of all folds."""
@@ -70,18 +70,17 @@ class ByLabels:
 
         def value(chosen: Chosen) -> float:
             each: Any = map if classifier.whole else ordered_map
-            said = np.concatenate(list(each(partial(answer, chosen), range(len(folds)))))
-            answers[repr(chosen)] = said
-            return self._columns(said)[self.metric]
+            y_pred = np.concatenate(list(each(partial(answer, chosen), range(len(folds)))))
+            answers[repr(chosen)] = y_pred
+            return self._columns(y_pred)[self.metric]
 
         chosen = climb(classifier.settings(folds[0][0], labels[0]), value)
         return self.of_answers(answers[repr(chosen)], chosen)
 
-    def of_answers(self, said: HostArray, chosen: Chosen) -> Validated:
-        score, shuffled = self._score(said), np.random.default_rng(self._seed).permutation(said)
-        lead = self.pairing.loss(self._score(shuffled), score)
-        learnt = lead.value > _BEYOND_CHANCE * lead.margin
-        return Validated(score, self._columns(said), chosen, learnt)
+    def of_answers(self, y_pred: HostArray, chosen: Chosen) -> Validated:
+        score = classification_score(self.metric, self._y_true, y_pred)
+        learnable = beats_chance(self._y_true, y_pred, self._units)
+        return Validated(score, self._columns(y_pred), chosen, learnable)
 
     def finish(
         self, classifier: Classifier | None, chosen: Chosen, final: Pair
@@ -96,14 +95,14 @@ class ByLabels:
             with clock.stage("predict"):
                 return model, model.predict(final[1])
 
-        (model, said), cost = timed(work, both=not classifier.whole)
-        return replace(cost, model_bytes=model_bytes(model)), self.on_test(said)
+        (model, y_pred), cost = timed(work, both=not classifier.whole)
+        return replace(cost, model_bytes=model_bytes(model)), self.on_test(y_pred)
 
-    def on_test(self, said: HostArray) -> dict[str, Estimate]:
-        truth = self._codes[self._rows.final[1]]
+    def on_test(self, y_pred: HostArray) -> dict[str, Estimate]:
+        y_true = self._codes[self._rows.final[1]]
         scores = {
-            "test_accuracy": predictions.accuracy(truth, said),
-            "test_macro_f1": predictions.macro_f1(truth, said, self._classes),
+            "test_accuracy": predictions.accuracy(y_true, y_pred),
+            "test_macro_f1": predictions.macro_f1(y_true, y_pred, self._classes),
         }
         return scores if self.tested else {}
 
@@ -120,13 +119,12 @@ class ByNeighbours:
         asking = [held[s.queries] for (_, held), s in zip(rows.folds, self._searches, strict=True)]
         self.validated = sum(map(len, asking))
         self.tested = len(self._final.queries) if self._final else 0
-        self.pairing = Pairing(rows.units[np.concatenate(asking)], 1 / self.validated)
+        self.paired_test = PairedTest(rows.units[np.concatenate(asking)])
 
     def validate(self, classifier: Classifier | None, folds: list[Pair]) -> Validated:
         found = ordered_map(lambda n: self._searches[n].recalls(folds[n]), range(len(folds)))
-        recalls = np.concatenate(list(found))
-        mean = float(recalls.mean())
-        return Validated(Score(mean, (recalls - mean) / len(recalls)), {"recall": mean})
+        score = mean_score(np.concatenate(list(found)))
+        return Validated(score, {"recall": score.value})
 
     def finish(
         self, classifier: Classifier | None, chosen: Chosen, final: Pair

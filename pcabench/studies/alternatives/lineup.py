@@ -12,7 +12,7 @@ from pcabench.errors import InputError, quoted
 from pcabench.methods.classifiers import CLASSIFIERS, Classifier
 from pcabench.methods.features import Features, text_features
 from pcabench.methods.reducers import REDUCERS
-from pcabench.selection.validation import Metric
+from pcabench.selection.significance import Metric
 from pcabench.studies.alternatives import stages
 from pcabench.studies.alternatives.judges import ByLabels, ByNeighbours, Validated
 from pcabench.studies.alternatives.plan import TEXTS, VECTORS, Entry, Plan

@@ -109,7 +109,7 @@ class Trainer:
                 net, self._training, self._validation, how, self._seed, taught, say
             )
         with clock.stage("predict"):
-            said = net.predict(self._test.texts)
+            y_pred = net.predict(self._test.texts)
         chosen = {"epochs": len(done.scores), "rate": done.rate, "max_tokens": net.limit}
         settings = {key: value for key, value in asdict(how).items() if key != "source"}
         return Outcome(
@@ -120,5 +120,5 @@ class Trainer:
             model_bytes=net.nbytes,
             cut_texts=net.cut(self._training.texts),
             validation=tuple(done.answers.tolist()),
-            test=tuple(said.tolist()),
+            test=tuple(y_pred.tolist()),
         )

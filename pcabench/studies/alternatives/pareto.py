@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from pcabench.selection.significance import PairedTest, Score
 from pcabench.studies.alternatives.records import Picks, Point
-from pcabench.studies.sweep.rule import Pairing, Score
 
 # With few rows a large loss is within noise too, so a pick must also be this near the best.
 _MOST_LOST = 0.01 + 1e-12
 
 
 def judged(
-    points: list[Point], scores: dict[str, Score], pairing: Pairing
+    points: list[Point], scores: dict[str, Score], paired_test: PairedTest
 ) -> tuple[list[Point], Picks | None]:
     """`scores` holds the finished points by name."""
     done = [point for point in points if point.name in scores]
@@ -24,8 +24,12 @@ def judged(
     def compared(point: Point) -> Point:
         own = scores[point.name]
         rival = _cheaper(point, done, value) if point.is_costly else _rival(point, cheap)
-        losses = {other.name: pairing.loss(own, scores[other.name]) for other in done}
-        level = (name for name, loss in losses.items() if not loss.is_real() and name != point.name)
+        losses = {other.name: paired_test.loss(own, scores[other.name]) for other in done}
+        level = (
+            name
+            for name, loss in losses.items()
+            if not loss.is_significant() and name != point.name
+        )
         return replace(
             point,
             time_front=point.name in by_time,

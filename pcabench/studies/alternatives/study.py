@@ -17,9 +17,11 @@ from pcabench.io.load import load
 from pcabench.io.outputs import check_outputs
 from pcabench.measure.machine import describe_machine, versions
 from pcabench.methods.classifiers import CLASSIFIERS
+from pcabench.methods.features.protocol import holds_texts
 from pcabench.methods.reducers import REDUCERS
+from pcabench.selection.significance import Metric
 from pcabench.selection.texts import load_texts
-from pcabench.selection.validation import Metric
+from pcabench.selection.validation import fixed_metric
 from pcabench.studies.alternatives.costly import costly_methods, one_split
 from pcabench.studies.alternatives.lineup import Lineup, chosen_features
 from pcabench.studies.alternatives.pareto import judged
@@ -116,17 +118,18 @@ def alternatives(
     reducers = named(reducers, REDUCERS, "reducer")
     classifiers = named(classifiers, CLASSIFIERS, "classifier")
     sizes, pipelines = checked_sizes(bytes), dict(pipelines or {})
-    _check_options(metric, rows, folds, timeout, seed)
+    deciding = fixed_metric(metric)
+    _check_options(rows, folds, timeout, seed)
     costly = costly_methods(fine_tune, distil, augment, models)
     if costly is not None:  # a model in that folder may be an input, since none is ever replaced
         given = {"labels": y, "split": split, "groups": groups, "texts": texts}
         check_outputs(folder=costly.folder, inputs=input_files(X, given), overwrite=False)
-    whole = (load_texts if _are_texts(X) else load)(X, y, split=split, groups=groups, texts=texts)
+    whole = (load_texts if holds_texts(X) else load)(X, y, split=split, groups=groups, texts=texts)
     if costly is not None:
         costly.check(whole, folds)
         using = using or costly.usual_features()
     features = chosen_features(whole, using)
-    if whole.y is None and (classifiers or pipelines or metric != "auto"):
+    if whole.y is None and (classifiers or pipelines or deciding):
         raise InputError("Classifiers and their metric need labels. Give them with --labels.")
 
     say = progress or (lambda _: None)
@@ -135,7 +138,7 @@ def alternatives(
     chosen = choose_rows(whole, rows, folds, seed, by_words=reads_texts)
     chosen = chosen if costly is None else one_split(chosen)
     plan = Plan(reducers, classifiers, sizes, labelled=whole.y is not None)
-    lineup = Lineup(chosen, features, pipelines, None if metric == "auto" else metric, seed, say)
+    lineup = Lineup(chosen, features, pipelines, deciding, seed, say)
     interrupted = False
     with warnings.catch_warnings():
         # A poor setting may well not converge. The timed fit says if the chosen one did not.
@@ -153,11 +156,11 @@ def alternatives(
 
     judge, data, machine = lineup.judge, chosen.data, describe_machine()
     scores = {name: found.score for name, found in lineup.validated.items()}
-    points, picks = judged(list(lineup.points.values()), scores, judge.pairing)
+    points, picks = judged(list(lineup.points.values()), scores, judge.paired_test)
     record = Race(
         metric=judge.metric,
         picks=picks,
-        learnable=lineup.validated[picks.best].learnt if picks else None,
+        learnable=lineup.validated[picks.best].learnable if picks else None,
         interrupted=interrupted,
         points=tuple(points),
         data=whole.name,
@@ -178,16 +181,7 @@ def alternatives(
     return AlternativesResult(record)
 
 
-def _are_texts(X: Any) -> bool:
-    listed = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
-    return listed and isinstance(next(iter(X), None), str)
-
-
-def _check_options(
-    metric: str, rows: int | None, folds: int | None, timeout: float | None, seed: int
-) -> None:
-    if metric not in ("auto", "accuracy", "macro_f1"):
-        raise InputError(f"metric must be auto, accuracy or macro_f1, not {metric!r}.")
+def _check_options(rows: int | None, folds: int | None, timeout: float | None, seed: int) -> None:
     for value, what, least in ((rows, "rows", _LEAST_ROWS), (folds, "folds", 1)):
         if value is not None:
             counts([value], what, least)

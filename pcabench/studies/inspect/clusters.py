@@ -101,11 +101,11 @@ def _scored(
 ) -> Clustering:
     """For the agreement with the labels, the rows in no cluster count as one more."""
     rand = information = None
-    if space.data.codes is not None and len(np.unique(truth := space.data.codes[rows])) > 1:
+    if space.data.codes is not None and len(np.unique(y_true := space.data.codes[rows])) > 1:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")
-            rand = float(metrics.adjusted_rand_score(truth, found))
-            information = float(metrics.adjusted_mutual_info_score(truth, found))
+            rand = float(metrics.adjusted_rand_score(y_true, found))
+            information = float(metrics.adjusted_mutual_info_score(y_true, found))
     silhouette = _silhouette(metrics.pairwise_distances(points), found)
     return Clustering(count, silhouette, float(np.mean(found < 0)), rand, information)
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from sklearn.metrics import pairwise_distances
 
 from pcabench.errors import UnavailableError
 from pcabench.methods import views
 from pcabench.runtime.arrays import HostArray
-from pcabench.selection.neighbours import NEIGHBOURS
+from pcabench.selection.neighbours import NEIGHBOURS, Recall
 from pcabench.studies.inspect.records import Map, Maps, Neighbourhood
 from pcabench.studies.inspect.space import Space, floats
 
@@ -24,44 +23,24 @@ def shown_rows(space: Space) -> tuple[HostArray, int]:
     return np.concatenate([held, filling]), len(held)
 
 
-class _Neighbours:
-    def __init__(self, space: Space, rows: HostArray, held: int) -> None:
-        self._held, self.count = held, int(np.clip(len(rows) // 6, 1, NEIGHBOURS))
-        self.codes = None if space.data.codes is None else space.data.codes[rows]
-        self._distances = self._from_held_out(space.original(rows))
-        self.original = self._nearest(self._distances)
-        # A row as near as the last neighbour counts too, so that ties cannot lower the share.
-        reach = np.take_along_axis(self._distances, self.original, axis=1).max(axis=1)
-        self._reach = reach[:, None] + 1e-6
-
-    def _from_held_out(self, points: HostArray) -> HostArray:
-        distances = pairwise_distances(points[: self._held].astype(np.float64), points)
-        np.fill_diagonal(distances, np.inf)  # no row is its own neighbour
-        return distances
-
-    def _nearest(self, distances: HostArray) -> HostArray:
-        return np.argpartition(distances, self.count - 1, axis=1)[:, : self.count]
-
-    def among(self, points: HostArray) -> Neighbourhood:
-        return self.judge(self._nearest(self._from_held_out(points)))
-
-    def by_chance(self) -> Neighbourhood:
-        """Every other row as a neighbour gives the mean of all random choices."""
-        others = np.arange(self._distances.shape[1] - 1)
-        return self.judge(others + (others >= np.arange(self._held)[:, None]))
-
-    def judge(self, found: HostArray) -> Neighbourhood:
-        kept = float(np.mean(np.take_along_axis(self._distances, found, axis=1) <= self._reach))
-        if self.codes is None:
-            return Neighbourhood(kept, None)
-        same = self.codes[found] == self.codes[: self._held, None]
-        return Neighbourhood(kept, float(same.mean()))
+def _chance(recall: Recall, codes: HostArray | None, held: int) -> Neighbourhood:
+    if codes is None:
+        return Neighbourhood(recall.by_chance(), None)
+    alike = np.bincount(codes)[codes[:held]] - 1
+    return Neighbourhood(recall.by_chance(), float(alike.mean() / (len(codes) - 1)))
 
 
 def maps(space: Space, missing: dict[str, str], say: Callable[[str], None]) -> Maps:
     """The scatter plots show the leading components even if fewer are kept."""
     rows, held = shown_rows(space)
-    neighbours, rank = _Neighbours(space, rows, held), space.fitted.rank
+    count, rank = int(np.clip(len(rows) // 6, 1, NEIGHBOURS)), space.fitted.rank
+    codes = None if space.data.codes is None else space.data.codes[rows]
+    recall = Recall(space.original(rows), held, count, euclidean=True)
+
+    def neighbourhood(found: HostArray) -> Neighbourhood:
+        same = None if codes is None else float(np.mean(codes[found] == codes[:held, None]))
+        return Neighbourhood(float(recall.of_found(found).mean()), same)
+
     leading = space.all_scores[rows, : min(3, rank)].astype(np.float64) / space.unit
     drawn = {"2-D": leading[:, :2]}
     if rank >= 3:
@@ -80,15 +59,15 @@ def maps(space: Space, missing: dict[str, str], say: Callable[[str], None]) -> M
     return Maps(
         rows=tuple(space.rows[rows].tolist()),
         held_out=held,
-        labels=None if neighbours.codes is None else tuple(neighbours.codes.tolist()),
-        neighbours=neighbours.count,
-        chance=neighbours.by_chance(),
-        original=neighbours.judge(neighbours.original),
-        reduced=neighbours.among(space.points[rows]),
+        labels=None if codes is None else tuple(codes.tolist()),
+        neighbours=count,
+        chance=_chance(recall, codes, held),
+        original=neighbourhood(recall.neighbours),
+        reduced=neighbourhood(recall.search(space.points[rows])),
         drawn={
             name: Map(
                 tuple(map(floats, points * (space.unit if name.endswith("-D") else 1))),
-                neighbours.among(points),
+                neighbourhood(recall.search(points.astype(np.float64))),
             )
             for name, points in drawn.items()
         },

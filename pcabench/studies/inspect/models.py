@@ -11,10 +11,9 @@ from pcabench.measure.referee.predictions import Estimate
 from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.scaling import column_moments
 from pcabench.runtime.arrays import HostArray
+from pcabench.selection.significance import PairedTest, Score, classification_score
 from pcabench.studies.inspect.records import ClassUse, Linear, Network, Scores
 from pcabench.studies.inspect.space import Space, floats, strongest
-from pcabench.studies.sweep.evidence import accuracy_influence, f1_influence
-from pcabench.studies.sweep.rule import Pairing, Score
 
 # Two trainings of one network can differ by more than a reduction costs.
 RUNS = 3
@@ -24,7 +23,7 @@ _SHUFFLED_ROWS = 300
 _FOR_A_CLASS = 3
 
 
-def _truth(space: Space) -> HostArray:
+def _y_true(space: Space) -> HostArray:
     assert space.data.codes is not None
     return space.data.codes[space.held_out]
 
@@ -32,10 +31,10 @@ def _truth(space: Space) -> HostArray:
 def _scores(space: Space, *runs: HostArray) -> Scores:
     """The mean over runs, each of which is an answer for every held-out row."""
     assert space.data.classes is not None
-    truth, classes = _truth(space), len(space.data.classes)
+    y_true, classes = _y_true(space), len(space.data.classes)
     found = (
-        [astuple(predictions.accuracy(truth, said)) for said in runs],
-        [astuple(predictions.macro_f1(truth, said, classes)) for said in runs],
+        [astuple(predictions.accuracy(y_true, y_pred)) for y_pred in runs],
+        [astuple(predictions.macro_f1(y_true, y_pred, classes)) for y_pred in runs],
     )
     return Scores(*(Estimate(*floats(np.mean(each, axis=0))) for each in found))
 
@@ -45,21 +44,16 @@ def paired_loss(
 ) -> Estimate:
     """The mean loss over runs. Its interval covers the draw of the rows and that of the runs."""
     assert space.data.groups is not None
-    assert space.data.classes is not None
-    truth, classes, means, variances = _truth(space), len(space.data.classes), [], []
+    y_true, means, variances = _y_true(space), [], []
     for runs in (after, before):
-        if metric == "accuracy":
-            values, influence = [float(np.mean(said == truth)) for said in runs], accuracy_influence
-        else:
-            values = [predictions.macro_f1_value(truth, said, classes) for said in runs]
-            influence = f1_influence
-        moved = np.mean([influence(truth, said) for said in runs], axis=0)
-        means.append(Score(float(np.mean(values)), moved))
+        scores = [classification_score(metric, y_true, y_pred) for y_pred in runs]
+        values = [score.value for score in scores]
+        influence = np.mean([score.influence for score in scores], axis=0)
+        means.append(Score(float(np.mean(values)), influence))
         variances.append(np.var(values, ddof=1) / len(runs))
-    loss = Pairing(space.data.groups[space.held_out], 1 / len(truth)).loss(*means)
-    by_rows = 1.2 * loss.margin  # from the one-sided 95% bound to the two-sided interval
+    loss = PairedTest(space.data.groups[space.held_out]).loss(*means)
     by_runs = stdtrit(len(before) + len(after) - 2, 0.975) * np.sqrt(sum(variances))
-    half = float(np.hypot(by_rows, by_runs))
+    half = float(np.hypot(loss.two_sided_margin, by_runs))
     return Estimate(loss.value, max(loss.value - half, -1.0), min(loss.value + half, 1.0))
 
 
@@ -84,18 +78,18 @@ class LinearClassifier:
         return (self._space.scores[rows] - self._average) * self._coef[answers]
 
     def record(self) -> Linear:
-        space, held, truth = self._space, self._space.held_out, _truth(self._space)
+        space, held, y_true = self._space, self._space.held_out, _y_true(self._space)
         answers = self.logits[held].argmax(axis=1)
-        said, uses = space.fold.present[answers], []
+        y_pred, uses = space.fold.present[answers], []
         for position, code in enumerate(space.fold.present):
-            if len(own := np.flatnonzero(truth == code)):
+            if len(own := np.flatnonzero(y_true == code)):
                 added = self.contributions(held[own], np.array([position])).mean(axis=0)
                 top = [at for at in strongest(added, _FOR_A_CLASS) if added[at] > 0]
                 signed = tuple(int(np.copysign(at + 1, self._coef[position, at])) for at in top)
-                recall = float(np.mean(said[own] == code))
+                recall = float(np.mean(y_pred[own] == code))
                 uses.append(ClassUse(space.class_name(code), len(own), recall, signed))
         importance = np.abs(self.contributions(held, answers)).mean(axis=0)
-        return Linear(self._C, _scores(space, said), floats(importance), tuple(uses))
+        return Linear(self._C, _scores(space, y_pred), floats(importance), tuple(uses))
 
 
 class NetworkClassifier:

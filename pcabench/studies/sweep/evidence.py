@@ -19,13 +19,16 @@ from pcabench.selection.neighbours import (
     sampled,
 )
 from pcabench.selection.penalty import PenaltySearch
+from pcabench.selection.significance import (
+    PairedTest,
+    Score,
+    beats_chance,
+    classification_score,
+    mean_score,
+)
 from pcabench.selection.sparse_folds import SparseFold
-from pcabench.selection.validation import Metric, Scored, Validation
+from pcabench.selection.validation import Evaluation, Validation
 from pcabench.studies.sweep.records import ClassScores, Test, TestScores
-from pcabench.studies.sweep.rule import Pairing, Score
-
-# The best of many classifiers is compared with chance, so it must win by a wide margin.
-_BEYOND_CHANCE = 3.3
 
 
 class ByClassifier:
@@ -39,12 +42,12 @@ class ByClassifier:
         self._data, self._validation, self._C = data, validation, C
         self._units = units[validation.rows]
         self._search = PenaltySearch(validation) if C is None else None
-        self._scored: dict[int, Scored] = {}
+        self._evaluations: dict[int, Evaluation] = {}
         self._scores: dict[int, Score] = {}
         self.metric = validation.metric
-        self.pairing = Pairing(self._units, row_step(self.metric, validation.truth))
+        self.paired_test = PairedTest.of_metric(self.metric, validation.y_true, self._units)
 
-    def prepare(self, grid: list[int]) -> None:
+    def train(self, grid: list[int]) -> None:
         penalties = self._search.first_candidates() if self._search else [self._C or 1]
         self._validation.train(grid, penalties)
 
@@ -52,21 +55,18 @@ class ByClassifier:
         if k not in self._scores:
             validation = self._validation
             found = self._search.best(k) if self._search else validation.score(k, self._C or 1)
-            self._scored[k] = found
-            influence = accuracy_influence if self.metric == "accuracy" else f1_influence
-            self._scores[k] = Score(
-                validation.value(found), influence(validation.truth, found.predictions)
-            )
+            self._evaluations[k] = found
+            self._scores[k] = classification_score(self.metric, validation.y_true, found.y_pred)
         return self._scores[k]
 
     def reference(self) -> Score:
         return self.score(self._validation.width)
 
     def C(self, k: int) -> float:
-        return self._scored[min(k, self._validation.width)].C
+        return self._evaluations[min(k, self._validation.width)].C
 
     def columns(self, k: int) -> dict[str, Any]:
-        found = self._scored[k]
+        found = self._evaluations[k]
         return {
             "accuracy": found.accuracy,
             "macro_f1": found.macro_f1,
@@ -75,15 +75,8 @@ class ByClassifier:
         }
 
     def learnable(self) -> bool:
-        """Cohen's kappa of the best classifier, tested against zero."""
-        truth, classes = self._validation.truth, self._validation.classes
-        best = max(self._scored.values(), key=self._validation.value)
-        true, said = (np.bincount(x, minlength=classes) / len(x) for x in (truth, best.predictions))
-        chance = true @ said
-        spread = abs(float(chance + chance**2 - (true * said) @ (true + said)))
-        # Rows of one group may well be independent, so only copies of an answer are merged.
-        count = len(np.unique(self._units * classes + truth))
-        return bool(best.accuracy - chance > _BEYOND_CHANCE * np.sqrt(spread / count) + 1e-12)
+        best = max(self._evaluations.values(), key=self._validation.value)
+        return beats_chance(self._validation.y_true, best.y_pred, self._units)
 
     def finish(
         self, final: Fold, k: int, test: HostArray
@@ -91,60 +84,38 @@ class ByClassifier:
         """The models on the final training rows, and their one look at the test rows."""
         dims, codes = self._data.X.shape[1], self._data.codes
         assert codes is not None
-        final.train_together({n: [self.C(n)] for n in (k, dims if len(test) else k)})
+        final.train_streamed({n: [self.C(n)] for n in (k, dims if len(test) else k)})
         model = final.model(k, self.C(k))
         if not len(test):
             return final.fitted, model, None
         scores = final.project(self._data.X, test)
-        said = {
+        y_pred = {
             n: final.predict_unreduced(test, self.C(n))
             if n == dims and isinstance(final, SparseFold)
             else final.predict(scores, n, self.C(n))
             for n in (k, dims)
         }
-        said[0] = np.full(len(test), final.present[np.bincount(final.labels).argmax()])
-        scored = {n: self._test_scores(n, codes[test], answers) for n, answers in said.items()}
+        y_pred[0] = np.full(len(test), final.present[np.bincount(final.labels).argmax()])
+        scored = {n: self._test_scores(n, codes[test], answers) for n, answers in y_pred.items()}
         return final.fitted, model, Test(len(test), scored[k], scored[dims], scored[0])
 
-    def _test_scores(self, k: int, truth: HostArray, said: HostArray) -> TestScores:
+    def _test_scores(self, k: int, y_true: HostArray, y_pred: HostArray) -> TestScores:
         names = self._data.classes
         assert names is not None
-        counts = zip(names, *predictions.class_counts(truth, said, len(names)), strict=True)
+        counts = zip(names, *predictions.class_counts(y_true, y_pred, len(names)), strict=True)
         classes = tuple(
             ClassScores(
                 str(name),
-                int(belong),
-                float(right / given) if given else None,
-                float(right / belong),
-                float(2 * right / (belong + given)),
+                int(support),
+                float(hits / predicted) if predicted else None,
+                float(hits / support),
+                float(2 * hits / (support + predicted)),
             )
-            for name, right, belong, given in counts
-            if belong
+            for name, hits, support, predicted in counts
+            if support
         )
-        macro_f1 = predictions.macro_f1(truth, said, len(names))
-        return TestScores(k, predictions.accuracy(truth, said), macro_f1, classes)
-
-
-def row_step(metric: Metric, truth: HostArray) -> float:
-    """How much one row can move the score."""
-    if metric == "accuracy":
-        return 1 / len(truth)
-    sizes = np.bincount(truth)
-    steps = 1 / (sizes[truth] * np.count_nonzero(sizes))
-    return float(np.sqrt(np.mean(steps**2)))
-
-
-def accuracy_influence(truth: HostArray, said: HostArray) -> HostArray:
-    right = truth == said
-    return (right - right.mean()) / len(right)
-
-
-def f1_influence(truth: HostArray, said: HostArray) -> HostArray:
-    """A row enters the F1 of the class that it has and of the class that it was given."""
-    right, belong, given = predictions.class_counts(truth, said, max(truth.max(), said.max()) + 1)
-    weight = (belong > 0) / np.maximum(belong + given, 1)
-    pull = 2 * right * weight**2
-    return (2 * (truth == said) * weight[truth] - pull[truth] - pull[said]) / np.sum(belong > 0)
+        macro_f1 = predictions.macro_f1(y_true, y_pred, len(names))
+        return TestScores(k, predictions.accuracy(y_true, y_pred), macro_f1, classes)
 
 
 class ByNeighbours:
@@ -169,7 +140,7 @@ class ByNeighbours:
         self._recalls: dict[int, float] = {}
         queries = np.concatenate([search.queries for search in self._searches])
         self._exact = Score(1.0, np.zeros(len(queries)))
-        self.pairing = Pairing(units[queries], 1 / len(queries))
+        self.paired_test = PairedTest(units[queries])
         self.searched = self._searches[0].searched
 
     def _search(
@@ -187,9 +158,9 @@ class ByNeighbours:
         if k == self._dims:  # nothing is reduced
             self._recalls[k] = 1.0
             return self._exact
-        recalls = np.concatenate([search.recalls(k) for search in self._searches])
-        self._recalls[k] = float(recalls.mean())
-        return Score(self._recalls[k], (recalls - recalls.mean()) / len(recalls))
+        score = mean_score(np.concatenate([search.recalls(k) for search in self._searches]))
+        self._recalls[k] = score.value
+        return score
 
     def reference(self) -> Score:
         return self._exact

@@ -1,14 +1,10 @@
-"""From scores on validation rows to a component count: paired losses, the verdict, refinement."""
+"""From scores on validation rows to a component count: the verdict, and the counts to try."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from scipy.special import stdtrit
-
-from pcabench.runtime.arrays import HostArray
+from pcabench.selection.significance import Loss, PairedTest, Score
 
 type Verdict = Literal["reduce", "keep", "undecided"]
 
@@ -16,50 +12,6 @@ _POINT = 0.01
 _ROUNDING = 1e-12
 # A one-sided 95% test has 80% power where the effect is this many times its margin.
 _POWER = 1.51
-
-
-@dataclass(frozen=True, eq=False)
-class Score:
-    value: float
-    influence: HostArray
-    """What each validation row adds to the error of `value`, to first order."""
-
-
-@dataclass(frozen=True)
-class Loss:
-    """How far one score lies below another, and the margin of the one-sided 95% bound."""
-
-    value: float
-    margin: float
-
-    @property
-    def bound(self) -> float:
-        return self.value + self.margin
-
-    def is_real(self) -> bool:
-        """Whether it differs from zero beyond noise: the two-sided 95% test."""
-        return abs(self.value) > 1.2 * self.margin
-
-
-class Pairing:
-    """Compares scores on the same rows. Copies and groups count as one observation."""
-
-    def __init__(self, units: HostArray, step: float) -> None:
-        """`step` is how much one row can move a score."""
-        self._members = np.unique(units, return_inverse=True)[1]
-        self._count = int(self._members.max()) + 1
-        # Agreement on every row does not prove a loss of zero: this is the rule of three.
-        self._floor = 3 * step**2
-
-    def loss(self, score: Score, reference: Score) -> Loss:
-        if score is reference:
-            return Loss(0.0, 0.0)
-        value, freedom = reference.value - score.value, self._count - 1
-        if not freedom:
-            return Loss(value, 1.0)
-        by_unit = np.bincount(self._members, reference.influence - score.influence)
-        variance = float(by_unit @ by_unit) * self._count / freedom + self._floor
-        return Loss(value, min(float(stdtrit(freedom, 0.95)) * math.sqrt(variance), 1.0))
 
 
 @dataclass(frozen=True)
@@ -105,32 +57,20 @@ def _smallest_from(losses: dict[int, Loss], start: int, within: Callable[[Loss],
     return smallest
 
 
-def search(
-    grid: dict[int, Score],
-    score: Callable[[int], Score],
-    reference: Score,
-    pairing: Pairing,
-    tolerance: float,
-    full: int,
-    *,
-    whole_grid: bool,
-) -> Decision:
-    """On a `whole_grid`, halve the gaps below `k` and `k_safe` while their ends differ."""
-    scores = dict(grid)
-    while True:
-        losses = {k: pairing.loss(found, reference) for k, found in scores.items()}
-        decision, between = decide(losses, tolerance, full, whole_grid=whole_grid), set()
-        for chosen in (decision.k, decision.k_safe) if whole_grid else ():
-            below = max((k for k in scores if k < chosen), default=chosen)
-            # A gap of a few percent, or of a quarter point, is not worth closing. Nor is the
-            # last one: dropping a handful of columns saves nothing.
-            wide = chosen - below > max(1, chosen // 32) and chosen < full
-            step = pairing.loss(scores[below], scores[chosen]) if wide else Loss(0, 0)
-            if step.is_real() and step.value > _POINT / 4:
-                between.add((below + chosen) // 2)
-        if not between:
-            return decision
-        scores |= {k: score(k) for k in sorted(between)}
+def midpoints(
+    decision: Decision, scores: dict[int, Score], test: PairedTest, full: int
+) -> list[int]:
+    """The counts to try next: they halve the gaps below `k` and `k_safe` whose ends differ."""
+    between = set()
+    for chosen in (decision.k, decision.k_safe):
+        below = max((k for k in scores if k < chosen), default=chosen)
+        # A gap of a few percent, or of a quarter point, is not worth closing. Nor is the
+        # last one: dropping a handful of columns saves nothing.
+        wide = chosen - below > max(1, chosen // 32) and chosen < full
+        step = test.loss(scores[below], scores[chosen]) if wide else Loss(0, 0)
+        if step.is_significant() and step.value > _POINT / 4:
+            between.add((below + chosen) // 2)
+    return sorted(between)
 
 
 def default_grid(rank: int, full: int) -> list[int]:

@@ -20,8 +20,9 @@ from pcabench.runtime.arrays import Place, is_sparse
 from pcabench.selection.neighbours import MOST_QUERIES
 from pcabench.selection.penalty import fixed_C
 from pcabench.selection.prepared import Prepared, Using, prepare
+from pcabench.selection.significance import Metric, Score
 from pcabench.selection.sparse_folds import Folds
-from pcabench.selection.validation import Metric
+from pcabench.selection.validation import fixed_metric
 from pcabench.studies.arguments import check_width, counts
 from pcabench.studies.inputs import input_files
 from pcabench.studies.sweep import rule
@@ -109,8 +110,8 @@ def sweep(
     `keep` chooses outright: a count, or "estimate" for `k`.
     """
     asked = None if components is None else counts(components, "components", 1)
-    penalty, say = fixed_C(C), progress or (lambda _: None)
-    _check_options(tolerance, metric, recall, seed, keep)
+    penalty, deciding, say = fixed_C(C), fixed_metric(metric), progress or (lambda _: None)
+    _check_options(tolerance, recall, seed, keep)
     inputs = input_files(X, {"labels": y, "split": split, "groups": groups, "texts": texts}, using)
     fitter, place = backend_and_place(backend, X)
     with place.active():
@@ -121,7 +122,6 @@ def sweep(
         if prepared.data.codes is not None and "logistic" not in fitter.tasks:
             raise fitter.lacks("logistic")
         allowed = 1 - recall if prepared.data.codes is None else tolerance
-        deciding = None if metric == "auto" else metric
         prepared = uploaded(prepared, fitter)
         found = _sweep(prepared, fitter, asked, keep, penalty, deciding, allowed, say)
     found.inputs = [path.absolute() for path in inputs]
@@ -154,20 +154,13 @@ def _sweep(
         evidence = ByClassifier(data, validation, splits.units, penalty)
     grid, notes = grid_of(asked, _named(keep), validation, data, folds.most)
 
-    def score(k: int) -> rule.Score:
-        say(f"Scoring k={k}")
-        return evidence.score(k)
-
     # With few rows, a classifier on all their components is the full-width classifier, but
     # their neighbours are not the original ones.
     full = dims if data.codes is None else validation.width
     if isinstance(evidence, ByClassifier):
         say(f"Training classifiers for {len(grid)} component counts")
-        evidence.prepare(grid)
-    scores = {k: score(k) for k in grid}
-    decision = rule.search(
-        scores, score, evidence.reference(), evidence.pairing, allowed, full, whole_grid=not asked
-    )
+        evidence.train(grid)
+    decision = _decide(evidence, grid, allowed, full, say, whole_grid=not asked)
     k, k_safe = (dims if count == full else count for count in (decision.k, decision.k_safe))
     learnable, errors = evidence.learnable(), validation.squared_errors()
     unlearnable = learnable is False
@@ -195,7 +188,7 @@ def _sweep(
         more_rows=None if unlearnable else _more_rows(prepared, evidence, decision.growth),
         metric=evidence.metric,
         tolerance=round(float(allowed), 12),
-        better_k=best if gain.value < 0 and gain.is_real() else None,
+        better_k=best if gain.value < 0 and gain.is_significant() else None,
         learnable=learnable,
         table=table,
         test=test,
@@ -225,6 +218,28 @@ def _sweep(
     return SweepResult(record, stored, time)
 
 
+def _decide(
+    evidence: ByClassifier | ByNeighbours,
+    grid: list[int],
+    tolerance: float,
+    full: int,
+    say: Callable[[str], None],
+    *,
+    whole_grid: bool,
+) -> rule.Decision:
+    """Score the grid and apply the rule. A `whole_grid` is then refined by bisection."""
+    scores: dict[int, Score] = {}
+    while grid:
+        for k in grid:
+            say(f"Scoring k={k}")
+            scores[k] = evidence.score(k)
+        test, reference = evidence.paired_test, evidence.reference()
+        losses = {k: test.loss(score, reference) for k, score in scores.items()}
+        decision = rule.decide(losses, tolerance, full, whole_grid=whole_grid)
+        grid = rule.midpoints(decision, scores, test, full) if whole_grid else []
+    return decision
+
+
 def _more_rows(
     prepared: Prepared, evidence: ByClassifier | ByNeighbours, growth: float | None
 ) -> int | None:
@@ -242,13 +257,11 @@ def _timed(place: Place, *arguments: Any) -> Timings:
         return measure_timings(*arguments)
 
 
-def _check_options(tolerance: float, metric: str, recall: float, seed: int, keep: Keep) -> None:
+def _check_options(tolerance: float, recall: float, seed: int, keep: Keep) -> None:
     if not (int(keep) > 0 if isinstance(keep, Integral) else keep in ("safe", "estimate")):
         raise InputError(f"keep must be safe, estimate or a number of components, not {keep!r}.")
     if not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
         raise InputError(f"tolerance is a share, such as 0.01 for one point, not {tolerance!r}.")
     if not (isinstance(recall, Real) and 0 < recall <= 1):
         raise InputError(f"recall is a share above 0, such as 0.9, not {recall!r}.")
-    if metric not in ("auto", "accuracy", "macro_f1"):
-        raise InputError(f"metric must be auto, accuracy or macro_f1, not {metric!r}.")
     counts(seed, "seeds", 0)

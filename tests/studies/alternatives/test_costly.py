@@ -95,8 +95,8 @@ def test_each_point_has_its_costs_and_a_folder_that_gives_its_scores(tiny, maske
     for name in (TEACHER, STUDENT, f"{STUDENT} + insertion"):
         saved = pipeline("text-classification", str(tmp_path / table.saved[name]))
         for part, column in (("test", "test_macro_f1"), ("validation", "macro_f1")):
-            said = [answer["label"] for answer in saved(list(TEXTS[split == part]))]
-            own = f1_score(noisy[split == part], said, average="macro")
+            y_pred = [answer["label"] for answer in saved(list(TEXTS[split == part]))]
+            own = f1_score(noisy[split == part], y_pred, average="macro")
             assert 0.6 < table[column][name] == pytest.approx(own)
 
 
@@ -264,8 +264,8 @@ def test_the_command_estimates_first_and_reports_the_costs(
     points = {point["name"]: point for point in document["points"]}
     speed = points[TEACHER]["inference_seconds"] / points[STUDENT]["inference_seconds"]
     for text in (again.out, page):
-        said = float(text.partition("x its inference speed")[0].split()[-1])
-        assert said == pytest.approx(speed, rel=0.05)
+        y_pred = float(text.partition("x its inference speed")[0].split()[-1])
+        assert y_pred == pytest.approx(speed, rel=0.05)
         assert f"Saved as {points[STUDENT]['saved']}: {STUDENT}." in text
         assert "With substitution, validation accuracy changes by" in text
 

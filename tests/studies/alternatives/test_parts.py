@@ -12,13 +12,12 @@ import pcabench
 from pcabench.data.dataset import Dataset
 from pcabench.data.sources.disk import DiskRows
 from pcabench.errors import InputError
+from pcabench.selection.significance import PairedTest, mean_score
 from pcabench.studies.alternatives import rows
 from pcabench.studies.alternatives.pareto import judged
 from pcabench.studies.alternatives.records import Point
 from pcabench.studies.alternatives.rows import choose_rows
 from pcabench.studies.alternatives.timing import model_bytes, timed
-from pcabench.studies.sweep.evidence import accuracy_influence
-from pcabench.studies.sweep.rule import Pairing, Score
 
 
 def raced(right, sizes, seconds):
@@ -27,8 +26,8 @@ def raced(right, sizes, seconds):
     for n, own in enumerate(right):
         costs = {"bytes": sizes[n], "seconds": seconds[n]}
         points.append(Point(str(n), "vectors", "pca", n, "logistic", **costs))
-        scores[str(n)] = Score(own.mean(), accuracy_influence(np.ones(len(own)), own))
-    return judged(points, scores, Pairing(np.arange(len(right[0])), 1 / len(right[0])))
+        scores[str(n)] = mean_score(own)
+    return judged(points, scores, PairedTest(np.arange(len(right[0])), 1 / len(right[0])))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -84,15 +84,15 @@ def test_scores_are_those_of_scikit_learn_on_the_rows_of_a_sweep():
     )
     splits = make_splits(pcabench.load(X, y), 3)
 
-    def said(training, held):
+    def y_pred(training, held):
         model = LogisticRegression(**penalty(point.settings["C"]), tol=1e-8)
         return model.fit(X[training, :6].astype(float), y[training]).predict(X[held, :6])
 
-    truth = np.concatenate([y[held] for _, held in splits.folds])
-    pooled = np.concatenate([said(*fold) for fold in splits.folds])
-    assert point.accuracy == pytest.approx(np.mean(pooled == truth), abs=0.007)
-    assert point.macro_f1 == pytest.approx(f1_score(truth, pooled, average="macro"), abs=0.007)
-    tested = np.mean(said(splits.development, splits.test) == y[splits.test])
+    y_true = np.concatenate([y[held] for _, held in splits.folds])
+    pooled = np.concatenate([y_pred(*fold) for fold in splits.folds])
+    assert point.accuracy == pytest.approx(np.mean(pooled == y_true), abs=0.007)
+    assert point.macro_f1 == pytest.approx(f1_score(y_true, pooled, average="macro"), abs=0.007)
+    tested = np.mean(y_pred(splits.development, splits.test) == y[splits.test])
     assert point.test_accuracy.value == pytest.approx(tested, abs=0.013)
 
 

@@ -13,7 +13,7 @@ from pcabench.data.scan import scan_rows
 from pcabench.data.sources.base import Block
 from pcabench.data.sources.lazy_rows import DeviceRows
 from pcabench.runtime.arrays import HOST, Place, to_host
-from pcabench.selection import folds
+from pcabench.selection.logits import codes_and_losses, gradient_sums
 from pcabench.selection.neighbours import Recall
 from pcabench.studies.sweep import timing
 from tests.conftest import on_gpu
@@ -153,12 +153,12 @@ def test_codes_losses_and_slopes_need_no_float64(outputs):
     logs = log_softmax(np.hstack([0 * logits, logits]) if outputs == 1 else logits, axis=1)
     known = labels >= 0
 
-    codes, losses = folds.codes_and_losses(place.put(logits[:, None]), place.put(labels))
+    codes, losses = codes_and_losses(place.put(logits[:, None]), place.put(labels))
     np.testing.assert_array_equal(codes[:, 0], logs.argmax(axis=1))
     assert losses[0] == pytest.approx(-logs[known, labels[known]].sum(), rel=1e-5)
 
     residuals = (np.exp(logs) - np.eye(logs.shape[1])[labels])[known, -outputs:].T
-    found = folds._slopes(coef, intercept, Block(place.put(X), 0, place.put(labels)))
+    found = gradient_sums(coef, intercept, Block(place.put(X), 0, place.put(labels)))
     np.testing.assert_allclose(to_host(found[0]), residuals @ X[known], atol=2e-3)
     np.testing.assert_allclose(to_host(found[1]), residuals**2 @ X[known] ** 2, atol=2e-3)
 
