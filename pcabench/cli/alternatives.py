@@ -1,6 +1,5 @@
 """`pcabench alternatives`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,16 +10,19 @@ from pcabench.errors import InputError
 
 _NAMES = {"Figures": "alternatives.json", "Report": "report.html"}
 _REDUCERS = (
-    "none, pca, pca+float16, pca+int8, float16, int8, svd, random, leading, ica, kernel-pca, "
-    "autoencoder, or all."
+    "Reducers to compare: none, pca, pca+float16, pca+int8, float16, int8, svd, random, leading, "
+    "ica, kernel-pca, autoencoder, or all. [default: a quick subset]"
 )
-_CLASSIFIERS = "logistic, svm, naive-bayes, network, forest, majority, or all."
+_CLASSIFIERS = (
+    "Classifiers to compare: logistic, svm, naive-bayes, network, forest, majority, or all. "
+    "[default: a quick subset]"
+)
 _AUGMENT = (
-    "Race each text method again with altered copies of the training rows: back-translation, "
+    "Run each text method again with augmented training texts: back-translation, "
     "substitution or insertion, as in substitution:amount=0.5. Repeat for more, or join with +."
 )
 _MODELS = (
-    "Keep trained models and copies here, and use those that are here already. "
+    "Cache for trained models and augmented texts, reused by later runs. "
     "[default: models, in the folder of results]"
 )
 
@@ -34,7 +36,7 @@ def alternatives(
     classifiers: Annotated[str | None, Option(metavar="A,B", help=_CLASSIFIERS)] = None,
     sizes: Annotated[
         str | None,
-        Option("--bytes", metavar="N,N", help="Bytes a vector. [default: three, by the width]"),
+        Option("--bytes", metavar="N,N", help="Bytes per reduced vector. [default: d/16, d/4, d]"),
     ] = None,
     using: Annotated[
         list[str] | None,
@@ -45,21 +47,27 @@ def alternatives(
     ] = None,
     distil: Annotated[
         list[str] | None,
-        Option(metavar="LAYERS|MODEL", help="Distil it into fewer layers, or a smaller model."),
+        Option(metavar="LAYERS|MODEL", help="Distil it into fewer layers or a smaller model."),
     ] = None,
     augment: Annotated[list[str] | None, Option(metavar="HOW", help=_AUGMENT)] = None,
     models: Annotated[Path | None, Option(metavar="DIR", help=_MODELS)] = None,
     metric: Annotated[
-        str, Option(metavar="auto|accuracy|macro_f1", help="auto takes macro_f1 if imbalanced.")
+        str,
+        Option(
+            metavar="auto|accuracy|macro_f1",
+            help="Score to compare by; auto takes macro_f1 for imbalanced classes.",
+        ),
     ] = "auto",
     rows: Annotated[
         str | None,
-        Option(metavar="N", help="Race on a sample of at most this size. [default: 25k]"),
+        Option(metavar="N", help="Use a sample of at most this many rows. [default: 25k]"),
     ] = None,
     folds: Annotated[
         int | None, Option(help="Validation folds, 1 to 5. [default: enough for 4,000 rows]")
     ] = None,
-    timeout: Annotated[float | None, Option(help="Seconds that one entry may take.")] = None,
+    timeout: Annotated[
+        float | None, Option(help="Time limit for each method, in seconds. [default: none]")
+    ] = None,
     seed: options.Seed = 0,
     out: Annotated[
         Path | None,
@@ -69,17 +77,16 @@ def alternatives(
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Race other reducers, classifiers and text features against PCA with logistic regression.
+    """Compare other reducers, classifiers and text features with PCA and logistic regression.
 
-    Without --reducers or --classifiers, a quick subset races. An interrupt keeps the finished
-    points.
+    Ctrl-C keeps the results of the methods that have finished.
     """
     from rich.text import Text
 
-    from pcabench.io.outputs import check_outputs, name_stem, together, unused, write_text
-    from pcabench.measure.table import write_csv
+    from pcabench.io.outputs import check_outputs, name_stem, together, unused
     from pcabench.report.alternatives.page import alternatives_html
-    from pcabench.report.alternatives.terminal import print_race
+    from pcabench.report.alternatives.terminal import print_comparison
+    from pcabench.report.outputs import print_paths, with_files, write_result
     from pcabench.report.terminal import console, say
     from pcabench.report.words import printable
     from pcabench.studies.alternatives.study import alternatives as study
@@ -103,7 +110,7 @@ def alternatives(
         "seed": seed,
     }
     if csv is not None and csv.name in _NAMES.values():
-        raise InputError(f"A race writes {csv.name} itself. Give --csv another name.")
+        raise InputError(f"The command writes {csv.name} itself. Give --csv another name.")
     planned = [out / name for name in _NAMES.values()] if out else []
     inputs = input_files(data, reading, using, fine_tune, distil, augment)
     check_outputs(csv, *planned, folder=out, inputs=inputs, overwrite=overwrite)
@@ -122,20 +129,16 @@ def alternatives(
         )
 
     folder = folder or unused(usual)
-    paths, document = {title: folder / name for title, name in _NAMES.items()}, found.document()
+    paths = {title: folder / name for title, name in _NAMES.items()}
     with together():
-        write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
-        write_text(paths["Report"], alternatives_html(found))
-        if csv is not None:
-            write_csv(found.table, csv)
+        write_result(found, alternatives_html(found), paths, csv)
     if models is not None and models.is_dir():
         paths["Models"] = models
     if as_json:
-        options.print_json({**document, "files": {t.lower(): str(p) for t, p in paths.items()}})
+        options.print_json(with_files(found, paths))
     else:
-        print_race(console(), found.record, said=options.said(dataset))
-    for title, path in paths.items():
-        say(console(stderr=as_json), f"{title}: {path}")
+        print_comparison(console(), found.record, options.said(dataset))
+    print_paths(paths, stderr=as_json)
     if found.interrupted:
         if "Models" in paths:
             say(errors, f"To go on, give the same command --models {models} and a new --out.")

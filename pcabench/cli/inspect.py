@@ -14,14 +14,16 @@ def inspect(
     data: Annotated[str, Argument(help=options.DATA_HELP)],
     reading: options.Reading,
     components: Annotated[
-        int | None, Option(metavar="K", help="How many to keep. [default: chosen by a sweep]")
+        int | None, Option(metavar="K", help="Components to keep. [default: chosen by a sweep]")
     ] = None,
     explain: Annotated[
         str | None,
-        Option(metavar="ROW,ROW", help="Rows to explain, from 0. [default: three telling ones]"),
+        Option(
+            metavar="ROW,ROW", help="Rows to explain, counted from 0. [default: three examples]"
+        ),
     ] = None,
     using: options.Using = None,
-    sample: Annotated[int, Option(metavar="ROWS", help="The most rows to work on.")] = 20_000,
+    sample: Annotated[int, Option(metavar="ROWS", help="Largest sample to use.")] = 20_000,
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="The page to write. [default: a new one in pcabench-results]"),
@@ -30,7 +32,7 @@ def inspect(
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show on one page whether a reduced space is any good."""
+    """Plot and explain a reduced space: t-SNE, UMAP, clusters, SHAP and LIME on one page."""
     from pcabench.io.outputs import check_outputs, name_stem, unused, write_text
     from pcabench.report.inspect.findings import print_inspection
     from pcabench.report.inspect.page import inspect_html
@@ -61,5 +63,5 @@ def inspect(
     if as_json:
         options.print_json({**found.document(), "report": str(out)})
     else:
-        print_inspection(console(), found, said=options.said(dataset))
+        print_inspection(console(), found, options.said(dataset))
     say(console(stderr=as_json), f"Report: {out}")

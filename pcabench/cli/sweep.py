@@ -1,6 +1,5 @@
 """`pcabench sweep`."""
 
-import json
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,7 +23,7 @@ def sweep(
         str,
         Option(
             metavar="safe|estimate|K",
-            help="Components of the saved model: the proven count, the likely one, or K.",
+            help="Components of the saved model: k_safe (95% confidence), k (the estimate), or K.",
         ),
     ] = "safe",
     out: Annotated[
@@ -32,9 +31,15 @@ def sweep(
         Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
     ] = None,
     C: options.Penalty = "auto",
-    tolerance: Annotated[float, Option(help="The loss allowed; 0.01 is one point.")] = 0.01,
+    tolerance: Annotated[
+        float, Option(help="Largest acceptable drop in the score; 0.01 is one point.")
+    ] = 0.01,
     metric: Annotated[
-        str, Option(metavar="auto|accuracy|macro_f1", help="auto takes macro_f1 if imbalanced.")
+        str,
+        Option(
+            metavar="auto|accuracy|macro_f1",
+            help="Score to compare by; auto takes macro_f1 for imbalanced classes.",
+        ),
     ] = "auto",
     recall: Annotated[float, Option(help="Without labels, the recall@10 to keep.")] = 0.9,
     backend: Annotated[str, Option(metavar="NAME", help="Library that does the fitting.")] = "auto",
@@ -50,11 +55,11 @@ def sweep(
         os.environ.update(get_backend(backend).environment)
     from rich.text import Text
 
-    from pcabench.io.outputs import check_outputs, name_stem, together, unused, write_text
-    from pcabench.measure.table import write_csv
+    from pcabench.io.outputs import check_outputs, name_stem, together, unused
+    from pcabench.report.outputs import print_paths, with_files, write_result
     from pcabench.report.sweep.page import sweep_html
     from pcabench.report.sweep.terminal import print_sweep
-    from pcabench.report.terminal import console, say
+    from pcabench.report.terminal import console
     from pcabench.studies.inputs import input_files
     from pcabench.studies.sweep.study import sweep as study
 
@@ -76,20 +81,16 @@ def sweep(
     with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
         found = study(dataset, **settings, progress=lambda line: status.update(Text(line)))
         status.update("Timing one fit for each k")
-        document, page = found.document(), sweep_html(found)
+        timings, page = found.timings, sweep_html(found)
 
     folder = out or unused(options.RESULTS_FOLDER / f"sweep-{name_stem(dataset.name)}")
     paths = {title: folder / name for title, name in _NAMES.items()}
     check_outputs(csv, *paths.values(), inputs=inputs, overwrite=overwrite)  # time has passed
     with together():
         found.save(paths["Model"], overwrite=overwrite)
-        write_text(paths["Figures"], json.dumps(document, indent=1, allow_nan=False))
-        write_text(paths["Report"], page)
-        if csv is not None:
-            write_csv(found.table, csv)
+        write_result(found, page, paths, csv)
     if as_json:
-        options.print_json({**document, "files": {t.lower(): str(p) for t, p in paths.items()}})
+        options.print_json(with_files(found, paths))
     else:
-        print_sweep(console(), found, said=options.said(dataset))
-    for title, path in paths.items():
-        say(console(stderr=as_json), f"{title}: {path}")
+        print_sweep(console(), found.record, timings, options.said(dataset))
+    print_paths(paths, stderr=as_json)

@@ -28,7 +28,8 @@ def transform(
     as_json: options.AsJson = False,
 ) -> None:
     """Apply a sweep's model to new vectors or texts, block by block."""
-    from pcabench.report.terminal import console, say
+    from pcabench.report.terminal import console
+    from pcabench.report.transform import print_transformed
     from pcabench.studies.transform.study import transform as study
 
     done = study(
@@ -36,10 +37,5 @@ def transform(
     )
     if as_json:
         options.print_json(asdict(done))
-        return
-    kept = ", unreduced, since the model keeps the full width" * (done.components == done.dims)
-    if done.out:
-        shape = f"{done.rows:,} x {done.components:,} {done.dtype}"
-        say(console(), f"Wrote {shape} to {done.out}{kept}.")
-    if done.predictions:
-        say(console(), f"Wrote the predicted labels to {done.predictions}.")
+    else:
+        print_transformed(console(), done)

@@ -20,9 +20,9 @@ from threadpoolctl import threadpool_info
 from pcabench.errors import UnsupportedError
 from pcabench.estimators.decomposition import PCA
 from pcabench.estimators.logistic import LogisticRegression
+from pcabench.methods.hyperparameters import Hyperparameter, defaults
 from pcabench.methods.networks import Network
 from pcabench.methods.scaling import Rescale, column_moments
-from pcabench.methods.settings import Setting, defaults
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
 from pcabench.runtime.budget import readable_size, spare_bytes
 
@@ -37,7 +37,7 @@ class Classifier:
     name: str
     build: Callable[..., Any]
     """A scikit-learn classifier, from the training rows, a seed and a value for each setting."""
-    settings: Callable[[Array, HostArray], tuple[Setting, ...]] = lambda X, y: ()
+    settings: Callable[[Array, HostArray], tuple[Hyperparameter, ...]] = lambda X, y: ()
     """What is worth trying on these training rows and labels."""
     whole: bool = False
     """Whether it is a whole pipeline, which reads the data itself and manages its own threads."""
@@ -47,14 +47,14 @@ class Classifier:
         return self.build(X, seed, **chosen or defaults(self.settings(X, y))).fit(X, y)
 
 
-def _penalties(X: Array, y: HostArray, usual: float) -> Setting:
+def _penalties(X: Array, y: HostArray, usual: float) -> Hyperparameter:
     """Half decades around `usual`, and always as far as the weakest telling direction needs."""
     values = tuple(float(f"{usual * 10 ** (step / 2):.3g}") for step in range(-8, 25))
     # The penalty mutes a direction until C x rows x its variance is about 1, and nothing near
     # the usual values hints at what lies beyond.
     needed = usual / (len(y) * _weakest_share(X, y))
     far = min(int(np.searchsorted(values, needed)) + 1, len(values) - 1)
-    return Setting("C", values, (8, 10, far) if far > 11 else (8, 10))
+    return Hyperparameter("C", values, (8, 10, far) if far > 11 else (8, 10))
 
 
 def _weakest_share(X: Array, y: HostArray) -> float:
@@ -77,7 +77,7 @@ def _logistic(X: Array, seed: int, C: float) -> Any:
     return LogisticRegression(C)
 
 
-def _logistic_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+def _logistic_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:
     return (_penalties(X, y, 3 / (float(column_moments(X)[1].sum()) or 1)),)
 
 
@@ -87,7 +87,7 @@ def _svm(X: Array, seed: int, C: float) -> Any:
     return make_pipeline(Rescale(), machine)
 
 
-def _svm_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+def _svm_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:
     return (_penalties(X, y, 0.3 / X.shape[1]),)
 
 
@@ -97,14 +97,14 @@ def _bayes(X: Array, seed: int, smoothing: float) -> Any:
     return make_pipeline(Rescale(), GaussianNB(var_smoothing=smoothing))
 
 
-def _bayes_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+def _bayes_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:
     if not is_sparse(X):
-        return (Setting("smoothing", (1e-12, 1e-9, 1e-6, 1e-3, 0.01, 0.1, 1), (1, 3, 5)),)
+        return (Hyperparameter("smoothing", (1e-12, 1e-9, 1e-6, 1e-3, 0.01, 0.1, 1), (1, 3, 5)),)
     if X.min() < 0:
         raise UnsupportedError("Naive Bayes reads sparse values as counts, and some are negative.")
     count = float(X.sum()) / max(X.nnz, 1) or 1.0
     values = tuple(float(f"{count * 10 ** (step / 2):.3g}") for step in range(-6, 3))
-    return (Setting("smoothing", values, (6, 4)),)
+    return (Hyperparameter("smoothing", values, (6, 4)),)
 
 
 def _forest(X: Array, seed: int, max_features: int) -> Any:
@@ -114,24 +114,24 @@ def _forest(X: Array, seed: int, max_features: int) -> Any:
     return make_pipeline(Rescale(each=True), forest.set_params(n_jobs=min(blas, default=1)))
 
 
-def _forest_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+def _forest_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:
     # A tree has up to about a node a row, each with a count for every class. Folds overlap.
     needed = 2 * _TREES * len(y) * (64 + 8 * len(np.unique(y)))
     if needed > spare_bytes():
         raise MemoryError(f"The forests could take {readable_size(needed)}. Take fewer rows.")
     width = X.shape[1]
     counts = sorted({min(round(share * math.sqrt(width)), width) for share in (1, 2.5)})
-    return (Setting("max_features", tuple(counts), (0,)),)
+    return (Hyperparameter("max_features", tuple(counts), (0,)),)
 
 
 def _network(X: Array, seed: int, alpha: float, standardise: bool) -> Any:
     return make_pipeline(Rescale(each=standardise), Network(alpha, seed))
 
 
-def _network_settings(X: Array, y: HostArray) -> tuple[Setting, ...]:
+def _network_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:
     return (
-        Setting("alpha", (1e-4, 0.001, 0.01, 0.1, 0.3, 1, 3, 10), (4,)),
-        Setting("standardise", (False, True), (0,)),
+        Hyperparameter("alpha", (1e-4, 0.001, 0.01, 0.1, 0.3, 1, 3, 10), (4,)),
+        Hyperparameter("standardise", (False, True), (0,)),
     )
 
 

@@ -18,7 +18,7 @@ _LEAST_EPOCHS = 10
 _MOST_EPOCHS = 500
 _RATE = 0.003
 # At unit variance the leading scores saturate tanh, and new rows are rebuilt worse than by PCA.
-_GENTLE = 0.3
+_INPUT_SCALE = 0.3
 
 
 def _trained(kind: Any, X: Array, target: Array, updates: int, seed: int, **design: Any) -> Any:
@@ -69,17 +69,17 @@ class Autoencoder(TransformerMixin, BaseEstimator):
     def fit(self, X: HostArray, y: Any = None) -> Self:
         wide = max(64, 2 * self.k)
         design = {"hidden_layer_sizes": (wide, self.k, wide), "activation": "tanh"}
-        X = X * _GENTLE
+        X = X * _INPUT_SCALE
         network = _trained(MLPRegressor, X, X.squeeze(), 2000, self.seed, **design)
         self.layers_ = list(zip(network.coefs_, network.intercepts_, strict=True))
         return self
 
     def transform(self, X: HostArray) -> HostArray:
-        X = X * _GENTLE
+        X = X * _INPUT_SCALE
         for weights, offset in self.layers_[:2]:
             X = np.tanh(X @ weights + offset)
         return X
 
     def inverse_transform(self, X: HostArray) -> HostArray:
         (weights, offset), (last, shift) = self.layers_[2:]
-        return (np.tanh(X @ weights + offset) @ last + shift) / _GENTLE
+        return (np.tanh(X @ weights + offset) @ last + shift) / _INPUT_SCALE

@@ -13,9 +13,9 @@ from sklearn.random_projection import GaussianRandomProjection
 
 from pcabench.errors import UnsupportedError
 from pcabench.estimators.decomposition import PCA, TruncatedSVD
+from pcabench.methods.hyperparameters import Hyperparameter, defaults
 from pcabench.methods.networks import Autoencoder
 from pcabench.methods.scaling import Rescale
-from pcabench.methods.settings import Setting, defaults
 from pcabench.methods.storage import Floats, Int8
 from pcabench.runtime.arrays import Array, is_sparse
 
@@ -29,7 +29,7 @@ class Reducer:
     """scikit-learn transformers, from the rows, k, a seed and the settings. None keeps them all."""
     stored: str | None = "float32"
     """The type that each value is kept in. None leaves it as it is."""
-    settings: tuple[Setting, ...] = ()
+    settings: tuple[Hyperparameter, ...] = ()
     takes_sparse: bool = True
 
     def make(self, X: Array, k: int, seed: int = 0, **chosen: Any) -> Pipeline:
@@ -116,7 +116,11 @@ REDUCERS = {
         Reducer("random", _random),
         Reducer("leading", _leading, takes_sparse=False),
         Reducer("ica", _independent),
-        Reducer("kernel-pca", _kernel, settings=(Setting("gamma", (0.1, 0.5, 2.5, 12.5), (0, 2)),)),
+        Reducer(
+            "kernel-pca",
+            _kernel,
+            settings=(Hyperparameter("gamma", (0.1, 0.5, 2.5, 12.5), (0, 2)),),
+        ),
         Reducer("autoencoder", _autoencoder),
     )
 }

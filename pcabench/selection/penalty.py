@@ -18,10 +18,10 @@ _FIRST_STEPS = (0, 1, 2)
 _MOST_STEPS_DOWN, _MOST_STEPS_UP = 4, 12
 # The search goes on past an end of the grid while the last step gained this much.
 _GAIN = 0.005
-# Or while axes that the penalty mutes could lower the log loss by this much.
-_NEWS = 0.02
-# The search starts afresh from the variance of the muted axes, if they are this share of all.
-_MANY_MUTED = 0.25
+# Or while axes that the penalty shrinks to nothing could lower the log loss by this much.
+_LOG_LOSS_GAIN = 0.02
+# The search starts afresh from the variance of the shrunk axes, if they are this share of all.
+_MANY_SHRUNK = 0.25
 
 
 def fixed_C(C: Any) -> float | None:
@@ -39,9 +39,9 @@ class PenaltySearch:
         fold = validation.folds[0]
         self._total = float(np.mean([f.fitted.total_variance for f in validation.folds]))
         self._variances = fold.fitted.variances[: fold.fitted.rank].astype(np.float64)
-        # The penalty mutes an axis until C x rows x variance is about 1. A telling axis can be
-        # so weak that nothing near the usual grid hints at it, so the grid must reach that far.
-        self._freeing = 1 / (len(fold.labels) * self._variances)
+        # The penalty shrinks an axis away until C x rows x variance is about 1. An informative
+        # one can be so weak that no score near the usual grid hints at it.
+        self._unshrinking_C = 1 / (len(fold.labels) * self._variances)
         self._informative = fold.informative_axes()
 
     def candidate(self, step: int) -> float:
@@ -54,12 +54,12 @@ class PenaltySearch:
         """The highest validation score; of equals, the lowest log loss."""
         found: dict[int, Evaluation] = {}
         start = 0
-        while True:  # each round frees the largest muted axis, so there are at most k
+        while True:  # each round frees the largest shrunk axis, so there are at most k
             found |= self._walk(k, start)
-            muted = self._freeing[:k] > self.candidate(max(found))
-            if muted.mean() < _MANY_MUTED:
+            shrunk = self._unshrinking_C[:k] > self.candidate(max(found))
+            if shrunk.mean() < _MANY_SHRUNK:
                 return max(found.values(), key=lambda s: (self._validation.value(s), -s.log_loss))
-            own = round(math.log10(self._total / self._variances[:k][muted].sum()))
+            own = round(math.log10(self._total / self._variances[:k][shrunk].sum()))
             start = max(own, max(found) - 1)
 
     def _walk(self, k: int, start: int) -> dict[int, Evaluation]:
@@ -69,15 +69,15 @@ class PenaltySearch:
         for end, direction in ((min, -1), (max, 1)):
             while -_MOST_STEPS_DOWN < (step := end(found)) - start < _MOST_STEPS_UP and (
                 value(found[step]) > value(found[step - direction]) + _GAIN
-                or (direction > 0 and self._mutes_news(k, self.candidate(step)))
+                or (direction > 0 and self._is_over_regularised(k, self.candidate(step)))
             ):
                 found[step + direction] = score(k, self.candidate(step + direction))
         return found
 
-    def _mutes_news(self, k: int, C: float) -> bool:
-        """Whether the telling axes that `C` mutes tell what the others have not told already."""
-        muted = (self._informative & (self._freeing > C))[:k]
-        if not muted.any():
+    def _is_over_regularised(self, k: int, C: float) -> bool:
+        """Whether informative axes that `C` shrinks away would add to what the others predict."""
+        shrunk = (self._informative & (self._unshrinking_C > C))[:k]
+        if not shrunk.any():
             return False
-        gains = self._validation.folds[0].gains_along(len(muted), C)
-        return bool(gains[muted].clip(0).sum() > _NEWS)
+        gains = self._validation.folds[0].gains_along(len(shrunk), C)
+        return bool(gains[shrunk].clip(0).sum() > _LOG_LOSS_GAIN)

@@ -13,9 +13,9 @@ import pcabench
 from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.reducers import REDUCERS
 from pcabench.report.alternatives.text import headline, reasons
-from pcabench.studies.alternatives.track import Track
+from pcabench.studies.alternatives.runner import Runner
 from tests.cli.invoke import invoke
-from tests.studies.alternatives.test_parts import raced
+from tests.studies.alternatives.test_parts import compared
 from tests.studies.alternatives.test_study import (
     clouds,
     one_timing,  # noqa: F401
@@ -58,15 +58,15 @@ def test_json_csv_and_page_tell_the_same(capfd, data, tmp_path):
 
 def test_the_terminal_names_fronts_noise_and_what_did_not_run(capfd, data):
     out = invoke(capfd, "alternatives", data, *QUICK).out
-    assert re.search(r"Against pca k=2, logistic \(8 B\), .*within noise: .*svd", out)
-    assert "Front by time: " in out
-    assert "Front by bytes: " in out
+    assert re.search(r"Against pca k=2, logistic \(8 B\), .*not significant: .*svd", out)
+    assert "Pareto front by time: " in out
+    assert "Pareto front by bytes: " in out
     assert re.search(r"svd k=100, logistic \(unsupported\): .* allows 1 to 16", out)
 
 
 def test_a_smaller_choice_within_noise_is_named_even_if_it_is_not_the_pick():
     right = np.arange(200) < np.array([[180], [177], [120]])
-    points, picks = raced(right, [100, 10, 1], [1, 2, 3])
+    points, picks = compared(right, [100, 10, 1], [1, 2, 3])
     points = [replace(p, accuracy=own.mean()) for p, own in zip(points, right, strict=True)]
     found = pcabench.alternatives(*clouds(100), reducers="pca", bytes=8, folds=1).record
     found = replace(found, points=tuple(points), picks=picks, learnable=True, metric="accuracy")
@@ -92,14 +92,14 @@ def test_a_file_of_texts_races_the_features_named(capfd, data):
 
 @pytest.mark.parametrize(("at", "kept"), [("svd", 4), ("none", 0)])
 def test_an_interrupt_writes_what_had_finished(capfd, data, tmp_path, monkeypatch, at, kept):
-    run = Track.run
+    run = Runner.run
 
-    def interrupted(self, entry):
-        if entry.reducer.name == at:
+    def interrupted(self, candidate):
+        if candidate.reducer.name == at:
             raise KeyboardInterrupt
-        return run(self, entry)
+        return run(self, candidate)
 
-    monkeypatch.setattr(Track, "run", interrupted)
+    monkeypatch.setattr(Runner, "run", interrupted)
     ended = invoke(capfd, "alternatives", data, *QUICK, "--out", "o")
     points = json.loads((tmp_path / "o/alternatives.json").read_text())["points"]
     assert (ended.code, sum(point["status"] == "ok" for point in points)) == (130, kept)

@@ -9,7 +9,7 @@ from sklearn.neural_network import MLPClassifier
 from pcabench.errors import UnsupportedError
 from pcabench.methods import classifiers
 from pcabench.methods.classifiers import CLASSIFIERS
-from pcabench.methods.settings import Setting, climb
+from pcabench.methods.hyperparameters import Hyperparameter, coordinate_search
 
 LEARNERS = [name for name in CLASSIFIERS if name != "majority"]
 
@@ -80,6 +80,6 @@ def test_the_search_finds_a_single_peak_and_tries_nothing_twice(seed):
         tried.append((chosen["a"], chosen["b"]))
         return -abs(chosen["a"] - a) - abs(chosen["b"] - b)
 
-    settings = [Setting(name, tuple(range(12)), (4, 6)) for name in "ab"]
-    assert climb(settings, score) == {"a": a, "b": b}
+    settings = [Hyperparameter(name, tuple(range(12)), (4, 6)) for name in "ab"]
+    assert coordinate_search(settings, score) == {"a": a, "b": b}
     assert len(tried) == len(set(tried))

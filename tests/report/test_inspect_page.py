@@ -25,7 +25,7 @@ CASES = {
     "the label is dropped": (
         (GRADED, GRADED[:, 5] > 0),
         {},
-        ["some of what the labels need is lost", "widest that it tried", "a real loss"],
+        ["some of what the labels need is lost", "widest that it tried", "a significant loss"],
     ),
     "labels at random": (
         (NOISE, np.arange(150) % 2),

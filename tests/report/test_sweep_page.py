@@ -22,7 +22,7 @@ FEW = vectors(60, 30)
         (planted(900, 12), {"components": 12}, ["no count below the full width was tried"]),
         (planted(900, 12), {"keep": 3}, ["The saved model has k=3.", "(k=3)"]),
         (planted(900, 12), {"split": ["train"] * 900}, ["no test rows"]),
-        ((vectors(500, 30, decay=2),), {"texts": list(map(str, range(500)))}, ["folk rule"]),
+        ((vectors(500, 30, decay=2),), {"texts": list(map(str, range(500)))}, ["rule of thumb"]),
     ],
 )
 def test_each_kind_of_outcome_is_put_into_words(arguments, options, phrases):

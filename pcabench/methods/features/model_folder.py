@@ -76,7 +76,7 @@ def model_folder(source: str, others: str = "bow, tfidf, cbow, skipgram, glove:F
 
 @cache
 def _fetched(download: Callable[..., str], source: str) -> Path:
-    """Once in a process, so that a name means the same files throughout a race."""
+    """Once in a process, so that a name means the same files throughout a run."""
     patterns = [*_FILES, *(f"[0-9]_*/{pattern}" for pattern in _FILES)]
     name, _, revision = source.partition("@")
     return Path(download(name, revision=revision or None, allow_patterns=patterns))

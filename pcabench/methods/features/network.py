@@ -13,9 +13,10 @@ from safetensors.torch import load_file
 from pcabench.data.text_step import REVISION
 from pcabench.errors import InputError
 from pcabench.methods.features import pretrained
+from pcabench.methods.features.batches import Tokens, lengths, padded
 from pcabench.methods.features.model_folder import POOLINGS, Recipe, settings_in
 from pcabench.methods.features.protocol import Encoder, State, Texts, packed
-from pcabench.runtime.arrays import Array
+from pcabench.runtime.arrays import Array, HostArray
 
 _ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid", "SiLU")
 
@@ -36,7 +37,7 @@ class Network(Encoder):
         if recipe.prompt and not recipe.pools_prompt:
             (prompt,) = self._tokens([""], self._limit)
             self._unpooled = len(prompt) - (prompt[-1] in self._tokenizer.all_special_ids)
-        self.dims = self._rows(self._tokens(["a"], self._limit)).shape[1]
+        self.dims = self._rows(self._tokens(["a"], self._limit), np.arange(1)).shape[1]
         unit = ", unit length" * any(name == "Normalize" for name, _ in recipe.after[-1:])
         self.about = (
             f"{' and '.join(recipe.pooling)} pooling of at most {self._limit:,} tokens{unit}, "
@@ -64,12 +65,12 @@ class Network(Encoder):
         X = np.zeros((len(texts), self.dims), np.float32)
         for first in range(0, len(texts), 16 * self.step):
             tokens = self._tokens(texts[first : first + 16 * self.step], self._limit)
-            sizes = np.array([len(row) for row in tokens])
+            sizes = lengths(tokens)
             left = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
             while len(left):
                 batch = left[: max(1, self._batch_tokens // sizes[left[0]])]
                 try:
-                    X[first + batch] = self._rows([tokens[row] for row in batch])
+                    X[first + batch] = self._rows(tokens, batch)
                     left = left[len(batch) :]
                 except torch.OutOfMemoryError:
                     if len(batch) == 1:
@@ -79,14 +80,10 @@ class Network(Encoder):
             raise InputError("The model gave NaN or infinity, so its weights must be damaged.")
         return X
 
-    def _rows(self, tokens: list[list[int]]) -> Array:
-        """The first text is the longest. Padding on the right leaves each token its position."""
-        width, padding = len(tokens[0]), self._tokenizer.pad_token_id or 0
-        ids = torch.tensor([row + [padding] * (width - len(row)) for row in tokens])
-        sizes = torch.tensor([len(row) for row in tokens], device=self._device)
-        mask = torch.arange(width, device=self._device) < sizes[:, None]
+    def _rows(self, tokens: Tokens, batch: HostArray) -> Array:
+        given = padded(tokens, batch, self._tokenizer.pad_token_id or 0)
         with torch.inference_mode():
-            hidden = self._model(input_ids=ids.to(self._device), attention_mask=mask.long())[0]
+            hidden, sizes = self._model(**given)[0], given["attention_mask"].sum(1)
             first = (sizes - 1).clamp(max=self._unpooled)
             rows = torch.cat([_pooled(m, hidden, first, sizes) for m in self._recipe.pooling], 1)
             for step in self._after:

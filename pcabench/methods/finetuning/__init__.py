@@ -1,1 +1,1 @@
-"""The costly ways to classify texts: fine-tuning, augmentation and distillation."""
+"""Text classification with transformers: fine-tuning, augmentation and distillation."""

@@ -14,7 +14,7 @@ from pcabench.data.splits import nested_order
 from pcabench.errors import InputError, listed, quoted
 from pcabench.methods.features.model_folder import without_path
 from pcabench.methods.features.word_means import bare_words
-from pcabench.methods.finetuning.faithful import Clues
+from pcabench.methods.finetuning.filters import Keywords
 from pcabench.methods.finetuning.options import Examples
 from pcabench.methods.written import changed, joined, parsed, split_settings
 from pcabench.runtime.arrays import HostArray
@@ -51,7 +51,7 @@ class Augmentation(ABC):
         """By the setting that names each."""
 
     @abstractmethod
-    def rewriter(self, clues: Clues) -> Rewriter:
+    def rewriter(self, keywords: Keywords) -> Rewriter:
         """This loads the models."""
 
     @property
@@ -78,10 +78,12 @@ class WordChanges(Augmentation):
     def models(self) -> dict[str, str]:
         return {"model": self.model}
 
-    def rewriter(self, clues: Clues) -> Rewriter:
+    def rewriter(self, keywords: Keywords) -> Rewriter:
         from pcabench.methods.finetuning.masked_words import MaskedWords
 
-        return MaskedWords(self.model, clues.telling, self.words, inserts=self.kind == "insertion")
+        return MaskedWords(
+            self.model, keywords.protected, self.words, inserts=self.kind == "insertion"
+        )
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class BackTranslation(Augmentation):
     def models(self) -> dict[str, str]:
         return {"model": self.model, "back": self.back or self.model}
 
-    def rewriter(self, clues: Clues) -> Rewriter:
+    def rewriter(self, keywords: Keywords) -> Rewriter:
         from pcabench.methods.finetuning.translation import RoundTrip
 
         return RoundTrip(self.model, self.back, self.language, self.via)
@@ -148,7 +150,7 @@ def drawn(codes: HostArray, amount: float, rng: np.random.Generator) -> HostArra
 def make_copies(
     rewriter: Rewriter,
     training: Examples,
-    clues: Clues,
+    keywords: Keywords,
     amount: float,
     known: HostArray,
     seed: int,
@@ -165,7 +167,7 @@ def make_copies(
             dropped["not a translation"] += 1
         elif (words := bare_words(text)) == bare_words(original):
             dropped["unchanged"] += 1
-        elif not clues.keep_label(original, text, code):
+        elif not keywords.keep_label(original, text, code):
             dropped["doubtful in label"] += 1
         elif words in seen:
             dropped["equal to another text"] += 1

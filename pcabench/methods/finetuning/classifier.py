@@ -12,9 +12,8 @@ import transformers
 
 from pcabench.errors import InputError
 from pcabench.methods.features import Texts, pretrained
+from pcabench.methods.features.batches import Tokens, by_length, lengths, padded
 from pcabench.methods.features.model_folder import blaming, model_folder
-from pcabench.methods.finetuning import hardware
-from pcabench.methods.finetuning.hardware import Tokens
 from pcabench.runtime.arrays import HostArray
 
 
@@ -54,14 +53,14 @@ class TextClassifier:
         return sum(len(row) > self.limit for row in tokens["input_ids"])
 
     def forward(self, tokens: Tokens, rows: HostArray) -> Any:
-        given = hardware.padded(tokens, rows, self.tokenizer.pad_token_id)
+        given = padded(tokens, rows, self.tokenizer.pad_token_id)
         return self.model(**given).logits.float()
 
     def logits(self, tokens: Tokens) -> HostArray:
         found = np.empty((len(tokens), self.model.config.num_labels), np.float32)
         self.model.eval()
         with torch.no_grad():
-            for rows in hardware.by_length(hardware.lengths(tokens), pretrained.batch_tokens()):
+            for rows in by_length(lengths(tokens), pretrained.batch_tokens()):
                 found[rows] = self.forward(tokens, rows).numpy(force=True)
         if not np.isfinite(found).all():
             raise InputError("The model gave NaN or infinity. Try a lower rate.")

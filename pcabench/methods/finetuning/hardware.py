@@ -1,23 +1,19 @@
 """The precision and the batches that suit the device. Importing this imports torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 
 from pcabench.methods.features.pretrained import device
-from pcabench.runtime.arrays import HostArray
-
-type Tokens = Sequence[list[int]]
 
 
 def on_cpu() -> bool:
     return bool(device() == "cpu")
 
 
-def quick_dtype() -> Any:
+def fast_dtype() -> Any:
     """bfloat16 where there are instructions for it. Emulated, it is slower than float32."""
     if on_cpu():
         native = torch.cpu._is_avx512_bf16_supported()
@@ -26,8 +22,8 @@ def quick_dtype() -> Any:
     return torch.bfloat16 if native else torch.float32
 
 
-def quick_products() -> Any:
-    kind, dtype = torch.device(device()).type, quick_dtype()
+def autocast() -> Any:
+    kind, dtype = torch.device(device()).type, fast_dtype()
     return torch.autocast(kind, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
 
@@ -41,7 +37,7 @@ def described() -> str:
         place = f"the CPU with {(threads := torch.get_num_threads())} thread{'s' * (threads > 1)}"
     else:
         place = torch.cuda.get_device_name() if device().type == "cuda" else device().type
-    return f"{place}, in {str(quick_dtype()).removeprefix('torch.')}"
+    return f"{place}, in {str(fast_dtype()).removeprefix('torch.')}"
 
 
 @contextmanager
@@ -54,25 +50,3 @@ def seeded(seed: int) -> Iterator[None]:
             yield
         except torch.OutOfMemoryError:
             raise MemoryError("The GPU is full. Lower batch or max_tokens.") from None
-
-
-def lengths(tokens: Tokens) -> HostArray:
-    return np.array([len(row) for row in tokens], np.int64)
-
-
-def by_length(sizes: HostArray, most: int) -> Iterator[HostArray]:
-    """Positions in groups of at most this many tokens with their padding, the longest first."""
-    left = np.argsort(-sizes, kind="stable")
-    while len(left):
-        group, left = np.split(left, [max(1, most // max(sizes[left[0]], 1))])
-        yield group
-
-
-def padded(tokens: Tokens, rows: HostArray, padding: int) -> dict[str, Any]:
-    """A model's arguments for these rows."""
-    chosen = [tokens[row] for row in rows]
-    sizes = lengths(chosen)
-    width = max(int(sizes.max()), 1)
-    ids = torch.tensor([row + [padding] * (width - len(row)) for row in chosen], device=device())
-    mask = torch.tensor(np.arange(width) < sizes.clip(1)[:, None], device=device())
-    return {"input_ids": ids, "attention_mask": mask.long()}

@@ -12,6 +12,7 @@ import transformers
 from scipy.special import softmax
 
 from pcabench.methods.features import pretrained
+from pcabench.methods.features.batches import by_length, lengths, padded
 from pcabench.methods.features.model_folder import blaming, model_folder
 from pcabench.methods.finetuning import hardware
 from pcabench.runtime.arrays import HostArray
@@ -31,16 +32,16 @@ class MaskedWords:
     A language model finds "rose" and "fell" equally likely, and the label would not survive that.
     """
 
-    def __init__(self, source: str, telling: set[str], share: float, *, inserts: bool) -> None:
+    def __init__(self, source: str, protected: set[str], share: float, *, inserts: bool) -> None:
         folder, kind = model_folder(source, ""), transformers.AutoModelForMaskedLM
         with blaming(source):
-            model = pretrained.model(folder, kind, dtype=hardware.quick_dtype())
+            model = pretrained.model(folder, kind, dtype=hardware.fast_dtype())
             self._tokenizer = pretrained.tokenizer(folder)
             if self._tokenizer.mask_token is None:
                 raise ValueError("it has no mask token")
             self._limit = pretrained.token_limit(model.base_model, self._tokenizer)
         self._model, self._share, self._inserts = model.to(pretrained.device()), share, inserts
-        self._telling, self._word = telling, cache(self._whole_word)
+        self._protected, self._word = protected, cache(self._whole_word)
 
     def rewritten(
         self, texts: HostArray, rng: np.random.Generator
@@ -48,8 +49,8 @@ class MaskedWords:
         gaps, mask = [self._gaps(text, rng) for text in texts], self._tokenizer.mask_token
         masked = [self._filled(t, g, [mask] * len(g)) for t, g in zip(texts, gaps, strict=True)]
         tokens = self._tokenizer(masked, truncation=True, max_length=self._limit)["input_ids"]
-        for rows in hardware.by_length(hardware.lengths(tokens), pretrained.batch_tokens()):
-            suggested = self._suggestions(hardware.padded(tokens, rows, self._padding))
+        for rows in by_length(lengths(tokens), pretrained.batch_tokens()):
+            suggested = self._suggestions(padded(tokens, rows, self._padding))
             for row in rows:
                 text, count = texts[row], tokens[row].count(self._tokenizer.mask_token_id)
                 # Gaps beyond the model's limit get no suggestions, and stay as they were.
@@ -78,7 +79,7 @@ class MaskedWords:
         if self._inserts:
             spans = [(word.start(), word.start()) for word in words]
         else:
-            spans = [word.span() for word in words if word[0].casefold() not in self._telling]
+            spans = [word.span() for word in words if word[0].casefold() not in self._protected]
         count = min(max(round(self._share * len(words)), 1), len(spans))
         return [spans[at] for at in np.sort(rng.permutation(len(spans))[:count])]
 
@@ -103,7 +104,7 @@ class MaskedWords:
         """The token's text if it is a word by itself, and not one that tells classes apart."""
         word = self._tokenizer.decode([number]).strip()
         alone = self._tokenizer.encode(f" {word}", add_special_tokens=False) == [number]
-        fit = alone and _WORD.fullmatch(word) and word.casefold() not in self._telling
+        fit = alone and _WORD.fullmatch(word) and word.casefold() not in self._protected
         return word if fit else ""
 
     def _chosen(

@@ -31,7 +31,7 @@ class FineTuning:
     max_tokens: int = 256
 
     _usual_epochs = 3
-    _boldness = 1.0
+    _rate_multiplier = 1.0
 
     def __post_init__(self) -> None:
         if self.epochs > _MOST_EPOCHS:
@@ -51,7 +51,9 @@ class FineTuning:
 
     def rate_for(self, width: int) -> float:
         """Wider models need smaller steps: 1e-4 at 384, 3.5e-5 at 768 and 2.3e-5 at 1,024."""
-        return self.rate or float(f"{self._boldness * 1e-4 * (384 / max(width, 128)) ** 1.5:.2g}")
+        return self.rate or float(
+            f"{self._rate_multiplier * 1e-4 * (384 / max(width, 128)) ** 1.5:.2g}"
+        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Distillation(FineTuning):
     """The weight of the teacher's answers in the loss. The labels have the rest."""
 
     _usual_epochs = 4
-    _boldness = 3.0
+    _rate_multiplier = 3.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,9 +10,10 @@ import transformers
 
 from pcabench.errors import InputError
 from pcabench.methods.features import pretrained
+from pcabench.methods.features.batches import Tokens, by_length, lengths, padded
 from pcabench.methods.features.model_folder import blaming, model_folder
 from pcabench.methods.finetuning import hardware
-from pcabench.methods.finetuning.faithful import came_back
+from pcabench.methods.finetuning.filters import is_faithful
 from pcabench.runtime.arrays import HostArray
 
 _INSTRUCTED = ("t5", "mt5", "umt5")
@@ -32,18 +33,18 @@ class Translator:
     tokenizer: Any
     prompt: str = ""
 
-    def told(self, source: str, target: str) -> "Translator":
+    def prompted(self, source: str, target: str) -> "Translator":
         instructed = self.model.config.model_type in _INSTRUCTED
         return replace(self, prompt=f"translate {source} to {target}: " * instructed)
 
-    def tokens(self, texts: Sequence[str] | HostArray) -> hardware.Tokens:
+    def tokens(self, texts: Sequence[str] | HostArray) -> Tokens:
         whole = [self.prompt + text for text in texts]
         return self.tokenizer(whole, truncation=True, max_length=_MOST_TOKENS)["input_ids"]
 
     def translated(self, texts: Sequence[str] | HostArray, steps: int = 0) -> list[str]:
         """Greedily, and empty where it did not end. `steps` fixes the length, for timing."""
         tokens, end = self.tokens(texts), self.tokenizer.eos_token_id
-        given = hardware.padded(tokens, np.arange(len(tokens)), self.tokenizer.pad_token_id)
+        given = padded(tokens, np.arange(len(tokens)), self.tokenizer.pad_token_id)
         most = steps or int(_MOST_GROWTH * given["input_ids"].shape[1])
         greedy = {"num_beams": 1, "do_sample": False, "forced_eos_token_id": None}
         with pretrained.silence():
@@ -58,23 +59,23 @@ def _load(source: str) -> Translator:
         tokenizer = pretrained.tokenizer(folder)
         if hasattr(tokenizer, "set_src_lang_special_tokens"):
             raise ValueError("it takes language codes, unlike a T5 model or one for a single pair")
-        model = pretrained.model(folder, kind, dtype=hardware.quick_dtype())
+        model = pretrained.model(folder, kind, dtype=hardware.fast_dtype())
     return Translator(model.to(pretrained.device()), tokenizer)
 
 
 class RoundTrip:
     def __init__(self, there: str, back: str, language: str, via: str) -> None:
         first = _load(there)
-        self._there = first.told(language, via)
+        self._there = first.prompted(language, via)
         if not (back or self._there.prompt):
             raise InputError(f"{there} translates one way. Name the other way's with back=MODEL.")
-        self._back = (_load(back) if back else first).told(via, language)
+        self._back = (_load(back) if back else first).prompted(via, language)
 
     def _batches(self, texts: HostArray) -> tuple[HostArray, list[HostArray]]:
         """The sizes of all texts, and groups of those that are short enough."""
-        sizes = hardware.lengths(self._there.tokens(texts))
+        sizes = lengths(self._there.tokens(texts))
         short, most = np.flatnonzero(sizes < _MOST_TOKENS), pretrained.batch_tokens()
-        groups = hardware.by_length(sizes[short], _BATCHES_IN_ONE * most)
+        groups = by_length(sizes[short], _BATCHES_IN_ONE * most)
         return sizes, [short[group] for group in groups]
 
     def rewritten(
@@ -83,9 +84,11 @@ class RoundTrip:
         sizes, groups = self._batches(texts)
         yield from ((int(row), None) for row in np.flatnonzero(sizes >= _MOST_TOKENS))
         for rows in groups:
-            abroad = self._there.translated(texts[rows])
-            for row, foreign, back in zip(rows, abroad, self._back.translated(abroad), strict=True):
-                yield row, back if came_back(texts[row], foreign, back) else None
+            translation = self._there.translated(texts[rows])
+            for row, foreign, back in zip(
+                rows, translation, self._back.translated(translation), strict=True
+            ):
+                yield row, back if is_faithful(texts[row], foreign, back) else None
 
     def seconds(self, texts: HostArray) -> float:
         sizes, groups = self._batches(texts)

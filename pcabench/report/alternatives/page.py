@@ -1,7 +1,7 @@
-"""The HTML report of a race."""
+"""The HTML report of a comparison."""
 
 from pcabench.report import page
-from pcabench.report.alternatives import costly, plots, text
+from pcabench.report.alternatives import neural, plots, text
 from pcabench.studies.alternatives.study import AlternativesResult
 
 
@@ -14,7 +14,6 @@ def alternatives_html(result: AlternativesResult) -> str:
                 figures[cost] = page.embedded(plots.validated(found, cost))
             if found.test_rows:
                 figures["tested"] = page.embedded(plots.tested(found))
-            if any(point.is_costly for point in found.finished):
+            if any(point.is_neural for point in found.finished):
                 figures["costs"] = page.embedded(plots.costs(found))
-    texts = {"text": text, "costly": costly}
-    return page.render("alternatives.html", found=found, figures=figures, **texts)
+    return page.render("alternatives.html", found=found, figures=figures, text=text, neural=neural)

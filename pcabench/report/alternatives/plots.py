@@ -1,4 +1,4 @@
-"""The figures of a race: a score against time and against bytes."""
+"""The figures of a comparison: a score against time and against bytes."""
 
 import re
 import textwrap
@@ -11,32 +11,32 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pcabench.report import words
-from pcabench.report.alternatives import costly, text
+from pcabench.report.alternatives import neural, text
 from pcabench.report.page import COLOURS, label_log_axis
 from pcabench.report.sweep.text import METRICS
-from pcabench.studies.alternatives.records import Point, Race
+from pcabench.studies.alternatives.records import Comparison, MethodResult
 
 _WIDTH = 9.6
 _MARKERS = "os^DPXv*<>"
 _AXES = {"seconds": "time to train and predict (log scale)", "bytes": "bytes a vector (log scale)"}
 
 
-def _series(point: Point) -> str:
+def _series(point: MethodResult) -> str:
     """Its name without the count and the classifier; a whole pipeline has neither."""
     return re.sub(r" k=\d+$", "", point.plain_name.removesuffix(f", {point.classifier}"))
 
 
-class _Looks:
+class _Styles:
     """A colour for each way to make the vectors, and a marker for each classifier."""
 
-    def __init__(self, found: Race) -> None:
+    def __init__(self, found: Comparison) -> None:
         self.points = [point for point in found.finished if point.classifier != "majority"]
         series = dict.fromkeys(map(_series, self.points))
         self._colours = dict(zip(series, cycle(COLOURS)))
         kinds = dict.fromkeys(p.classifier for p in self.points if _series(p) != p.plain_name)
         self._markers = dict(zip(kinds, cycle(_MARKERS)))
 
-    def of(self, point: Point) -> dict[str, Any]:
+    def of(self, point: MethodResult) -> dict[str, Any]:
         marker = self._markers.get(point.classifier, "o")
         fill = "none" if point.augmentation else "full"
         return {"color": self._colours[_series(point)], "marker": marker, "fillstyle": fill}
@@ -56,21 +56,25 @@ class _Looks:
 
 
 def _scatter(
-    axes: Axes, found: Race, looks: _Looks, cost: str, score: Callable[[Point], float]
+    axes: Axes,
+    found: Comparison,
+    styles: _Styles,
+    cost: str,
+    score: Callable[[MethodResult], float],
 ) -> None:
-    """Sizes of one method are joined, and the points of the front are ringed."""
-    lines: dict[tuple[str | None, ...], list[Point]] = {}
-    for point in looks.points:
+    """Sizes of one method are joined, and the points of the Pareto front are ringed."""
+    lines: dict[tuple[str | None, ...], list[MethodResult]] = {}
+    for point in styles.points:
         if getattr(point, cost):
             key = _series(point), point.classifier, point.augmentation
             lines.setdefault(key, []).append(point)
     for line in lines.values():
         line.sort(key=lambda point: point.bytes or 0)
         places = [getattr(point, cost) for point in line], [score(point) for point in line]
-        axes.plot(*places, markersize=5.5, linewidth=0.8, alpha=0.9, **looks.of(line[0]))
-    on = text.front(found, cost)
+        axes.plot(*places, markersize=5.5, linewidth=0.8, alpha=0.9, **styles.of(line[0]))
+    on = text.pareto_front(found, cost)
     places = [getattr(point, cost) for point in on], [score(point) for point in on]
-    axes.plot(*places, "o", color="black", fillstyle="none", markersize=11, label="on the front")
+    axes.plot(*places, "o", color="black", fillstyle="none", markersize=11, label="Pareto front")
     for point in found.finished:  # it is often so far down that it would flatten the rest
         if point.classifier == "majority" and score(point) > axes.get_ylim()[0]:
             axes.axhline(score(point), color="#888888", linestyle=":", label="majority class")
@@ -80,53 +84,53 @@ def _scatter(
         label_log_axis(axes.xaxis, words.duration if cost == "seconds" else "{:,g}".format)
 
 
-def validated(found: Race, cost: str) -> Figure:
-    """The deciding score on validation rows, with the front and the noise around the best."""
-    figure, looks = Figure((_WIDTH, 5)), _Looks(found)
+def validated(found: Comparison, cost: str) -> Figure:
+    """The deciding score on validation rows, with the Pareto front and the ties with the best."""
+    figure, styles = Figure((_WIDTH, 5)), _Styles(found)
     axes = figure.subplots()
-    _scatter(axes, found, looks, cost, found.score)
-    on = text.front(found, cost)
+    _scatter(axes, found, styles, cost, found.score)
+    on = text.pareto_front(found, cost)
     places = [getattr(point, cost) for point in on], [found.score(point) for point in on]
     axes.step(*places, where="post", color="black", linewidth=0.8, zorder=1.8)
     assert found.picks is not None
-    level = [found.score(point) for point in found.finished if point.level_with(found.picks.best)]
-    if len(level) > 1 and found.classes is not None:
-        span = min(level), max(level)
+    tied = [found.score(point) for point in found.finished if point.ties_with(found.picks.best)]
+    if len(tied) > 1 and found.classes is not None:
+        span = min(tied), max(tied)
         axes.axhspan(
-            *span, color="#eef5fa", zorder=0, label="span of those within noise of the best"
+            *span, color="#eef5fa", zorder=0, label="not significantly worse than the best"
         )
     axes.set_ylabel(f"{METRICS[found.metric]} on validation rows")
-    looks.add_legend(figure, axes.get_legend_handles_labels()[0])
+    styles.add_legend(figure, axes.get_legend_handles_labels()[0])
     return figure
 
 
-def tested(found: Race) -> Figure:
-    """The same points on the test rows, where the fronts are still those of validation."""
-    figure, looks = Figure((_WIDTH, 4.6)), _Looks(found)
+def tested(found: Comparison) -> Figure:
+    """The same points on the test rows, where the Pareto fronts are still those of validation."""
+    figure, styles = Figure((_WIDTH, 4.6)), _Styles(found)
     name = "recall" if found.classes is None else "accuracy"
     panels = figure.subplots(1, 2, sharey=True)
     for axes, cost in zip(panels, _AXES, strict=True):
-        _scatter(axes, found, looks, cost, lambda point: getattr(point, f"test_{name}").value)
+        _scatter(axes, found, styles, cost, lambda point: getattr(point, f"test_{name}").value)
     panels[0].set_ylabel(f"{METRICS[name]} on test rows")
-    looks.add_legend(figure, panels[0].get_legend_handles_labels()[0])
+    styles.add_legend(figure, panels[0].get_legend_handles_labels()[0])
     return figure
 
 
-def costs(found: Race) -> Figure:
-    """Macro-F1 against each of the three things that a costly method costs."""
-    figure, looks = Figure((_WIDTH, 4.6)), _Looks(found)
+def costs(found: Comparison) -> Figure:
+    """Macro-F1 against each of the three things that a neural method costs."""
+    figure, styles = Figure((_WIDTH, 4.6)), _Styles(found)
     scales = {
         "train_seconds": ("training", words.duration),
-        "inference_seconds": ("inference a row", costly.brief_time),
+        "inference_seconds": ("inference a row", neural.brief_time),
         "model_bytes": ("model size", words.size),
     }
     panels = figure.subplots(1, len(scales), sharey=True)
     for axes, (cost, (title, write)) in zip(panels, scales.items(), strict=True):
-        for point in looks.points:
+        for point in styles.points:
             if spent := getattr(point, cost):
-                axes.plot(spent, costly.scores(point)[1].value, alpha=0.9, **looks.of(point))
+                axes.plot(spent, neural.scores(point)[1].value, alpha=0.9, **styles.of(point))
         axes.set(xlabel=f"{title} (log scale)", xscale="log")
         label_log_axis(axes.xaxis, write)
-    panels[0].set_ylabel(f"macro-F1 on {costly.scored_on(found)} rows")
-    looks.add_legend(figure, [], "outside lower center", columns=3)
+    panels[0].set_ylabel(f"macro-F1 on {neural.scored_on(found)} rows")
+    styles.add_legend(figure, [], "outside lower center", columns=3)
     return figure

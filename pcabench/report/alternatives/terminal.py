@@ -1,20 +1,20 @@
-"""A race in the terminal: the picks, then their evidence."""
+"""A comparison in the terminal: the picks, then their evidence."""
 
 from rich.console import Console
 
-from pcabench.report.alternatives import costly, text
+from pcabench.report.alternatives import neural, text
 from pcabench.report.terminal import say, table
-from pcabench.studies.alternatives.records import Race
+from pcabench.studies.alternatives.records import Comparison
 
 
-def print_race(out: Console, found: Race, said: tuple[str, ...] = ()) -> None:
-    """`said` holds the notes that the reader has already seen."""
+def print_comparison(out: Console, found: Comparison, shown: tuple[str, ...] = ()) -> None:
+    """`shown` holds the notes that the reader has already seen."""
     out.print()
     say(out, text.headline(found), "bold")
     for line in text.reasons(found):
         say(out, line)
     if found.picks is not None:
-        for lines in (text.against_rivals(found), text.fronts(found)):
+        for lines in (text.against_baselines(found), text.pareto_fronts(found)):
             if lines:
                 out.print()
             for line in lines:
@@ -24,11 +24,11 @@ def print_race(out: Console, found: Race, said: tuple[str, ...] = ()) -> None:
         say(out, text.legend(found))
         header, rows = text.table(found, wide=False)
         table(out, header, [cells for _, cells in rows], left=(0, 1))
-        if any(point.is_costly for point in found.finished):
-            say(out, costly.legend(found))
-            table(out, *costly.table(found, wide=False), left=(0,))
-            for line in costly.verdicts(found) + costly.saved(found):
+        if any(point.is_neural for point in found.finished):
+            say(out, neural.legend(found))
+            table(out, *neural.table(found, wide=False), left=(0,))
+            for line in neural.verdicts(found) + neural.saved(found):
                 say(out, line)
             out.print()
-    for line in text.remarks(found) + [note for note in found.notes if note not in said]:
+    for line in text.remarks(found) + [note for note in found.notes if note not in shown]:
         say(out, line)

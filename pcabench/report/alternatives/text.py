@@ -1,45 +1,47 @@
-"""A race's findings as sentences and table rows, for both the terminal and the page."""
+"""A comparison's findings as sentences and table rows, for both the terminal and the page."""
 
 from collections.abc import Callable
 from itertools import groupby
 
 from pcabench.report import words
 from pcabench.report.sweep.text import METRICS, in_points
-from pcabench.studies.alternatives.records import Point, Race
+from pcabench.studies.alternatives.records import Comparison, MethodResult
 
 _BATCH = 1000
 
 
-def headline(found: Race) -> str:
+def headline(found: Comparison) -> str:
     if found.picks is None:
         return "No alternative finished."
     if found.learnable is False:
         return "Undecided: no classifier does clearly better than chance."
     if found.classes is None:
-        leaders = (f"{p.name} ({size(p)}, {p.recall:.3f})" for p in front(found, "bytes"))
+        leaders = (f"{p.name} ({size(p)}, {p.recall:.3f})" for p in pareto_front(found, "bytes"))
         return f"The best recall@10 for their size: {'; '.join(leaders)}."
     pick = found.point(found.picks.smallest or found.picks.best)
     if pick.name == found.picks.best:
         return f"Best on validation rows: {_described(found, pick)}."
-    return f"Smallest that is level with the best: {_described(found, pick)}."
+    return f"Smallest that is not significantly worse than the best: {_described(found, pick)}."
 
 
-def size(point: Point) -> str:
+def size(point: MethodResult) -> str:
     return words.MISSING if point.bytes is None else f"{point.bytes:,.0f} B"
 
 
-def _described(found: Race, point: Point) -> str:
+def _described(found: Comparison, point: MethodResult) -> str:
     facts = [f"{METRICS[found.metric]} {found.score(point):.3f}"]
     facts += [f"{size(point)} a vector"] * bool(point.bytes)
     return f"{point.name} ({', '.join(facts)}, {words.duration(point.seconds)})"
 
 
-def reasons(found: Race) -> list[str]:
+def reasons(found: Comparison) -> list[str]:
     """The picks, how far they could be behind, and the test rows' word on them."""
     lines = []
     if found.interrupted:
         done, known = len(found.finished), len(found.points)
-        lines.append(f"The race was interrupted: this covers {done} of its {known} known entries.")
+        lines.append(
+            f"The comparison was interrupted: this covers {done} of {known} known methods."
+        )
     if found.picks is None or found.classes is None:
         return lines
     if found.learnable is False:
@@ -51,16 +53,16 @@ def reasons(found: Race) -> list[str]:
             f"It could be up to {in_points(pick.loss_bound or 0)} behind the best, which is "
             f"{_described(found, best)}."
         )
-    tied = [p for p in ordered(found) if p.level_with(best.name) and not p.is_baseline]
+    tied = [p for p in ordered(found) if p.ties_with(best.name) and not p.is_baseline]
     if (least := next(iter(tied), pick)).bytes != pick.bytes:
         lines.append(
-            f"Smaller and within noise too, but over a point behind: {_described(found, least)}. "
-            f"It could lose up to {in_points(least.loss_bound or 0)}."
+            "Smaller and not significantly worse, but over a point behind: "
+            f"{_described(found, least)}. It could lose up to {in_points(least.loss_bound or 0)}."
         )
     elif pick is best and best.bytes:
-        lines.append("Nothing smaller is within noise of it.")
+        lines.append("Every smaller method is significantly worse.")
     quickest = "the same" if fastest is pick else _described(found, fastest)
-    lines.append(f"Fastest that is level with the best: {quickest}.")
+    lines.append(f"Fastest that is not significantly worse: {quickest}.")
     majority = [point for point in found.finished if point.is_baseline]
     scores = [
         f"{words.score(p.test_accuracy)} and {words.score(p.test_macro_f1)} ({p.name})"
@@ -75,38 +77,38 @@ def reasons(found: Race) -> list[str]:
     return lines
 
 
-def front(found: Race, cost: str) -> list[Point]:
-    """The points on the front of "bytes" or of "seconds", cheapest first."""
+def pareto_front(found: Comparison, cost: str) -> list[MethodResult]:
+    """The points on the Pareto front of "bytes" or of "seconds", cheapest first."""
     on = [p for p in found.finished if (p.bytes_front if cost == "bytes" else p.time_front)]
     return sorted((p for p in on if p.classifier != "majority"), key=lambda p: getattr(p, cost))
 
 
-def fronts(found: Race) -> list[str]:
-    """A step that is within noise is marked, since it may buy nothing."""
+def pareto_fronts(found: Comparison) -> list[str]:
+    """A step that is not significant is marked, since it may buy nothing."""
     lines = []
     for cost, title in (("seconds", "time"), ("bytes", "bytes")):
         steps, before = [], None
-        for point in front(found, cost):
+        for point in pareto_front(found, cost):
             spent = size(point) if cost == "bytes" else words.duration(point.seconds)
-            steps.append(f"{point.name} ({spent}{', ~' * point.level_with(before)})")
+            steps.append(f"{point.name} ({spent}{', ~' * point.ties_with(before)})")
             before = point.name
-        lines += [f"Front by {title}: {'; '.join(steps)}."] * bool(steps)
+        lines += [f"Pareto front by {title}: {'; '.join(steps)}."] * bool(steps)
     if any(", ~)" in line for line in lines):
-        lines.append("~ marks a step that is within noise of the one before.")
+        lines.append("~ marks a step whose gain over the one before is not significant.")
     return lines
 
 
-def against_rivals(found: Race) -> list[str]:
-    """For each usual choice, who is ahead of it, level with it, and behind."""
+def against_baselines(found: Comparison) -> list[str]:
+    """For each baseline, the methods that are better, not significantly different, and worse."""
     lines = []
     for usual in ordered(found):
-        verdicts: dict[str, list[str]] = {"ahead": [], "within noise": [], "behind": []}
+        verdicts: dict[str, list[str]] = {"better": [], "not significant": [], "worse": []}
         others = [point for point in found.finished if point.rival == usual.name]
-        others = [point for point in others if not point.is_costly]
+        others = [point for point in others if not point.is_neural]
         for point in sorted(others, key=found.score, reverse=True):
             name = point.classifier if point.reducer == usual.reducer else point.reducer
-            side = "ahead" if (point.gain or 0) > 0 else "behind"
-            verdicts["within noise" if point.level_with(usual.name) else side].append(
+            side = "better" if (point.gain or 0) > 0 else "worse"
+            verdicts["not significant" if point.ties_with(usual.name) else side].append(
                 f"{name} {_gain(point)}"
             )
         if others:
@@ -115,11 +117,11 @@ def against_rivals(found: Race) -> list[str]:
     return lines
 
 
-def _gain(point: Point) -> str:
+def _gain(point: MethodResult) -> str:
     return words.MISSING if point.gain is None else f"{100 * point.gain:+z.1f}"
 
 
-def problem(found: Race) -> str:
+def problem(found: Comparison) -> str:
     shape = f"{found.rows:,} x {found.dims:,}" if found.dims else f"{found.rows:,} texts"
     shape += f", of which {found.sampled_rows:,} rows are sampled" * (
         found.sampled_rows < found.rows
@@ -133,17 +135,19 @@ def problem(found: Race) -> str:
     )
 
 
-def ordered(found: Race) -> list[Point]:
+def ordered(found: Comparison) -> list[MethodResult]:
     """The finished points by size, the best of each size first."""
     return sorted(found.finished, key=lambda p: (p.bytes is None, p.bytes, -found.score(p)))
 
 
-def table(found: Race, *, wide: bool) -> tuple[list[str], list[tuple[Point, list[str]]]]:
+def table(
+    found: Comparison, *, wide: bool
+) -> tuple[list[str], list[tuple[MethodResult, list[str]]]]:
     """The header, and each point with its figures as text. A terminal has room for fewer."""
     best = found.picks.best if found.picks else None
-    columns: dict[str, Callable[[Point], str]] = {
+    columns: dict[str, Callable[[MethodResult], str]] = {
         "method": lambda p: p.name,
-        "front": lambda p: "T" * p.time_front + "B" * p.bytes_front,
+        "Pareto": lambda p: "T" * p.time_front + "B" * p.bytes_front,
         "bytes": lambda p: size(p).removesuffix(" B"),
     }
     shown = words.interval if wide else words.score
@@ -154,7 +158,7 @@ def table(found: Race, *, wide: bool) -> tuple[list[str], list[tuple[Point, list
         columns |= {"valid": lambda p: f"{p.accuracy:.3f}", "F1": lambda p: f"{p.macro_f1:.3f}"}
         tests = {"test": lambda p: shown(p.test_accuracy)}
         tests |= {"test F1": lambda p: words.score(p.test_macro_f1)} if wide else {}
-    columns["loss"] = lambda p: "~" * p.level_with(best) + f"{100 * (p.loss or 0):.1f}"
+    columns["loss"] = lambda p: "~" * p.ties_with(best) + f"{100 * (p.loss or 0):.1f}"
     columns |= tests
     if not wide:
         columns["time"] = lambda p: words.duration(p.seconds)
@@ -171,22 +175,22 @@ def table(found: Race, *, wide: bool) -> tuple[list[str], list[tuple[Point, list
     return list(columns), rows
 
 
-def legend(found: Race) -> str:
+def legend(found: Comparison) -> str:
     which = "Valid and test are accuracies, and F1 is macro-F1 on validation rows. "
     return (
         f"{which * (found.classes is not None)}Loss is in points of {METRICS[found.metric]} "
-        "against the best on validation rows, with ~ where the paired test finds it within noise. "
-        "T and B mark the fronts by time and by bytes. Level with the best is within noise and "
-        "at most a point behind."
+        "against the best on validation rows, with ~ where a paired test finds it not "
+        "significant. T and B mark the Pareto fronts by time and by bytes. The smallest and the "
+        "fastest pick must also be at most a point behind the best."
     )
 
 
-def remarks(found: Race) -> list[str]:
+def remarks(found: Comparison) -> list[str]:
     """Whatever did not finish, or finished with something to say."""
 
-    def remark(point: Point) -> str:
+    def remark(point: MethodResult) -> str:
         status = "" if point.status == "ok" else f" ({point.status.replace('_', ' ')})"
         return status + (f": {point.detail}" if point.detail else ".")
 
     odd = sorted((p for p in found.points if p.detail or p.status != "ok"), key=remark)
-    return ["; ".join(p.name for p in alike) + said for said, alike in groupby(odd, remark)]
+    return ["; ".join(p.name for p in alike) + text for text, alike in groupby(odd, remark)]

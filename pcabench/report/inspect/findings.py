@@ -22,8 +22,8 @@ def findings(found: Inspection) -> dict[str, list[str]]:
     return {name: write(found) for name, (write, made) in views.items() if made}
 
 
-def print_inspection(out: Console, found: Inspection, said: tuple[str, ...] = ()) -> None:
-    """`said` holds the notes that the reader has already seen."""
+def print_inspection(out: Console, found: Inspection, shown: tuple[str, ...] = ()) -> None:
+    """`shown` holds the notes that the reader has already seen."""
     out.print()
     say(out, verdict.headline(found), "bold")
     say(out, verdict.why_this_count(found))
@@ -32,5 +32,5 @@ def print_inspection(out: Console, found: Inspection, said: tuple[str, ...] = ()
         say(out, f"{name}: {lines[0]}")
     out.print()
     say(out, verdict.problem(found))
-    for line in [*(note for note in found.notes if note not in said), *found.missing.values()]:
+    for line in [*(note for note in found.notes if note not in shown), *found.missing.values()]:
         say(out, line)

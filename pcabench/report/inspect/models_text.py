@@ -8,9 +8,9 @@ from pcabench.studies.inspect.records import Explained, Inspection, Scores
 
 REASONS = {
     "asked": "as asked",
-    "surest": "the surest right answer",
-    "surest mistake": "the surest mistake",
-    "least sure": "the least sure answer",
+    "surest": "the most confident correct prediction",
+    "surest mistake": "the most confident mistake",
+    "least sure": "the least confident prediction",
 }
 
 
@@ -22,7 +22,7 @@ def scored(found: Inspection) -> dict[str, Scores]:
         "Network, original vectors": found.network.original,
         f"Network, {reduced}": found.network.reduced,
         f"Logistic regression, {reduced}": found.linear.scores,
-        "Always the commonest class": found.network.majority,
+        "Majority class": found.network.majority,
     }
 
 
@@ -31,9 +31,9 @@ def network(found: Inspection) -> list[str]:
     assert made is not None
     metric, loss = found.sweep.metric, made.loss
     before, after = (getattr(each, metric).value for each in (made.original, made.reduced))
-    change = "within noise"
+    change = "not significant"
     if loss.low > 0 or loss.high < 0:
-        change = f"a real {'loss' if loss.value > 0 else 'gain'}"
+        change = f"a significant {'loss' if loss.value > 0 else 'gain'}"
     return [
         f"A small neural network's {METRICS[metric]} goes from {before:.3f} on the original "
         f"vectors to {after:.3f} on the reduced ones, which is {change}.",
@@ -50,7 +50,7 @@ def linear(found: Inspection) -> list[str]:
     half = int(np.searchsorted(np.cumsum([*sizes.values()]), total / 2)) + 1
     first = [*sizes][: min(3, half)]
     lines = [
-        f"The linear model leans most on {named(first)}; {half:,} of the "
+        f"The linear model relies most on {named(first)}; {half:,} of the "
         f"{counted(found.k, 'component')} give{'s' * (half == 1)} half of all contributions."
     ]
     if first[0] > 3:
@@ -61,11 +61,11 @@ def linear(found: Inspection) -> list[str]:
 def shap(found: Inspection) -> list[str]:
     assert found.network is not None
     assert found.linear is not None
-    by, sizes = "shuffling", by_number(found.network.reliance)
+    by, sizes = "permutation importance", by_number(found.network.reliance)
     if found.shap is not None:
         by, sizes = "SHAP values", by_number(found.shap.importance)
     first = [number for number, size in sizes.items() if size >= max(sizes.values()) / 3][:3]
-    lines = [f"By {by}, the network leans most on {named(first)}."]
+    lines = [f"By {by}, the network relies most on {named(first)}."]
     if (count := min(10, found.k // 2)) > 1:
         shared = {*[*sizes][:count]} & {*top(found.linear.importance, count)}
         lines.append(f"It shares {len(shared)} of its top {count} with the linear model.")
@@ -88,12 +88,12 @@ def explained(one: Explained) -> str:
         }.items()
         if made is not None
     }
-    said: dict[int, list[str]] = {}
+    by_component: dict[int, list[str]] = {}
     for name, (number, value) in leaders.items():
         if value > 0:
-            said.setdefault(number, []).append(name)
-    if said:
-        parts = (f"component {number} by {listed(names)}" for number, names in said.items())
+            by_component.setdefault(number, []).append(name)
+    if by_component:
+        parts = (f"component {number} by {listed(names)}" for number, names in by_component.items())
         text += f" What speaks most for that answer is {', and '.join(parts)}."
     if one.lime is not None and one.lime.fit < 0.5:
         text += " LIME's straight line fits the network poorly here, so trust it less."

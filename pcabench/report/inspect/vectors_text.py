@@ -61,7 +61,7 @@ def kurtosis(found: Inspection) -> list[str]:
     return [
         f"{meaning}: the mean size of the excess kurtosis goes from {before:.2f} to {after:.2f}.",
         f"That is over the first {counted(count, 'component')}. A Gaussian has 0, heavy tails or "
-        "a rare trait give more, and two humps give less. ICA turns the same space, so it can "
+        "a rare trait give more, and two humps give less. ICA rotates the same space, so it can "
         "make the axes easier to name, but it keeps no more information.",
     ]
 
@@ -141,14 +141,14 @@ def clusters(found: Inspection) -> list[str]:
 
 
 def ends(found: Inspection) -> list[str]:
-    telling = max(found.components, key=lambda each: each.between_classes or 0)
+    best = max(found.components, key=lambda each: each.between_classes or 0)
     lengthy = max(found.components, key=lambda each: abs(each.length_correlation or 0))
     lines = []
-    if telling.between_classes is not None:
+    if best.between_classes is not None:
         lines.append(
-            f"Of the components below, number {telling.number} follows the labels most: they "
-            f"explain {percent(telling.between_classes)} of its variance."
-            if telling.between_classes >= 0.05
+            f"Of the components below, number {best.number} follows the labels most: they "
+            f"explain {percent(best.between_classes)} of its variance."
+            if best.between_classes >= 0.05
             else "None of the components below follows the labels by itself."
         )
     if abs(correlation := lengthy.length_correlation or 0) >= 0.4:

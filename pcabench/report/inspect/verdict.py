@@ -34,20 +34,20 @@ def headline(found: Inspection) -> str:
 def why_this_count(found: Inspection) -> str:
     sweep = found.sweep
     held = text.validated_by(sweep)
-    row, said = sweep.row(found.k), "You chose the count."
+    row, reason = sweep.row(found.k), "You chose the count."
     if found.k_from == "sweep":
         unproven = ", though the rows do not prove it" * (sweep.k < sweep.k_safe)
-        said = f"A sweep estimates that this count is enough{unproven}."
+        reason = f"A sweep estimates that this count is enough{unproven}."
     elif found.k_from == "widest tried":
-        said = "A sweep found no count that is enough, so this is the widest that it tried."
+        reason = "A sweep found no count that is enough, so this is the widest that it tried."
     if row.recall is not None:
         return (
-            f"{said} There the truncated SVD keeps {percent(row.recall)} of the ten nearest "
+            f"{reason} There the truncated SVD keeps {percent(row.recall)} of the ten nearest "
             f"neighbours by cosine, among {sweep.searched_rows:,} rows."
         )
     assert found.network is not None
     return (
-        f"{said} Against full width, logistic regression {_change(row.loss)} of "
+        f"{reason} Against full width, logistic regression {_change(row.loss)} of "
         f"{text.METRICS[sweep.metric]} by {held} of {sweep.validation_rows:,} rows, and a "
         f"small neural network {_change(found.network.loss.value)} on the {found.held_out} rows."
     )

@@ -107,7 +107,7 @@ def costs(found: Sweep, timings: Timings) -> Figure:
         _curve(other, found.table, list(timings.train_seconds.values()), _BLUE)
         other.set_yscale("log")
         label_log_axis(other.yaxis)
-        _against_k(other, found, "Training time of one fit from nothing")
+        _against_k(other, found, "Training time of one fit from scratch")
     else:
         _curve(other, found.table, [row.bytes for row in found.table], _BLUE)
         other.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))

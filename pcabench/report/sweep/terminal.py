@@ -4,12 +4,11 @@ from rich.console import Console
 
 from pcabench.report.sweep import text
 from pcabench.report.terminal import say, table
-from pcabench.studies.sweep.study import SweepResult
+from pcabench.studies.sweep.records import Sweep, Timings
 
 
-def print_sweep(out: Console, result: SweepResult, said: tuple[str, ...] = ()) -> None:
-    """`said` holds the notes that the reader has already seen."""
-    found, timings = result.record, result.timings
+def print_sweep(out: Console, found: Sweep, timings: Timings, shown: tuple[str, ...] = ()) -> None:
+    """`shown` holds the notes that the reader has already seen."""
     out.print()
     say(out, text.headline(found), "bold")
     for line in text.reasons(found) + text.on_test_rows(found) + text.savings(found, timings):
@@ -20,5 +19,5 @@ def print_sweep(out: Console, result: SweepResult, said: tuple[str, ...] = ()) -
     header, rows = text.table(found, timings)
     chosen = found.row(found.k_saved)
     table(out, header, [["*" * (row is chosen) + k, *rest] for row, (k, *rest) in rows])
-    for line in text.spectrum(found) + [note for note in found.notes if note not in said]:
+    for line in text.spectrum(found) + [note for note in found.notes if note not in shown]:
         say(out, line)

@@ -78,7 +78,7 @@ def reasons(found: Sweep) -> list[str]:
         lines.append("Try larger counts, or leave out --components.")
     if found.better_k is not None:
         gain = in_points(-found.row(found.better_k).loss)
-        lines.append(f"k={found.better_k} beats full width by {gain}, which is beyond noise.")
+        lines.append(f"k={found.better_k} beats full width by {gain}, which is significant.")
     return [*lines, _saved(found)]
 
 
@@ -147,7 +147,7 @@ def spectrum(found: Sweep) -> list[str]:
     if lengths := found.text_lengths:
         lines.append(
             f"The texts have {lengths.mean:.1f} words on average (deviation "
-            f"{lengths.deviation:.1f}, maximum {lengths.maximum:,}), which a folk rule takes as k."
+            f"{lengths.deviation:.1f}, maximum {lengths.maximum:,}), a rule of thumb for k."
         )
     return lines
 

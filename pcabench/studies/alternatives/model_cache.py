@@ -1,4 +1,4 @@
-"""Keep trained models and augmented copies, so that a later race need not make them again.
+"""A cache of trained models and augmented texts, for later runs.
 
 Each has a folder of its own, named by all that it depends on. So none is ever replaced, and a
 stored time is never taken for that of another machine.
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pcabench import __version__
 from pcabench.errors import InputError, WriteError
@@ -21,12 +21,10 @@ from pcabench.methods.features.model_folder import fingerprint, first_line, mode
 from pcabench.methods.finetuning import hardware
 from pcabench.studies.alternatives.rows import Rows
 
-T = TypeVar("T")
-
 RECORD = "pcabench.json"
 
 
-class Shelf:
+class ModelCache:
     """Without a folder it keeps nothing."""
 
     def __init__(self, folder: Path | None, rows: Rows, seed: int) -> None:
@@ -45,7 +43,7 @@ class Shelf:
     def name(self, title: str, *depends_on: Any) -> str:
         return f"{title}-{_digest([self._origin, *depends_on])[:10]}"
 
-    def find(self, name: str, kind: type[T]) -> T | None:
+    def find[T](self, name: str, kind: type[T]) -> T | None:
         if self.folder is None or not (place := self.folder / name).exists():
             return None
         try:
@@ -73,7 +71,7 @@ class Shelf:
                 stored = json.dumps({"check": _digest(values), "record": values}, indent=1)
                 (scratch / RECORD).write_text(stored, encoding="utf-8")
         except WriteError:
-            if not place.exists():  # another race may have made the same
+            if not place.exists():  # another run may have made the same
                 raise
 
 

@@ -1,4 +1,4 @@
-"""Fine-tune and distil on the rows of a race, by the clock. Importing this imports torch."""
+"""Fine-tune and distil on the rows of a comparison, by the clock. Importing this imports torch."""
 
 import time
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from pcabench.methods.finetuning import hardware, training
 from pcabench.methods.finetuning.classifier import TextClassifier
 from pcabench.methods.finetuning.options import Distillation, FineTuning
 from pcabench.runtime.arrays import HostArray
-from pcabench.studies.alternatives.copies import examples
-from pcabench.studies.alternatives.model_cache import Shelf
+from pcabench.studies.alternatives.augmenter import examples
+from pcabench.studies.alternatives.model_cache import ModelCache
 from pcabench.studies.alternatives.rows import Rows
 
 # A row costs about this share of a training step when it is only read, in float32.
@@ -21,7 +21,7 @@ _READING = 0.4
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingRecord:
     """All that a point needs, so that a stored model need not be loaded."""
 
     settings: dict[str, Any]
@@ -35,11 +35,11 @@ class Outcome:
     """The answers for those rows."""
 
 
-def folder_name(shelf: Shelf, how: FineTuning, augmented: bool, *depends_on: Any) -> str:
-    source = how.source if _layers(how) else shelf.files(how.source)
+def folder_name(cache: ModelCache, how: FineTuning, augmented: bool, *depends_on: Any) -> str:
+    source = how.source if _layers(how) else cache.files(how.source)
     title = "distilled" if isinstance(how, Distillation) else "fine-tuned"
     title += "-augmented" * augmented
-    return shelf.name(title, {**asdict(how), "source": source}, *depends_on)
+    return cache.name(title, {**asdict(how), "source": source}, *depends_on)
 
 
 def _layers(how: FineTuning) -> int | None:
@@ -49,13 +49,13 @@ def _layers(how: FineTuning) -> int | None:
 class Trainer:
     """Trains a teacher, and then its students. Loading a model is not timed."""
 
-    def __init__(self, rows: Rows, shelf: Shelf, seed: int) -> None:
-        self._shelf, self._seed = shelf, seed
+    def __init__(self, rows: Rows, cache: ModelCache, seed: int) -> None:
+        self._cache, self._seed = cache, seed
         parts = (*rows.folds[0], rows.final[1])
         self._training, self._validation, self._test = (examples(rows.data, p) for p in parts)
         self._classes = [str(name) for name in np.asarray(rows.data.classes)]
         self._teacher: Callable[[], TextClassifier]
-        self._taught: tuple[HostArray, float] | None = None
+        self._soft_targets: tuple[HostArray, float] | None = None
 
     def _loaded(self, source: str, how: FineTuning) -> TextClassifier:
         with hardware.seeded(self._seed):
@@ -70,55 +70,62 @@ class Trainer:
         """Seconds for one of these on a number of rows, from a few steps that are thrown away."""
         self._teacher = lambda: self._loaded(models[0].source, models[0])
         with hardware.seeded(self._seed):
-            pace = {
+            row_seconds = {
                 h: training.seconds_a_row(self._untrained(h), self._training, h) for h in models
             }
 
         def seconds(how: FineTuning, rows: int) -> float:
             epoch = rows + _READING * len(self._validation.codes)
             own = how.epochs_for(rows) * epoch + _READING * len(self._test.codes)
-            return pace[how] * own + (how is not models[0]) * pace[models[0]] * _READING * rows
+            return (
+                row_seconds[how] * own
+                + (how is not models[0]) * row_seconds[models[0]] * _READING * rows
+            )
 
         return seconds
 
-    def outcome(self, name: str, how: FineTuning, say: Callable[[str], None]) -> Outcome:
-        if (found := self._shelf.find(name, Outcome)) is None:
+    def outcome(self, name: str, how: FineTuning, say: Callable[[str], None]) -> TrainingRecord:
+        if (found := self._cache.find(name, TrainingRecord)) is None:
             with hardware.seeded(self._seed):
                 net = self._untrained(how)
                 found = self._trained(net, how, say)
-            self._shelf.put(name, found, net.save)
+            self._cache.put(name, found, net.save)
         if not isinstance(how, Distillation):
-            kept = self._shelf.folder
+            kept = self._cache.folder
             self._teacher = lambda: self._loaded(str(kept / name), how) if kept else net
         return found
 
-    def _lessons(self, say: Callable[[str], None]) -> tuple[HostArray, float]:
+    def _teacher_logits(self, say: Callable[[str], None]) -> tuple[HostArray, float]:
         """The teacher's logits and their seconds. They are made once, and each student pays."""
-        if self._taught is None:
+        if self._soft_targets is None:
             say("asking the teacher")
             teacher, began = self._teacher(), time.perf_counter()
             logits = training.teacher_logits(teacher, self._training.texts)
-            self._taught = logits, time.perf_counter() - began
-        return self._taught
+            self._soft_targets = logits, time.perf_counter() - began
+        return self._soft_targets
 
-    def _trained(self, net: TextClassifier, how: FineTuning, say: Callable[[str], None]) -> Outcome:
-        taught, asking = self._lessons(say) if isinstance(how, Distillation) else (None, 0.0)
+    def _trained(
+        self, net: TextClassifier, how: FineTuning, say: Callable[[str], None]
+    ) -> TrainingRecord:
+        soft_targets, asking = (
+            self._teacher_logits(say) if isinstance(how, Distillation) else (None, 0.0)
+        )
         clock = Clock(hardware.wait)
         with clock.stage("train"):
             done = training.train(
-                net, self._training, self._validation, how, self._seed, taught, say
+                net, self._training, self._validation, how, self._seed, soft_targets, say
             )
         with clock.stage("predict"):
             y_pred = net.predict(self._test.texts)
         chosen = {"epochs": len(done.scores), "rate": done.rate, "max_tokens": net.limit}
         settings = {key: value for key, value in asdict(how).items() if key != "source"}
-        return Outcome(
+        return TrainingRecord(
             settings={"best_epoch": done.epoch, **settings, **chosen},
             epoch_macro_f1=done.scores,
             train_seconds=asking + clock.seconds["train"],
             predict_seconds=clock.seconds["predict"],
             model_bytes=net.nbytes,
             cut_texts=net.cut(self._training.texts),
-            validation=tuple(done.answers.tolist()),
+            validation=tuple(done.y_pred.tolist()),
             test=tuple(y_pred.tolist()),
         )

@@ -1,4 +1,4 @@
-"""Which alternatives race: the ones that were named, or a subset that is quick and telling."""
+"""Which methods to compare: those that were named, or a quick subset."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ from pcabench.studies.arguments import counts
 
 VECTORS, TEXTS = "vectors", "texts"
 _SPARSE_SIZES = (48, 192, 768)
-# By default, slow methods race at one size only: the one that is nearest to this.
+# By default, slow methods run at one size only: the one that is nearest to this.
 _SLOW_SIZE = 200
 _SLOW_REDUCERS = ("ica", "kernel-pca", "autoencoder")
 # Decomposing sparse rows takes seconds for each of these many components.
@@ -24,7 +24,7 @@ _MOST_SPARSE_COMPONENTS = 192
 
 
 @dataclass(frozen=True)
-class Entry:
+class Candidate:
     features: str
     reducer: Reducer
     size: int | None
@@ -66,7 +66,7 @@ def checked_sizes(given: Iterable[int] | int | None) -> tuple[int, ...] | None:
 
 
 class Plan:
-    """It names the entries of one kind of features at a time, once their width is known."""
+    """It names the candidates of one kind of features at a time, once their width is known."""
 
     def __init__(
         self,
@@ -79,44 +79,46 @@ class Plan:
         self._usual = "logistic" if labelled else None
         self._first, self._asked = True, sizes is not None
 
-    def unreduced(self, features: str) -> Entry:
-        """The entry that stands for features that could not be made."""
+    def unreduced(self, features: str) -> Candidate:
+        """The candidate that stands for features that could not be made."""
         return _entry(features, "none", None, self._usual)
 
-    def entries(self, features: str, inputs: Inputs) -> list[Entry]:
+    def candidates(self, features: str, inputs: Inputs) -> list[Candidate]:
         """In an order that lets neighbours share a reduction."""
         rows, width = (min(pair[0].shape[axis] for pair in inputs.folds) for axis in (0, 1))
         widest, sparse = min(rows - 1, width), is_sparse(inputs.final[0])
         if self._sizes is None:  # the first features set the sizes for all
             self._sizes = _default_sizes(widest, None if sparse else inputs.bytes)
 
-        def sensible(entry: Entry) -> bool:
-            reducer, k = entry.reducer, entry.components
+        def sensible(candidate: Candidate) -> bool:
+            reducer, k = candidate.reducer, candidate.components
             if sparse:
                 most = widest if self._asked else min(widest, _MOST_SPARSE_COMPONENTS)
                 return reducer.takes_sparse and (k or 0) <= most
-            size = entry.size or width * np.dtype(reducer.stored).itemsize
+            size = candidate.size or width * np.dtype(reducer.stored).itemsize
             return reducer.name == "none" or ((k or 0) <= widest and size < (inputs.bytes or 0))
 
         if self._reducers is None and self._classifiers is None:
-            entries = list(filter(sensible, self._default(features, sparse)))
+            candidates = list(filter(sensible, self._default(features, sparse)))
             if self._asked and self._first:  # a size that cannot be had still gets its status
-                entries += [_entry(features, "pca", size, self._usual) for size in self._sizes]
+                candidates += [_entry(features, "pca", size, self._usual) for size in self._sizes]
         else:
-            entries = self._product(features)
-        # Storage alone has a size of its own, at which PCA must race too.
+            candidates = self._product(features)
+        # Storage alone has a size of its own, at which PCA must run too.
         rivals = [
-            replace(entry, reducer=REDUCERS["pca"], size=size // 4 * 4)
-            for entry in entries
-            if entry.reducer.steps is None and entry.reducer.stored and not sparse
-            if (size := width * np.dtype(entry.reducer.stored).itemsize) >= 4
+            replace(candidate, reducer=REDUCERS["pca"], size=size // 4 * 4)
+            for candidate in candidates
+            if candidate.reducer.steps is None and candidate.reducer.stored and not sparse
+            if (size := width * np.dtype(candidate.reducer.stored).itemsize) >= 4
         ]
         self._first, order = False, list(REDUCERS)
-        everything = dict.fromkeys([self.unreduced(features), *entries, *filter(sensible, rivals)])
+        everything = dict.fromkeys(
+            [self.unreduced(features), *candidates, *filter(sensible, rivals)]
+        )
         return sorted(everything, key=lambda e: (order.index(e.reducer.name), e.size or 0))
 
-    def _product(self, features: str) -> list[Entry]:
-        """PCA and logistic regression always race, since the others are measured against them."""
+    def _product(self, features: str) -> list[Candidate]:
+        """PCA and logistic regression always run, since the others are measured against them."""
         classifiers = [self._usual, *(n for n in self._classifiers or () if n != "majority")]
         return [
             _entry(features, reducer, size, classifier)
@@ -125,23 +127,23 @@ class Plan:
             for classifier in classifiers
         ]
 
-    def _default(self, features: str, sparse: bool) -> list[Entry]:
+    def _default(self, features: str, sparse: bool) -> list[Candidate]:
         """The first features get every method once or more; further ones get the usual."""
         one = min(self._sizes or (), key=lambda size: abs(math.log(size / _SLOW_SIZE)))
-        entries = [_entry(features, "pca", one, self._usual)]
+        candidates = [_entry(features, "pca", one, self._usual)]
         if self._first:
-            entries += [
+            candidates += [
                 _entry(features, reducer, size, self._usual)
                 for reducer in REDUCERS
                 if not (sparse and reducer in _SLOW_REDUCERS)
                 for size in ([one] if reducer in _SLOW_REDUCERS else self._sizes_of(reducer))
             ]
         if self._usual and sparse:  # sparse rows are small already, and quick for these
-            entries += [_entry(features, "none", None, name) for name in ("svm", "naive-bayes")]
+            candidates += [_entry(features, "none", None, name) for name in ("svm", "naive-bayes")]
         elif self._usual and self._first:
             others = (name for name in CLASSIFIERS if name != "majority")
-            entries += [_entry(features, "pca", one, name) for name in others]
-        return entries
+            candidates += [_entry(features, "pca", one, name) for name in others]
+        return candidates
 
     def _sizes_of(self, reducer: str) -> Iterable[int | None]:
         return [None] if REDUCERS[reducer].steps is None else self._sizes or ()
@@ -155,5 +157,7 @@ def _default_sizes(widest: int, dense_bytes: float | None) -> tuple[int, ...]:
     return tuple(size for size in sizes if size < dense_bytes) or (4,)
 
 
-def _entry(features: str, reducer: str, size: int | None, classifier: str | None) -> Entry:
-    return Entry(features, REDUCERS[reducer], size, CLASSIFIERS[classifier] if classifier else None)
+def _entry(features: str, reducer: str, size: int | None, classifier: str | None) -> Candidate:
+    return Candidate(
+        features, REDUCERS[reducer], size, CLASSIFIERS[classifier] if classifier else None
+    )

@@ -1,4 +1,4 @@
-"""What a race of the alternatives finds. `--json` and alternatives.json hold these fields."""
+"""What a comparison of alternatives finds. `--json` and alternatives.json hold these fields."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,8 +10,8 @@ type Status = records.Status | Literal["interrupted"]
 
 
 @dataclass(frozen=True)
-class Point:
-    """One way from the data to an answer. What was not measured, or does not apply, is None."""
+class MethodResult:
+    """Features, a reducer and a classifier. What was not measured, or does not apply, is None."""
 
     name: str
     features: str
@@ -36,7 +36,7 @@ class Point:
     test_recall: Estimate | None = None
 
     seconds: float | None = None
-    """Training from nothing, and answering for the test rows."""
+    """Training from scratch, and answering for the test rows."""
     train_seconds: float | None = None
     """The sum of the next five."""
     augment_seconds: float | None = None
@@ -56,9 +56,9 @@ class Point:
     within_noise_of: tuple[str, ...] = ()
     """The points that the paired test cannot tell from this one."""
     rival: str | None = None
-    """The usual choice: PCA at the same size, or else logistic regression on the same vectors.
+    """The baseline: PCA at the same size, or else logistic regression on the same vectors.
 
-    For a costly point: itself without augmentation, its teacher, or else the best cheap point.
+    For a neural method: itself without augmentation, its teacher, or the best classical method.
     """
     gain: float | None = None
     """Over the rival."""
@@ -69,7 +69,7 @@ class Point:
         return self.classifier == "majority" or (self.classifier, self.reducer) == (None, "none")
 
     @property
-    def is_costly(self) -> bool:
+    def is_neural(self) -> bool:
         return self.augmentation is not None or self.is_network
 
     @property
@@ -84,26 +84,26 @@ class Point:
     def written_settings(self) -> str:
         return " ".join(f"{name}={value}" for name, value in self.settings.items())
 
-    def level_with(self, name: str | None) -> bool:
+    def ties_with(self, name: str | None) -> bool:
         return name == self.name or name in self.within_noise_of
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What the costly methods will take, told before they start."""
+    """The estimated time of fine-tuning, distillation and augmentation."""
 
     seconds: dict[str, float]
     stored: tuple[str, ...]
-    """Those that an earlier race has done."""
+    """Those that an earlier run has done."""
     device: str
 
     def __str__(self) -> str:
         if not self.seconds:
-            return "All costly work is kept from an earlier race."
+            return "All models and augmented texts are cached from an earlier run."
         parts = "; ".join(f"{name}, {_roughly(took)}" for name, took in self.seconds.items())
         return (
             f"Estimate: {_roughly(sum(self.seconds.values()))} on {self.device}, besides the "
-            f"cheap methods ({parts}). An interrupt keeps the finished points."
+            f"classical methods ({parts}). Ctrl-C keeps the finished results."
         )
 
 
@@ -114,7 +114,7 @@ def _roughly(seconds: float) -> str:
 
 @dataclass(frozen=True)
 class Picks:
-    """Names of points. The last two are within noise of the best, and within a point of it."""
+    """Names of points. The last two tie with the best, and are at most a point behind it."""
 
     best: str
     smallest: str | None
@@ -122,14 +122,14 @@ class Picks:
 
 
 @dataclass(frozen=True)
-class Race:
+class Comparison:
     metric: Literal["accuracy", "macro_f1", "recall"]
     picks: Picks | None
     """None if nothing but a baseline finished."""
     learnable: bool | None
     """Whether the best classifier does better than chance."""
     interrupted: bool
-    points: tuple[Point, ...]
+    points: tuple[MethodResult, ...]
     data: str
     synthetic: bool
     rows: int
@@ -148,12 +148,12 @@ class Race:
     notes: tuple[str, ...]
 
     @property
-    def finished(self) -> list[Point]:
+    def finished(self) -> list[MethodResult]:
         return [point for point in self.points if point.status == "ok"]
 
-    def point(self, name: str | None) -> Point:
+    def point(self, name: str | None) -> MethodResult:
         return next(point for point in self.points if point.name == name)
 
-    def score(self, point: Point) -> float:
+    def score(self, point: MethodResult) -> float:
         """The deciding metric, on validation rows."""
         return getattr(point, self.metric)

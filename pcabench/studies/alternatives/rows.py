@@ -60,7 +60,7 @@ def _sample(data: Dataset, most: int | None, seed: int) -> tuple[Dataset, list[s
     count = min(rows, most or min(MOST_ROWS, _MOST_VALUES // width))
     if (needed := _COPIES * count * width * max(data.X.dtype.itemsize, 4)) > spare_bytes():
         raise InputError(
-            f"A race on {count:,} rows needs about {readable_size(needed)} of memory, and there is "
+            f"Comparing {count:,} rows needs about {readable_size(needed)} of memory, and there is "
             f"{readable_size(spare_bytes())} to spare. Take fewer with --rows."
         )
     if count == rows:

@@ -8,8 +8,8 @@ import numpy as np
 
 from pcabench.measure.clock import Clock
 from pcabench.methods.features.protocol import Features
+from pcabench.methods.hyperparameters import Params
 from pcabench.methods.reducers import Reducer
-from pcabench.methods.settings import Chosen
 from pcabench.runtime.arrays import HOST, Array, HostArray, is_sparse
 from pcabench.runtime.threads import ordered_map
 from pcabench.studies.alternatives.rows import Rows
@@ -87,7 +87,7 @@ def with_copies(plain: Inputs, features: Features, rows: Rows) -> Inputs:
 class Reduced:
     """One reducer at one size and setting, which all classifiers on it share."""
 
-    def __init__(self, inputs: Inputs, reducer: Reducer, k: int, chosen: Chosen, seed: int) -> None:
+    def __init__(self, inputs: Inputs, reducer: Reducer, k: int, chosen: Params, seed: int) -> None:
         self._inputs, self._reducer = inputs, reducer
         self._k, self._chosen, self._seed = k, chosen, seed
 

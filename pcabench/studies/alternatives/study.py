@@ -1,4 +1,4 @@
-"""Race other features, reducers and classifiers against PCA with logistic regression."""
+"""Compare other features, reducers and classifiers with PCA and logistic regression."""
 
 import os
 import sys
@@ -22,11 +22,11 @@ from pcabench.methods.reducers import REDUCERS
 from pcabench.selection.significance import Metric
 from pcabench.selection.texts import load_texts
 from pcabench.selection.validation import fixed_metric
-from pcabench.studies.alternatives.costly import costly_methods, one_split
-from pcabench.studies.alternatives.lineup import Lineup, chosen_features
-from pcabench.studies.alternatives.pareto import judged
+from pcabench.studies.alternatives.experiment import Experiment, chosen_features
+from pcabench.studies.alternatives.neural_plan import neural_plan, one_split
+from pcabench.studies.alternatives.pareto import ranked
 from pcabench.studies.alternatives.plan import Plan, checked_sizes, named
-from pcabench.studies.alternatives.records import Forecast, Point, Race
+from pcabench.studies.alternatives.records import Comparison, Forecast, MethodResult
 from pcabench.studies.alternatives.rows import choose_rows
 from pcabench.studies.arguments import counts
 from pcabench.studies.inputs import input_files
@@ -43,7 +43,7 @@ _WORDS = (
 class AlternativesResult:
     """Every point in `table` and `record`, and the names of three of them in `picks`."""
 
-    def __init__(self, record: Race) -> None:
+    def __init__(self, record: Comparison) -> None:
         self.record, self.picks, self.interrupted = record, record.picks, record.interrupted
 
     def __repr__(self) -> str:
@@ -51,20 +51,20 @@ class AlternativesResult:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row per entry. What was not measured is NaN, never zero."""
+        """A row per method. What was not measured is NaN, never zero."""
         table = pd.DataFrame([self._row(point) for point in self.record.points])
         figures = (name for name in table if name not in _WORDS and table[name].dtype != bool)
         return table.astype(dict.fromkeys(figures, float))
 
-    def _row(self, point: Point) -> dict[str, Any]:
+    def _row(self, point: MethodResult) -> dict[str, Any]:
         row: dict[str, Any] = {}
         for name, value in asdict(point).items():
             if name.startswith("test_"):
                 ends = {"": "value", "_low": "low", "_high": "high"}
                 row |= {name + suffix: value and value[part] for suffix, part in ends.items()}
             elif name == "within_noise_of":
-                row["within_noise_of_best"] = bool(self.picks and point.level_with(self.picks.best))
-                row["within_noise_of_rival"] = point.level_with(point.rival)
+                row["within_noise_of_best"] = bool(self.picks and point.ties_with(self.picks.best))
+                row["within_noise_of_rival"] = point.ties_with(point.rival)
             else:
                 row[name] = point.written_settings if name == "settings" else value
         return row
@@ -105,7 +105,7 @@ def alternatives(
     """Score and time each alternative on the same rows, at equal `bytes` a vector.
 
     `X` is anything that `load` takes, or a list of texts. Given `reducers` or `classifiers`, each
-    pairing of them races; otherwise a quick subset does. `using` names features to make from
+    combination of them runs; otherwise a quick subset does. `using` names features to make from
     texts. `pipelines` adds scikit-learn classifiers by name, which read the texts, or without
     any the vectors.
 
@@ -113,21 +113,21 @@ def alternatives(
     ways to add copies of training rows. What they make is kept in the folder `models`, and used
     again from there. `forecast` is told their time before they start.
 
-    An interrupt ends the race, and the result then holds the points that had finished.
+    An interrupt ends the comparison, and the result then holds the points that had finished.
     """
     reducers = named(reducers, REDUCERS, "reducer")
     classifiers = named(classifiers, CLASSIFIERS, "classifier")
     sizes, pipelines = checked_sizes(bytes), dict(pipelines or {})
     deciding = fixed_metric(metric)
     _check_options(rows, folds, timeout, seed)
-    costly = costly_methods(fine_tune, distil, augment, models)
-    if costly is not None:  # a model in that folder may be an input, since none is ever replaced
+    neural = neural_plan(fine_tune, distil, augment, models)
+    if neural is not None:  # a model in that folder may be an input, since none is ever replaced
         given = {"labels": y, "split": split, "groups": groups, "texts": texts}
-        check_outputs(folder=costly.folder, inputs=input_files(X, given), overwrite=False)
+        check_outputs(folder=neural.folder, inputs=input_files(X, given), overwrite=False)
     whole = (load_texts if holds_texts(X) else load)(X, y, split=split, groups=groups, texts=texts)
-    if costly is not None:
-        costly.check(whole, folds)
-        using = using or costly.usual_features()
+    if neural is not None:
+        neural.check(whole, folds)
+        using = using or neural.usual_features()
     features = chosen_features(whole, using)
     if whole.y is None and (classifiers or pipelines or deciding):
         raise InputError("Classifiers and their metric need labels. Give them with --labels.")
@@ -136,31 +136,31 @@ def alternatives(
     say("Splitting")
     reads_texts = whole.texts is not None and any((*features.values(), *pipelines))
     chosen = choose_rows(whole, rows, folds, seed, by_words=reads_texts)
-    chosen = chosen if costly is None else one_split(chosen)
+    chosen = chosen if neural is None else one_split(chosen)
     plan = Plan(reducers, classifiers, sizes, labelled=whole.y is not None)
-    lineup = Lineup(chosen, features, pipelines, deciding, seed, say)
+    experiment = Experiment(chosen, features, pipelines, deciding, seed, say)
     interrupted = False
     with warnings.catch_warnings():
         # A poor setting may well not converge. The timed fit says if the chosen one did not.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "Training interrupted by user")
         try:
-            if costly is None:
-                lineup.run(plan, timeout)
+            if neural is None:
+                experiment.run(plan, timeout)
             else:  # this imports torch
-                from pcabench.studies.alternatives.costly_lineup import CostlyLineup
+                from pcabench.studies.alternatives.neural_experiment import NeuralExperiment
 
-                CostlyLineup(lineup, costly, seed, say).run(plan, timeout, forecast)
+                NeuralExperiment(experiment, neural, seed, say).run(plan, timeout, forecast)
         except KeyboardInterrupt:
             interrupted = True
 
-    judge, data, machine = lineup.judge, chosen.data, describe_machine()
-    scores = {name: found.score for name, found in lineup.validated.items()}
-    points, picks = judged(list(lineup.points.values()), scores, judge.paired_test)
-    record = Race(
-        metric=judge.metric,
+    scorer, data, machine = experiment.scorer, chosen.data, describe_machine()
+    scores = {name: found.score for name, found in experiment.validated.items()}
+    points, picks = ranked(list(experiment.points.values()), scores, scorer.paired_test)
+    record = Comparison(
+        metric=scorer.metric,
         picks=picks,
-        learnable=lineup.validated[picks.best].learnable if picks else None,
+        learnable=experiment.validated[picks.best].learnable if picks else None,
         interrupted=interrupted,
         points=tuple(points),
         data=whole.name,
@@ -170,13 +170,13 @@ def alternatives(
         dims=data.X.shape[1],
         classes=None if whole.classes is None else len(whole.classes),
         training_rows=len(chosen.final[0]),
-        validation_rows=judge.validated,
-        test_rows=judge.tested,
+        validation_rows=scorer.validated,
+        test_rows=scorer.tested,
         folds=len(chosen.folds),
         hardware=f"{machine.cpu}, {machine.cores} core{'s' * (machine.cores != 1)}",
-        versions=versions(_LIBRARIES + ("torch", "transformers") * (costly is not None)),
+        versions=versions(_LIBRARIES + ("torch", "transformers") * (neural is not None)),
         seed=int(seed),
-        notes=(*whole.notes, *chosen.notes, *lineup.notes),
+        notes=(*whole.notes, *chosen.notes, *experiment.notes),
     )
     return AlternativesResult(record)
 

@@ -21,8 +21,8 @@ from pcabench.methods.features import Encoder, Features, restored, text_features
 from pcabench.runtime.arrays import HostArray
 from pcabench.selection.texts import empty_notes, load_texts, longest_first, one_split, text_splits
 from pcabench.studies.arguments import counts
+from pcabench.studies.embed.checkpoint import Checkpoint, checkpointed
 from pcabench.studies.embed.file import SUFFIXES, write_features
-from pcabench.studies.embed.work import Work, working
 from pcabench.studies.inputs import input_files
 
 
@@ -88,11 +88,11 @@ def embed(
     given = TextStep("", features.name, encoder.state() if encoder else {"rows": training})
 
     distinct, places = longest_first(texts)
-    with working(target, _key(distinct, places, given, seed)) as work:
-        encoder = encoder or _fitted(features, texts[training], seed, work)
-        resumed = work.rows
-        _fill(work, encoder, distinct, progress or (lambda _: None))
-        X = work.matrix(encoder.dims)
+    with checkpointed(target, _key(distinct, places, given, seed)) as checkpoint:
+        encoder = encoder or _fitted(features, texts[training], seed, checkpoint)
+        resumed = checkpoint.rows
+        _fill(checkpoint, encoder, distinct, progress or (lambda _: None))
+        X = checkpoint.matrix(encoder.dims)
         notes += encoder.notes(texts) + empty_notes(X, places, rows, features)
         step = TextStep(features.using, features.name, encoder.state(), len(training) > 0)
         refuse_existing(target, overwrite=overwrite)  # hours may have passed
@@ -140,19 +140,29 @@ def _key(distinct: Iterable[str], places: HostArray, given: TextStep, seed: int)
     return digest.hexdigest()[:24]
 
 
-def _fitted(features: Features, training: HostArray, seed: int, work: Work) -> Encoder:
-    if (state := work.learned()) is not None:
+def _fitted(features: Features, training: HostArray, seed: int, checkpoint: Checkpoint) -> Encoder:
+    if (state := checkpoint.learned()) is not None:
         return features.restore(state)
     encoder = features.fit(training, seed)
-    work.keep_learned(encoder.state())
+    checkpoint.keep_learned(encoder.state())
     return encoder
 
 
-def _fill(work: Work, encoder: Encoder, texts: HostArray, show: Callable[[Progress], None]) -> None:
+def _fill(
+    checkpoint: Checkpoint, encoder: Encoder, texts: HostArray, show: Callable[[Progress], None]
+) -> None:
     ends = np.cumsum([0, *map(len, texts)])  # the time goes by characters, not by texts
-    before, began = ends[work.rows], time.monotonic()
-    show(Progress(work.rows, len(texts), None))
-    while work.rows < len(texts):
-        work.append(encoder.transform(texts[work.rows : work.rows + encoder.step]))
-        pace = (time.monotonic() - began) / (ends[work.rows] - before)
-        show(Progress(work.rows, len(texts), float(pace * (ends[-1] - ends[work.rows]))))
+    before, began = ends[checkpoint.rows], time.monotonic()
+    show(Progress(checkpoint.rows, len(texts), None))
+    while checkpoint.rows < len(texts):
+        checkpoint.append(
+            encoder.transform(texts[checkpoint.rows : checkpoint.rows + encoder.step])
+        )
+        char_seconds = (time.monotonic() - began) / (ends[checkpoint.rows] - before)
+        show(
+            Progress(
+                checkpoint.rows,
+                len(texts),
+                float(char_seconds * (ends[-1] - ends[checkpoint.rows])),
+            )
+        )

@@ -12,7 +12,7 @@ from sklearn.cluster import DBSCAN, KMeans
 from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.maps import shown_rows
 from pcabench.studies.inspect.records import Cluster, Clustering, Clusters
-from pcabench.studies.inspect.space import Space, strongest
+from pcabench.studies.inspect.space import Space, top_indices
 
 LEAST_FOR_CLUSTERS = 6
 _MOST_ROWS = 3_000
@@ -113,7 +113,7 @@ def _scored(
 def _described(space: Space, rows: HostArray, assign: Assign, count: int) -> Clustering:
     found = assign(space.points[rows])
     sizes = np.bincount(found[found >= 0], minlength=count)
-    order = strongest(sizes, count)
+    order = top_indices(sizes, count)
     numbers = np.append(np.argsort(order) + 1, 0)  # the last is for -1
     largest = []
     for cluster in order[: min(_DESCRIBED, np.count_nonzero(sizes))]:

@@ -10,12 +10,12 @@ from pcabench.methods import views
 from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier
 from pcabench.studies.inspect.records import Attribution, Dependence, Explained, Lime, Shap
-from pcabench.studies.inspect.space import Space, floats, strongest
+from pcabench.studies.inspect.space import Space, floats, top_indices
 
 _SHAP_ROWS = 100
 _BACKGROUND = 32
 # SHAP's cost grows with the square of the components, so the least used ones act as one.
-_MOST_FOLLOWED = 96
+_MOST_SHAP_COMPONENTS = 96
 _SWITCHES_A_ROW = 400
 _DEPENDENCE_ROWS = 500
 _DEPENDENCE_COMPONENTS = 4
@@ -33,7 +33,7 @@ class Explainer:
         self, space: Space, network: NetworkClassifier, reliance: HostArray, missing: dict[str, str]
     ) -> None:
         self._space, self._network, self._missing = space, network, missing
-        self._ranked = strongest(reliance, _MOST_FOLLOWED)
+        self._ranked = top_indices(reliance, _MOST_SHAP_COMPONENTS)
         self._followed = np.sort(self._ranked)
         self._shares = network.probabilities(space.points)
         self._answers = self._shares.argmax(axis=1)
@@ -83,12 +83,12 @@ class Explainer:
             return None
         return Lime(floats(values), fit)
 
-    def telling_rows(self) -> dict[int, str]:
+    def representative_rows(self) -> dict[int, str]:
         """Held-out rows, each with the reason to look at it."""
         space, held = self._space, self._space.held_out
         assert space.data.codes is not None
-        sureness = self._network.log_odds(space.points[held], self._answers[held])
-        order = held[strongest(sureness, len(held))]
+        confidence = self._network.log_odds(space.points[held], self._answers[held])
+        order = held[top_indices(confidence, len(held))]
         right = space.fold.present[self._answers[order]] == space.data.codes[order]
         picks = {"surest": order[right], "surest mistake": order[~right], "least sure": order[::-1]}
         chosen: dict[int, str] = {}
@@ -123,7 +123,7 @@ class Explainer:
             for step, value in enumerate(grid):
                 points[:, at] = value
                 curves[:, step] = self._network.probabilities(points).mean(axis=0)
-            moving = strongest(np.ptp(curves, axis=1), _DEPENDENCE_CLASSES)
+            moving = top_indices(np.ptp(curves, axis=1), _DEPENDENCE_CLASSES)
             named = {space.class_name(space.fold.present[c]): floats(curves[c]) for c in moving}
             found.append(Dependence(int(at) + 1, len(rows), floats(grid * space.unit), named))
         return tuple(found)

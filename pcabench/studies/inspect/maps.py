@@ -13,7 +13,7 @@ from pcabench.studies.inspect.space import Space, floats
 
 MOST_SHOWN = 2_000
 _FILLED_TO = 400
-_LEAST_UNFOLDED = 10
+_LEAST_EMBEDDED = 10
 
 
 def shown_rows(space: Space) -> tuple[HostArray, int]:
@@ -47,13 +47,13 @@ def maps(space: Space, missing: dict[str, str], say: Callable[[str], None]) -> M
         drawn["3-D"] = leading
     else:
         missing["3-D"] = "The 3-D scatter needs three components, and the vectors span fewer."
-    for name, unfold in (("t-SNE", views.tsne), ("UMAP", views.umap)):
+    for name, embed in (("t-SNE", views.tsne), ("UMAP", views.umap)):
         say(f"Drawing {name}" + ", which compiles itself on its first use" * (name == "UMAP"))
-        if len(np.unique(space.points[rows], axis=0)) < _LEAST_UNFOLDED:
-            missing[name] = f"{name} needs {_LEAST_UNFOLDED} distinct rows."
+        if len(np.unique(space.points[rows], axis=0)) < _LEAST_EMBEDDED:
+            missing[name] = f"{name} needs {_LEAST_EMBEDDED} distinct rows."
             continue
         try:
-            drawn[name] = unfold(space.points[rows], space.seed)
+            drawn[name] = embed(space.points[rows], space.seed)
         except UnavailableError as error:
             missing[name] = str(error)
     return Maps(

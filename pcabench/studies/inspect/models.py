@@ -13,7 +13,7 @@ from pcabench.methods.scaling import column_moments
 from pcabench.runtime.arrays import HostArray
 from pcabench.selection.significance import PairedTest, Score, classification_score
 from pcabench.studies.inspect.records import ClassUse, Linear, Network, Scores
-from pcabench.studies.inspect.space import Space, floats, strongest
+from pcabench.studies.inspect.space import Space, floats, top_indices
 
 # Two trainings of one network can differ by more than a reduction costs.
 RUNS = 3
@@ -84,7 +84,7 @@ class LinearClassifier:
         for position, code in enumerate(space.fold.present):
             if len(own := np.flatnonzero(y_true == code)):
                 added = self.contributions(held[own], np.array([position])).mean(axis=0)
-                top = [at for at in strongest(added, _FOR_A_CLASS) if added[at] > 0]
+                top = [at for at in top_indices(added, _FOR_A_CLASS) if added[at] > 0]
                 signed = tuple(int(np.copysign(at + 1, self._coef[position, at])) for at in top)
                 recall = float(np.mean(y_pred[own] == code))
                 uses.append(ClassUse(space.class_name(code), len(own), recall, signed))
@@ -117,7 +117,7 @@ class NetworkClassifier:
     def record(self, metric: str) -> Network:
         space, fold = self._space, self._space.fold
         training, held = space.original(space.training), space.original(space.held_out)
-        columns = np.sort(strongest(column_moments(training)[1], _MOST_COLUMNS))
+        columns = np.sort(top_indices(column_moments(training)[1], _MOST_COLUMNS))
         training, held = training.astype(np.float32)[:, columns], held[:, columns]
         points = space.points[space.training].astype(np.float32)
         after = [self._model, *(self._trained(points, run) for run in range(1, RUNS))]

@@ -39,7 +39,7 @@ class Kurtosis:
 
     principal: Floats
     independent: Floats
-    """Of the same components after ICA has turned them, furthest from 0 first."""
+    """Of the same components after ICA has rotated them, furthest from 0 first."""
     noise: float
     """A Gaussian component stays within this about 95 times in 100."""
     extremes: tuple[tuple[Example, ...], ...]

@@ -9,10 +9,10 @@ from pcabench.measure.referee.predictions import Z_95
 from pcabench.methods.reducers import REDUCERS
 from pcabench.runtime.arrays import HostArray, is_sparse
 from pcabench.studies.inspect.records import Kurtosis, Reconstruction
-from pcabench.studies.inspect.space import Space, floats, strongest
+from pcabench.studies.inspect.space import Space, floats, top_indices
 
 LEAST_FOR_KURTOSIS = 8
-_MOST_TURNED = 32
+_MOST_ICA_COMPONENTS = 32
 _EXAMPLES = 3
 
 
@@ -24,7 +24,7 @@ def reconstruction(space: Space) -> Reconstruction:
         squared += np.maximum(_squared_lengths(space) - along.sum(axis=1), 0)
     by_row = np.sqrt(squared / dims)
     curve = np.sqrt(space.fold.squared_errors[: along.shape[1] + 1] / (len(held) * dims))
-    worst = space.distinct(held[strongest(by_row, len(held))], _EXAMPLES)
+    worst = space.distinct(held[top_indices(by_row, len(held))], _EXAMPLES)
     return Reconstruction(
         rmse=float(curve[space.k]),
         curve=floats(curve),
@@ -45,17 +45,17 @@ def _squared_lengths(space: Space) -> HostArray:
 
 def kurtosis(space: Space) -> Kurtosis:
     """ICA always finds some structure in the rows that it is fitted on, so others judge it."""
-    points, rows = space.points[:, :_MOST_TURNED], len(space.held_out)
+    points, rows = space.points[:, :_MOST_ICA_COMPONENTS], len(space.held_out)
     training, held = points[space.training], points[space.held_out]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Gaussian directions never settle
         ica = REDUCERS["ica"].make(training, points.shape[1], space.seed).fit(training)
     sources = ica.transform(points)
     independent = _excess_kurtosis(sources[space.held_out])
-    order = strongest(np.abs(independent), len(independent))
+    order = top_indices(np.abs(independent), len(independent))
     leading = sources[:, order[:_EXAMPLES]]
     outward = leading * np.where(np.sum(leading**3, axis=0) < 0, -1, 1)
-    extremes = (space.distinct(strongest(column, len(column)), _EXAMPLES) for column in outward.T)
+    extremes = (space.distinct(top_indices(column, len(column)), _EXAMPLES) for column in outward.T)
     return Kurtosis(
         principal=floats(_excess_kurtosis(held)),
         independent=floats(independent[order]),

@@ -18,7 +18,7 @@ def floats(values: HostArray) -> Floats:
     return tuple(np.asarray(values, np.float64).tolist())
 
 
-def strongest(values: HostArray, count: int) -> HostArray:
+def top_indices(values: HostArray, count: int) -> HostArray:
     """The positions of the largest values, the largest first."""
     return np.argsort(-values, kind="stable")[:count]
 

@@ -14,13 +14,13 @@ from pcabench.io.load import load
 from pcabench.methods.features import text_features
 from pcabench.selection.texts import load_texts, text_splits
 from pcabench.studies.arguments import counts
-from pcabench.studies.inspect import clusters, ends, shape
+from pcabench.studies.inspect import clusters, extremes, shape
 from pcabench.studies.inspect.explain import Explainer
 from pcabench.studies.inspect.maps import maps
 from pcabench.studies.inspect.models import LinearClassifier, NetworkClassifier
 from pcabench.studies.inspect.records import Inspection
 from pcabench.studies.inspect.sample import draw_sample, with_features
-from pcabench.studies.inspect.space import Space, strongest
+from pcabench.studies.inspect.space import Space, top_indices
 from pcabench.studies.sweep.records import Sweep
 from pcabench.studies.sweep.study import sweep
 
@@ -102,7 +102,7 @@ def inspect(
     )
     if data.y is None:
         missing["classifiers"] = "The classifiers and their explanations need labels (--labels)."
-        return replace(found, components=ends.components(space, ()))
+        return replace(found, components=extremes.components(space, ()))
     return _with_classifiers(found, space, wanted, missing, say)
 
 
@@ -184,13 +184,15 @@ def _with_classifiers(
     explainer = Explainer(space, network, np.array(scored.reliance), missing)
     shap = explainer.shap()
     asked = dict.fromkeys(np.searchsorted(space.rows, wanted).tolist(), "asked")
-    chosen = asked or explainer.telling_rows()
+    chosen = asked or explainer.representative_rows()
     explained = tuple(explainer.explain(row, why, linear) for row, why in chosen.items())
-    used = [strongest(np.array(by), _USED_DESCRIBED) for by in (exact.importance, scored.reliance)]
-    used += [strongest(np.array([*one.exact.values.values()]), 1) for one in explained]
+    used = [
+        top_indices(np.array(by), _USED_DESCRIBED) for by in (exact.importance, scored.reliance)
+    ]
+    used += [top_indices(np.array([*one.exact.values.values()]), 1) for one in explained]
     return replace(
         found,
-        components=ends.components(space, np.concatenate(used)),
+        components=extremes.components(space, np.concatenate(used)),
         network=scored,
         linear=exact,
         shap=shap,

@@ -67,7 +67,7 @@ class TextLengths:
 
 @dataclass(frozen=True)
 class Timings:
-    """Fits from nothing, each timed by itself, on the saved model's rows or a sample."""
+    """Fits from scratch, each timed by itself, on the saved model's rows or a sample."""
 
     rows: int
     hardware: str
@@ -90,7 +90,7 @@ class Sweep:
     tolerance: float
     """The loss allowed. For recall, that is one minus the target."""
     better_k: int | None
-    """The best count, if it beats full width beyond noise."""
+    """The best count, if it beats full width significantly."""
     learnable: bool | None
     """Whether any classifier does better than chance."""
     table: tuple[Row, ...]

@@ -64,7 +64,7 @@ class SweepResult:
 
     @cached_property
     def timings(self) -> Timings:
-        """Measured when first asked for, since that takes a fit from nothing for each k."""
+        """Measured when first asked for, since that takes a fit from scratch for each k."""
         return self._time()
 
     @cached_property

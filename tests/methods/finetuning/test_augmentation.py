@@ -5,12 +5,12 @@ import pytest
 
 from pcabench.errors import InputError
 from pcabench.methods.finetuning.augmentation import augmentations, drawn, make_copies
-from pcabench.methods.finetuning.faithful import Clues, came_back
+from pcabench.methods.finetuning.filters import Keywords, is_faithful
 from pcabench.methods.finetuning.options import Examples
 from tests.methods.finetuning.small import CLUES, FILLER, reports, small_model
 
 TRAINING = Examples(*reports())
-FOUND = Clues(TRAINING)
+FOUND = Keywords(TRAINING)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_suggestions_are_those_of_the_whole_model(masked, monkeypatch):
     import torch
     from transformers import pipeline
 
-    monkeypatch.setattr("pcabench.methods.finetuning.hardware.quick_dtype", lambda: torch.float32)
+    monkeypatch.setattr("pcabench.methods.finetuning.hardware.fast_dtype", lambda: torch.float32)
     rewriter = augmentations(f"substitution:model={masked}")[0].rewriter(FOUND)
     texts, fill = ["bar [MASK] rose [MASK]", "[MASK] cel"], pipeline("fill-mask", masked)
     given = fill.tokenizer(texts, padding=True, return_tensors="pt").to(fill.device)
@@ -73,8 +73,8 @@ def test_odd_texts_are_left_whole(masked, kind):
 
 def test_copies_are_dropped_for_each_reason():
     texts = np.array(["bar rose"] * 7, object)
-    said = [None, "Bar, rose!", "bar fell", "bar cel", "dar rose", "cel rose", "CEL rose"]
-    rewriter = SimpleNamespace(rewritten=lambda *_: enumerate(said))
+    y_pred = [None, "Bar, rose!", "bar fell", "bar cel", "dar rose", "cel rose", "CEL rose"]
+    rewriter = SimpleNamespace(rewritten=lambda *_: enumerate(y_pred))
     known = np.array(["bar rose", "Dar rose."], object)
     copies = make_copies(rewriter, Examples(texts, np.full(7, 2)), FOUND, 1, known, 0)
     assert copies.texts == ("cel rose",)
@@ -87,8 +87,8 @@ def test_copies_are_dropped_for_each_reason():
 
 
 def test_clues_are_the_words_that_go_with_a_class():
-    assert FOUND.telling & {*CLUES, *FILLER, "not"} == {*CLUES, "not"}
-    wordless = Clues(Examples(np.array(["?", "!"], object), np.arange(2)))
+    assert FOUND.protected & {*CLUES, *FILLER, "not"} == {*CLUES, "not"}
+    wordless = Keywords(Examples(np.array(["?", "!"], object), np.arange(2)))
     assert wordless.keep_label("?", "??", 0)
 
 
@@ -104,8 +104,8 @@ def test_clues_are_the_words_that_go_with_a_class():
         ("Der Laden hat 12 neue Tische", "Please answer question 12 in full", False),
     ],
 )
-def test_a_round_trip_must_come_back(abroad, back, kept):
-    assert came_back("The shop has 12 new tables", abroad, back) == kept
+def test_a_round_trip_must_come_back(translation, back, kept):
+    assert is_faithful("The shop has 12 new tables", translation, back) == kept
 
 
 def test_translation_goes_there_and_back_with_the_languages_named(tmp_path, monkeypatch):

@@ -30,9 +30,9 @@ def loaded(folder):
 def test_the_loss_is_the_one_worked_out_by_hand():
     # At temperature 2 the student's shares are 1/4 and 3/4, and the teacher's 2/3 and 1/3.
     # At 1 the student gives the true class 1/10.
-    logits, taught = torch.tensor([[0, math.log(9)]]), torch.tensor([[math.log(4), 0]])
+    logits, soft_targets = torch.tensor([[0, math.log(9)]]), torch.tensor([[math.log(4), 0]])
     divergence = 2 / 3 * math.log(8 / 3) + 1 / 3 * math.log(4 / 9)
-    loss = training.distillation_loss(logits, torch.tensor([0]), taught, 2, 0.25)
+    loss = training.distillation_loss(logits, torch.tensor([0]), soft_targets, 2, 0.25)
     assert loss.item() == pytest.approx(0.75 * math.log(10) + 0.25 * 4 * divergence)
 
 
@@ -41,14 +41,18 @@ def test_loss_and_gradient_agree_with_scipy(temperature, soft):
     from scipy.special import rel_entr, softmax
 
     rng = np.random.default_rng(0)
-    (own, taught), codes = 4 * rng.normal(size=(2, 7, 5)), rng.integers(5, size=7)
-    p, q, hard = softmax(taught / temperature, 1), softmax(own / temperature, 1), softmax(own, 1)
+    (own, soft_targets), codes = 4 * rng.normal(size=(2, 7, 5)), rng.integers(5, size=7)
+    p, q, hard = (
+        softmax(soft_targets / temperature, 1),
+        softmax(own / temperature, 1),
+        softmax(own, 1),
+    )
     value = soft * temperature**2 * rel_entr(p, q).sum() / 7
     value -= (1 - soft) * np.log(hard[range(7), codes]).mean()
     gradient = ((1 - soft) * (hard - np.eye(5)[codes]) + soft * temperature * (q - p)) / 7
 
     logits = torch.tensor(own, requires_grad=True)
-    others = torch.tensor(codes), torch.tensor(taught)
+    others = torch.tensor(codes), torch.tensor(soft_targets)
     (loss := training.distillation_loss(logits, *others, temperature, soft)).backward()
     assert loss.item() == pytest.approx(value)
     np.testing.assert_allclose(logits.grad, gradient, atol=1e-12)
@@ -60,7 +64,7 @@ def test_fine_tuning_learns_and_repeats_itself_and_leaves_the_callers_seed(folde
         how = FineTuning(folder, **{**QUICK, "dropout": 0.05})
         done = training.train(net := loaded(folder), TRAINING, VALIDATION, how, 0)
         found.append(net.logits(net.tokens(VALIDATION.texts)))
-    assert np.mean(done.answers == VALIDATION.codes) > 0.9
+    assert np.mean(done.y_pred == VALIDATION.codes) > 0.9
     np.testing.assert_array_equal(*found)
     assert torch.equal(state, torch.get_rng_state())
 
@@ -77,20 +81,20 @@ def test_the_weights_of_the_best_epoch_are_kept(folder, monkeypatch):
     assert (done.epoch, done.scores) == (2, (0.3, 0.8, 0.8, 0.5))
     assert not np.allclose(seen[1], seen[3], atol=1e-3)
     np.testing.assert_allclose(net.logits(net.tokens(VALIDATION.texts)), seen[1], atol=1e-5)
-    np.testing.assert_array_equal(done.answers, seen[1].argmax(axis=1))
+    np.testing.assert_array_equal(done.y_pred, seen[1].argmax(axis=1))
 
 
 @pytest.mark.parametrize(("soft", "shift"), [(1, 1), (0, 0)])
 def test_a_student_follows_its_teacher_or_the_labels_as_told(folder, soft, shift):
-    taught = 6 * np.eye(3, dtype=np.float32)[(TRAINING.codes + 1) % 3]
+    soft_targets = 6 * np.eye(3, dtype=np.float32)[(TRAINING.codes + 1) % 3]
     wanted = Examples(VALIDATION.texts, (VALIDATION.codes + shift) % 3)
     student, how = loaded(folder).first_layers(1, 256), Distillation("1", **QUICK, soft=soft)
-    done = training.train(student, TRAINING, wanted, how, 0, taught)
-    assert np.mean(done.answers == wanted.codes) > 0.9
+    done = training.train(student, TRAINING, wanted, how, 0, soft_targets)
+    assert np.mean(done.y_pred == wanted.codes) > 0.9
 
 
 def test_a_batch_taken_in_parts_has_the_same_gradient(folder, monkeypatch):
-    monkeypatch.setattr(hardware, "quick_dtype", lambda: torch.float32)
+    monkeypatch.setattr(hardware, "fast_dtype", lambda: torch.float32)
     gradients = []
 
     def note(weights, _):
@@ -100,7 +104,7 @@ def test_a_batch_taken_in_parts_has_the_same_gradient(folder, monkeypatch):
     for most in (4096, 40):
         monkeypatch.setattr(training, "_PART_TOKENS", most)
         net, how = loaded(folder), FineTuning(folder, **QUICK)
-        with training._set_to_learn(net.model, how):
+        with training._training_mode(net.model, how):
             training.Learner(net, TRAINING, how, None).step(np.arange(17))
     np.testing.assert_allclose(*gradients, atol=1e-6)
 
@@ -128,8 +132,8 @@ def test_a_saved_student_is_an_ordinary_model(tmp_path, kind):
     pipe = transformers.pipeline("text-classification", str(tmp_path / "student"), device="cpu")
     assert pipe.model.config.num_hidden_layers == 2
     for text, logits in zip(texts, student.logits(student.tokens(texts)), strict=True):
-        answers = pipe(text, truncation=True, top_k=None, function_to_apply="none")
-        by_label = {answer["label"]: answer["score"] for answer in answers}
+        y_preds = pipe(text, truncation=True, top_k=None, function_to_apply="none")
+        by_label = {answer["label"]: answer["score"] for answer in y_preds}
         np.testing.assert_allclose([by_label[name] for name in CLUES], logits, atol=1e-5)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pcabench.selection.texts import load_texts
-from pcabench.studies.alternatives.model_cache import Shelf
+from pcabench.studies.alternatives.model_cache import ModelCache
 from pcabench.studies.alternatives.rows import choose_rows
 from tests.disk import full_beyond
 
@@ -22,11 +22,11 @@ def test_a_model_is_kept_whole_or_not_at_all_and_never_replaced(tmp_path):
         save_file({"weights": np.ones(1000)}, folder / "model.safetensors")
 
     data = load_texts([f"text {n}" for n in range(100)], np.arange(100) % 2)
-    shelf = Shelf(tmp_path, choose_rows(data, None, 1, 0, by_words=True), 0)
+    cache = ModelCache(tmp_path, choose_rows(data, None, 1, 0, by_words=True), 0)
     with full_beyond(1000), pytest.raises(OSError, match="tuned could not be written"):
-        shelf.put("tuned", Record(1.0), fill)
+        cache.put("tuned", Record(1.0), fill)
     assert list(tmp_path.iterdir()) == []
     for seconds in (2.0, 3.0):
-        shelf.put("tuned", Record(seconds), fill)
-    assert shelf.find("tuned", Record) == Record(2.0)
+        cache.put("tuned", Record(seconds), fill)
+    assert cache.find("tuned", Record) == Record(2.0)
     assert [path.name for path in tmp_path.iterdir()] == ["tuned"]

@@ -14,20 +14,20 @@ from pcabench.data.sources.disk import DiskRows
 from pcabench.errors import InputError
 from pcabench.selection.significance import PairedTest, mean_score
 from pcabench.studies.alternatives import rows
-from pcabench.studies.alternatives.pareto import judged
-from pcabench.studies.alternatives.records import Point
+from pcabench.studies.alternatives.pareto import ranked
+from pcabench.studies.alternatives.records import MethodResult
 from pcabench.studies.alternatives.rows import choose_rows
 from pcabench.studies.alternatives.timing import model_bytes, timed
 
 
-def raced(right, sizes, seconds):
+def compared(right, sizes, seconds):
     """Points that are right on these rows, judged."""
     points, scores = [], {}
     for n, own in enumerate(right):
         costs = {"bytes": sizes[n], "seconds": seconds[n]}
-        points.append(Point(str(n), "vectors", "pca", n, "logistic", **costs))
+        points.append(MethodResult(str(n), "vectors", "pca", n, "logistic", **costs))
         scores[str(n)] = mean_score(own)
-    return judged(points, scores, PairedTest(np.arange(len(right[0])), 1 / len(right[0])))
+    return ranked(points, scores, PairedTest(np.arange(len(right[0])), 1 / len(right[0])))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -35,7 +35,7 @@ def test_the_front_is_what_a_sorted_pass_finds(seed):
     rng = np.random.default_rng(seed)
     right = np.arange(500) < rng.permutation(500)[:20, None]
     sizes, seconds = rng.integers(1, 6, 20), rng.random(20)
-    points, picks = raced(right, sizes, seconds)
+    points, picks = compared(right, sizes, seconds)
     for costs, mark in ((sizes, "bytes_front"), (seconds, "time_front")):
         expected, highest = set(), -1
         for n in np.lexsort((-right.sum(axis=1), costs)):
@@ -51,20 +51,20 @@ def test_noise_is_what_mcnemars_exact_test_calls_noise():
     right = (rng.random(2000) < 0.75) ^ (
         rng.random((12, 2000)) < np.linspace(0.02, 0.09, 12)[:, None]
     )
-    points, _ = raced(right, np.ones(12), np.ones(12))
+    points, _ = compared(right, np.ones(12), np.ones(12))
     verdicts = []
     for a, b in itertools.combinations(range(12), 2):
         p = binomtest(int(np.sum(right[a] & ~right[b])), int(np.sum(right[a] != right[b]))).pvalue
         if not 0.03 < p < 0.08:
-            verdicts.append(points[a].level_with(str(b)))
-            assert verdicts[-1] == points[b].level_with(str(a)) == (p > 0.05)
+            verdicts.append(points[a].ties_with(str(b)))
+            assert verdicts[-1] == points[b].ties_with(str(a)) == (p > 0.05)
     assert 10 < sum(verdicts) < len(verdicts) - 10
 
 
 def test_a_large_loss_is_not_picked_merely_because_the_rows_are_few():
     right = np.arange(40) < np.array([[36], [33], [36]])
-    points, picks = raced(right, [100, 1, 50], [1, 2, 3])
-    assert points[1].level_with(picks.best)
+    points, picks = compared(right, [100, 1, 50], [1, 2, 3])
+    assert points[1].ties_with(picks.best)
     assert (picks.best, picks.smallest, picks.fastest) == ("2", "2", "0")
 
 

@@ -102,7 +102,7 @@ def test_partial_dependence_shows_the_planted_hump(humped):
 @needs_shap
 @pytest.mark.parametrize("followed", [6, 2])
 def test_shap_finds_what_the_linear_model_cannot_and_adds_up(humped, followed, monkeypatch):
-    monkeypatch.setattr(explain, "_MOST_FOLLOWED", followed)
+    monkeypatch.setattr(explain, "_MOST_SHAP_COMPONENTS", followed)
     explainer = explainer_of(humped)
     found = explainer.shap()
     assert len(found.importance) == followed
@@ -149,7 +149,7 @@ def test_a_mislabelled_row_is_the_surest_mistake(rising):
     wrong = held[rising.scores[held, 3].argmax()]
     y[wrong] = "down"
     space = space_of(rising.data.X, y, k=6, split=rising.data.split)
-    reasons = {reason: row for row, reason in explainer_of(space).telling_rows().items()}
+    reasons = {reason: row for row, reason in explainer_of(space).representative_rows().items()}
     assert reasons["surest mistake"] == wrong
     assert abs(space.data.X[reasons["least sure"], 3]) < 0.05
     assert abs(space.data.X[reasons["surest"], 3]) > 0.5

@@ -10,7 +10,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
 from pcabench.studies.inspect.clusters import clusters
-from pcabench.studies.inspect.ends import components
+from pcabench.studies.inspect.extremes import components
 from pcabench.studies.inspect.maps import maps
 from pcabench.studies.inspect.shape import kurtosis, reconstruction
 from tests.problems import vectors

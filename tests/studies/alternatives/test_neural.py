@@ -34,7 +34,7 @@ def tiny(tmp_path_factory):
     import torch
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pcabench.methods.finetuning.hardware.quick_dtype", lambda: torch.float32)
+        patch.setattr("pcabench.methods.finetuning.hardware.fast_dtype", lambda: torch.float32)
         yield folder
 
 
@@ -63,7 +63,7 @@ def trainings(tiny, monkeypatch):
     return seen
 
 
-def race(tiny, texts=TEXTS, labels=LABELS, **more):
+def compare(tiny, texts=TEXTS, labels=LABELS, **more):
     usual = {"fine_tune": f"{tiny}:{SETTINGS}", "distil": f"1:{SETTINGS}", **CHEAP}
     return alternatives(texts, labels, **{**usual, **more})
 
@@ -73,7 +73,7 @@ def test_each_point_has_its_costs_and_a_folder_that_gives_its_scores(tiny, maske
 
     noisy = np.where(np.arange(200) % 5, LABELS, "held")  # so that the scores depend on the rows
     asked = {"fine_tune": f"{tiny}:{LEARNING}", "distil": f"1:{LEARNING}", "models": tmp_path}
-    found = race(tiny, labels=noisy, augment=f"insertion:model={masked}", **asked)
+    found = compare(tiny, labels=noisy, augment=f"insertion:model={masked}", **asked)
     table = found.table.set_index("name")
     assert set(table.status) == {"ok"}
     plain = [name for name in table.index[1:] if " + " not in name]
@@ -117,7 +117,7 @@ def test_no_copy_of_a_held_out_row_reaches_training(
 
     monkeypatch.setattr(Counts, "fit", lambda s, t, seed: trainings.append(t) or fit(s, t, seed))
     monkeypatch.setattr(CountVectorizer, "fit_transform", counted)
-    found = race(
+    found = compare(
         tiny,
         texts,
         labels,
@@ -129,22 +129,22 @@ def test_no_copy_of_a_held_out_row_reaches_training(
     originals = list(texts[split == "train"])
     held = {text.split()[-1] for text in texts[split != "train"]}
     free = {text.split()[-1] for text in originals} - held
-    grown = [list(seen) for seen in trainings if list(seen) != originals]
-    assert len(grown) == len(trainings) / 2 >= 4
-    for seen in grown:
+    augmented = [list(seen) for seen in trainings if list(seen) != originals]
+    assert len(augmented) == len(trainings) / 2 >= 4
+    for seen in augmented:
         assert seen[: len(originals)] == originals
         assert {text.split()[-1] for text in seen[len(originals) :]} == free
 
 
 def test_copies_keep_their_rows_and_labels_in_frozen_features(tiny, masked, monkeypatch):
     from pcabench.methods.features import text_features
-    from pcabench.studies.alternatives.track import Track
+    from pcabench.studies.alternatives.runner import Runner
 
-    seen, start = [], Track.__init__
-    monkeypatch.setattr(Track, "__init__", lambda s, *a: seen.append(a) or start(s, *a))
+    seen, start = [], Runner.__init__
+    monkeypatch.setattr(Runner, "__init__", lambda s, *a: seen.append(a) or start(s, *a))
     alternatives(TEXTS, LABELS, using=tiny, augment=f"substitution:model={masked}", **CHEAP)
-    (inputs, judge, *_), encoder = seen[-1], text_features(tiny).fit([])
-    rows = judge._rows
+    (inputs, scorer, *_), encoder = seen[-1], text_features(tiny).fit([])
+    rows = scorer._rows
     assert len(rows.data.texts) > 250
     assert all(y in text for y, text in zip(rows.data.y, rows.data.texts, strict=True))
     for X, part in zip(
@@ -156,16 +156,16 @@ def test_copies_keep_their_rows_and_labels_in_frozen_features(tiny, masked, monk
 def test_an_interrupt_keeps_what_is_done_and_the_next_race_goes_on(tiny, trainings, tmp_path):
     told = []
     trainings.errors = {1: KeyboardInterrupt()}
-    first = race(tiny, models=tmp_path, forecast=lambda f: told.append((f, len(trainings))))
+    first = compare(tiny, models=tmp_path, forecast=lambda f: told.append((f, len(trainings))))
     assert first.interrupted
     assert first.table.name[first.table.status != "ok"].tolist() == [STUDENT]
     assert [path.name for path in tmp_path.iterdir()] == [first.record.point(TEACHER).saved]
     assert (list(told[0][0].seconds), told[0][1]) == ([TEACHER, STUDENT], 0)
 
-    second = race(tiny, models=tmp_path, forecast=told.append)
+    second = compare(tiny, models=tmp_path, forecast=told.append)
     assert (len(trainings), list(told[1].seconds), told[1].stored) == (2, [STUDENT], (TEACHER,))
     assert second.record.point(TEACHER).seconds == first.record.point(TEACHER).seconds
-    unbroken = race(tiny, models=tmp_path / "other").record.point(STUDENT).saved
+    unbroken = compare(tiny, models=tmp_path / "other").record.point(STUDENT).saved
     weights = [at / unbroken / "model.safetensors" for at in (tmp_path, tmp_path / "other")]
     assert weights[0].read_bytes() == weights[1].read_bytes()
 
@@ -174,22 +174,24 @@ def test_a_stored_model_is_used_only_for_the_same_work(tiny, trainings, tmp_path
     own = small_model(tmp_path / "tiny")
     usual = {"fine_tune": f"{own}:epochs=1", "distil": None, "using": "bow", "models": tmp_path}
     for change in ({}, {}, {"seed": 1}, {"labels": LABELS[::-1]}, {"fine_tune": f"{own}:epochs=2"}):
-        race(tiny, **{**usual, **change})
+        compare(tiny, **{**usual, **change})
     assert len(trainings) == 4
     small_model(tmp_path / "tiny", num_hidden_layers=2)
-    saved = race(tiny, **usual).record.point(TEACHER).saved
+    saved = compare(tiny, **usual).record.point(TEACHER).saved
     assert len(trainings) == 5
 
     record = tmp_path / saved / "pcabench.json"
     record.write_text(record.read_text().replace('"test": [', '"test": [0,'))
     with pytest.raises(InputError, match=r"damaged .* Delete it"):
-        race(tiny, **usual)
+        compare(tiny, **usual)
 
 
 def test_a_failure_is_a_status_and_the_race_goes_on(tiny, trainings, tmp_path):
     trainings.errors = {0: MemoryError("full")}
     lost = small_model(tmp_path, "translator")
-    table = race(tiny, augment=f"back-translation:amount=0.02,model={lost}").table.set_index("name")
+    table = compare(tiny, augment=f"back-translation:amount=0.02,model={lost}").table.set_index(
+        "name"
+    )
     assert table.status[[TEACHER, STUDENT]].tolist() == ["out_of_memory", "unsupported"]
     assert set(table.detail[table.augmentation.notna()]) == {"No copy was fit to keep."}
     assert table.status["tfidf, full width, logistic"] == "ok"
@@ -260,7 +262,7 @@ def test_the_command_estimates_first_and_reports_the_costs(
     assert all(word in charts(page)[0] for word in ("inference a row", "model size", STUDENT))
 
     again = invoke(capfd, *table_file, *asked, "--models", document["files"]["models"])
-    assert "All costly work is kept" in again.err
+    assert "cached from an earlier run" in again.err
     points = {point["name"]: point for point in document["points"]}
     speed = points[TEACHER]["inference_seconds"] / points[STUDENT]["inference_seconds"]
     for text in (again.out, page):

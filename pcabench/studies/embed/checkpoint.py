@@ -19,7 +19,7 @@ from pcabench.runtime.arrays import Array, is_sparse
 _TYPES = {"values": np.float32, "columns": np.int32, "lengths": np.int64}
 
 
-class Work:
+class Checkpoint:
     """Rows are appended to bare files, and count once `done.json` gives the files' new sizes."""
 
     def __init__(self, folder: Path) -> None:
@@ -63,16 +63,16 @@ class Work:
 
 
 @contextmanager
-def working(out: Path, key: str) -> Iterator[Work]:
-    """The work for `key`, in a hidden folder beside `out`.
+def checkpointed(out: Path, key: str) -> Iterator[Checkpoint]:
+    """The checkpoint for `key`, in a hidden folder beside `out`.
 
-    Work for another key is not touched until `out` is whole, so a mistyped command costs nothing.
+    That of another key is not touched until `out` is whole, so a mistyped command costs nothing.
     """
     top = out.with_name(f".{out.name}.unfinished")
     with locked(top, f"Another embed is writing {out}."):
         (top / key).mkdir(exist_ok=True)
         try:
-            yield Work(top / key)
+            yield Checkpoint(top / key)
         except BaseException:
             with suppress(OSError):  # these go only if they are empty
                 (top / key).rmdir()

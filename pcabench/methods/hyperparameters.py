@@ -1,14 +1,14 @@
-"""A method's settings, and the one search that chooses them for every method."""
+"""A method's hyperparameters, and the coordinate search that chooses them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-type Chosen = dict[str, Any]
+type Params = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Setting:
+class Hyperparameter:
     name: str
     values: tuple[Any, ...]
     """In order, so that neighbours behave alike."""
@@ -16,20 +16,22 @@ class Setting:
     """The positions that are always tried. The first of them is the default."""
 
 
-def defaults(settings: Sequence[Setting]) -> Chosen:
+def defaults(settings: Sequence[Hyperparameter]) -> Params:
     return {setting.name: setting.values[setting.first[0]] for setting in settings}
 
 
-def climb(settings: Sequence[Setting], score: Callable[[Chosen], float]) -> Chosen:
-    """Vary one setting at a time until no neighbour scores higher. Ties keep the earlier."""
+def coordinate_search(
+    settings: Sequence[Hyperparameter], score: Callable[[Params], float]
+) -> Params:
+    """Vary one hyperparameter at a time until no neighbour scores higher. Ties keep the earlier."""
     seen: dict[tuple[Any, ...], float] = {}
 
-    def remembered(chosen: Chosen) -> float:
+    def remembered(chosen: Params) -> float:
         if (key := tuple(chosen.values())) not in seen:
             seen[key] = score(chosen)
         return seen[key]
 
-    def best_of(held: Chosen, setting: Setting, positions: Sequence[int]) -> Chosen:
+    def best_of(held: Params, setting: Hyperparameter, positions: Sequence[int]) -> Params:
         inside = [at for at in positions if 0 <= at < len(setting.values)]
         return max(
             [held, *({**held, setting.name: setting.values[at]} for at in inside)], key=remembered

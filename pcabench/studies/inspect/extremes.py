@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 
 from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.records import Component, End
-from pcabench.studies.inspect.space import Space, strongest
+from pcabench.studies.inspect.space import Space, top_indices
 
 LEADING = 5
 _EXAMPLES = 3
@@ -45,8 +45,8 @@ def _end(space: Space, at: int, sign: int) -> End:
     scores, weights, label = sign * space.points[:, at], sign * space.fitted.axes[at], None
     if (codes := space.data.codes) is not None:
         label = space.class_name(int(np.argmax(np.bincount(codes, scores) / np.bincount(codes))))
-    rows = space.distinct(strongest(scores, len(scores)), _EXAMPLES)
+    rows = space.distinct(top_indices(scores, len(scores)), _EXAMPLES)
     floor = 0.1 * np.abs(weights).max()
-    heaviest = [column for column in strongest(weights, _COLUMNS) if weights[column] > floor]
+    heaviest = [column for column in top_indices(weights, _COLUMNS) if weights[column] > floor]
     names = (str(column) if space.terms is None else space.terms[column] for column in heaviest)
     return End(tuple(map(space.example, rows)), label, tuple(names))

@@ -1,4 +1,4 @@
-"""Score vectors by a classifier's answers, or without labels by the neighbours that they keep."""
+"""Score vectors by a classifier's predictions, or without labels by their neighbour recall."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +11,7 @@ from pcabench.measure.clock import Clock
 from pcabench.measure.referee import predictions
 from pcabench.measure.referee.predictions import Estimate
 from pcabench.methods.classifiers import Classifier
-from pcabench.methods.settings import Chosen, climb
+from pcabench.methods.hyperparameters import Params, coordinate_search
 from pcabench.runtime.arrays import HostArray, is_sparse
 from pcabench.runtime.threads import ordered_map
 from pcabench.selection.folds import class_positions
@@ -34,12 +34,12 @@ from pcabench.studies.alternatives.timing import Cost, model_bytes, timed
 class Validated:
     score: Score
     columns: dict[str, float]
-    chosen: Chosen = field(default_factory=dict)
+    chosen: Params = field(default_factory=dict)
     learnable: bool | None = None
-    """Whether the answers beat chance."""
+    """Whether the predictions beat chance."""
 
 
-class ByLabels:
+class ClassificationScorer:
     def __init__(self, rows: Rows, metric: Metric | None, seed: int) -> None:
         assert rows.data.codes is not None
         self._rows, self._codes, self._seed = rows, rows.data.codes, seed
@@ -62,28 +62,28 @@ class ByLabels:
         """The classifier at its best settings, on the validation rows of all folds."""
         assert classifier is not None
         labels = [self._codes[training] for training, _ in self._rows.folds]
-        answers: dict[str, HostArray] = {}
+        y_preds: dict[str, HostArray] = {}
 
-        def answer(chosen: Chosen, fold: int) -> HostArray:
+        def answer(chosen: Params, fold: int) -> HostArray:
             training, held = folds[fold]
             return classifier.fit(training, labels[fold], self._seed, **chosen).predict(held)
 
-        def value(chosen: Chosen) -> float:
+        def value(chosen: Params) -> float:
             each: Any = map if classifier.whole else ordered_map
             y_pred = np.concatenate(list(each(partial(answer, chosen), range(len(folds)))))
-            answers[repr(chosen)] = y_pred
+            y_preds[repr(chosen)] = y_pred
             return self._columns(y_pred)[self.metric]
 
-        chosen = climb(classifier.settings(folds[0][0], labels[0]), value)
-        return self.of_answers(answers[repr(chosen)], chosen)
+        chosen = coordinate_search(classifier.settings(folds[0][0], labels[0]), value)
+        return self.of_predictions(y_preds[repr(chosen)], chosen)
 
-    def of_answers(self, y_pred: HostArray, chosen: Chosen) -> Validated:
+    def of_predictions(self, y_pred: HostArray, chosen: Params) -> Validated:
         score = classification_score(self.metric, self._y_true, y_pred)
         learnable = beats_chance(self._y_true, y_pred, self._units)
         return Validated(score, self._columns(y_pred), chosen, learnable)
 
     def finish(
-        self, classifier: Classifier | None, chosen: Chosen, final: Pair
+        self, classifier: Classifier | None, chosen: Params, final: Pair
     ) -> tuple[Cost, dict[str, Estimate]]:
         """The timed fit, and its one look at the test rows."""
         assert classifier is not None
@@ -107,15 +107,15 @@ class ByLabels:
         return scores if self.tested else {}
 
 
-class ByNeighbours:
+class RecallScorer:
     """Cosine recall@10. Held-out rows search among each other and the training rows."""
 
     metric: Final = "recall"
 
     def __init__(self, rows: Rows, original: Inputs, seed: int) -> None:
         rng, share = np.random.default_rng(seed), MOST_QUERIES // len(rows.folds)
-        self._searches = [_Search(pair, share, rng) for pair in original.folds]
-        self._final = _Search(original.final, MOST_QUERIES, rng) if rows.tested else None
+        self._searches = [_FoldRecall(pair, share, rng) for pair in original.folds]
+        self._final = _FoldRecall(original.final, MOST_QUERIES, rng) if rows.tested else None
         asking = [held[s.queries] for (_, held), s in zip(rows.folds, self._searches, strict=True)]
         self.validated = sum(map(len, asking))
         self.tested = len(self._final.queries) if self._final else 0
@@ -127,14 +127,14 @@ class ByNeighbours:
         return Validated(score, {"recall": score.value})
 
     def finish(
-        self, classifier: Classifier | None, chosen: Chosen, final: Pair
+        self, classifier: Classifier | None, chosen: Params, final: Pair
     ) -> tuple[Cost, dict[str, Estimate]]:
         if self._final is None:
             return Cost(), {}
         return Cost(), {"test_recall": predictions.mean_share(self._final.recalls(final))}
 
 
-class _Search:
+class _FoldRecall:
     def __init__(self, original: Pair, most: int, rng: np.random.Generator) -> None:
         training, held = (part.shape[0] for part in original)
         self.queries = sampled(np.arange(held), most, rng)

@@ -1,4 +1,4 @@
-"""Who races in which order: the majority class, each kind of features, then whole pipelines."""
+"""Run the methods in order: the majority class, each kind of features, then whole pipelines."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -14,15 +14,15 @@ from pcabench.methods.features import Features, text_features
 from pcabench.methods.reducers import REDUCERS
 from pcabench.selection.significance import Metric
 from pcabench.studies.alternatives import stages
-from pcabench.studies.alternatives.judges import ByLabels, ByNeighbours, Validated
-from pcabench.studies.alternatives.plan import TEXTS, VECTORS, Entry, Plan
-from pcabench.studies.alternatives.records import Point
+from pcabench.studies.alternatives.plan import TEXTS, VECTORS, Candidate, Plan
+from pcabench.studies.alternatives.records import MethodResult
 from pcabench.studies.alternatives.rows import Rows
-from pcabench.studies.alternatives.track import Track, blank, failed
+from pcabench.studies.alternatives.runner import Runner, failed, pending
+from pcabench.studies.alternatives.scorers import ClassificationScorer, RecallScorer, Validated
 
-# Those that need no file or model from the user. The first gets the most entries.
+# Those that need no file or model from the user. The first gets the most candidates.
 _USUAL_FEATURES = ("tfidf", "bow", "cbow", "skipgram")
-_MAJORITY = Entry("none", REDUCERS["none"], None, CLASSIFIERS["majority"])
+_MAJORITY = Candidate("none", REDUCERS["none"], None, CLASSIFIERS["majority"])
 
 
 def chosen_features(data: Dataset, using: str | Iterable[str] | None) -> dict[str, Features | None]:
@@ -47,8 +47,8 @@ def chosen_features(data: Dataset, using: str | Iterable[str] | None) -> dict[st
     return chosen
 
 
-class Lineup:
-    """`points` holds every entry known so far, so that an interrupt leaves each with a status."""
+class Experiment:
+    """`points` holds every known candidate, so that an interrupt leaves each with a status."""
 
     def __init__(
         self,
@@ -64,27 +64,27 @@ class Lineup:
         self._given, self._metric = pipelines, metric
         self._frozen: dict[str, stages.Inputs] = {}
         self._pipelines = [self._whole(name, model) for name, model in pipelines.items()]
-        self.points: dict[str, Point] = {}
+        self.points: dict[str, MethodResult] = {}
         self.validated: dict[str, Validated] = {}
         self.notes: list[str] = []
         if VECTORS in features and (len(features) > 1 or (pipelines and self._reads == TEXTS)):
             self.notes.append("The times of the given vectors leave out what it took to make them.")
 
         self._only: stages.Inputs | None = None
-        self.judge: ByLabels | ByNeighbours
+        self.scorer: ClassificationScorer | RecallScorer
         if rows.data.codes is None:
             self._only = self._inputs(next(iter(features)))
-            self.judge = ByNeighbours(rows, self._only, seed)
+            self.scorer = RecallScorer(rows, self._only, seed)
         else:
-            self.judge = ByLabels(rows, metric, seed)
+            self.scorer = ClassificationScorer(rows, metric, seed)
 
-    def _whole(self, name: str, model: Any) -> Entry:
+    def _whole(self, name: str, model: Any) -> Candidate:
         if not isinstance(name, str) or not name or ", " in name or name == "majority":
             raise InputError(f"A pipeline needs a name of its own without a comma, not {name!r}.")
         if not all(hasattr(model, method) for method in ("fit", "predict", "get_params")):
             raise InputError(f"The pipeline {quoted(name)} must be a scikit-learn classifier.")
         classifier = Classifier(name, lambda X, seed: clone(model), whole=True)
-        return Entry(self._reads, REDUCERS["none"], None, classifier)
+        return Candidate(self._reads, REDUCERS["none"], None, classifier)
 
     def _inputs(self, name: str) -> stages.Inputs:
         if (features := self._features[name]) is None:
@@ -97,47 +97,51 @@ class Lineup:
             self._frozen[name] = inputs
         return inputs
 
-    def grown(self, rows: Rows) -> "Lineup":
+    def augmented(self, rows: Rows) -> "Experiment":
         """The methods that read texts, on the same rows with copies added for training."""
         features = {name: kind for name, kind in self._features.items() if name != VECTORS}
-        lineup = Lineup(rows, features, self._given, self._metric, self._seed, self._say)
-        lineup._frozen = dict(self._frozen)
-        return lineup
+        experiment = Experiment(rows, features, self._given, self._metric, self._seed, self._say)
+        experiment._frozen = dict(self._frozen)
+        return experiment
 
-    def expected(self, plan: Plan) -> list[Point]:
-        """The entries that are known before any features are made."""
+    def expected(self, plan: Plan) -> list[MethodResult]:
+        """The candidates that are known before any features are made."""
         majority = [_MAJORITY] * (self.rows.data.codes is not None)
-        return list(map(blank, [*majority, *map(plan.unreduced, self._features), *self._pipelines]))
+        return list(
+            map(pending, [*majority, *map(plan.unreduced, self._features), *self._pipelines])
+        )
 
-    def keep(self, point: Point, found: Validated | None) -> None:
+    def keep(self, point: MethodResult, found: Validated | None) -> None:
         self.points[point.name] = point
         if found is not None:
             self.validated[point.name] = found
 
     def run(self, plan: Plan, timeout: float | None) -> None:
-        data, race = self.rows.data, partial(self._race, timeout=timeout)
+        data, compare = self.rows.data, partial(self._run_all, timeout=timeout)
         self.points |= {point.name: point for point in self.expected(plan)}
         majority = [_MAJORITY] * (data.codes is not None)
-        race(majority, stages.as_given(np.empty((data.X.shape[0], 0)), self.rows, 0))
+        compare(majority, stages.as_given(np.empty((data.X.shape[0], 0)), self.rows, 0))
         for name in self._features:
             try:
                 inputs = self._only or self._inputs(name)
             except Exception as error:
                 if isinstance(error, InputError) and len(self._features) == 1:
-                    raise  # there is nothing else to race
-                entry = plan.unreduced(name)
-                self.points[entry.name] = failed(blank(entry), error)
+                    raise  # there is nothing else to compare
+                candidate = plan.unreduced(name)
+                self.points[candidate.name] = failed(pending(candidate), error)
             else:
-                race(plan.entries(name, inputs), inputs)
+                compare(plan.candidates(name, inputs), inputs)
         if self._pipelines:
-            race(
+            compare(
                 self._pipelines,
                 stages.as_given(data.X if data.texts is None else data.texts, self.rows),
             )
 
-    def _race(self, entries: list[Entry], inputs: stages.Inputs, timeout: float | None) -> None:
-        self.points |= {entry.name: blank(entry) for entry in entries}
-        track = Track(inputs, self.judge, self._seed, timeout)
-        for number, entry in enumerate(entries, 1):
-            self._say(f"{number} of {len(entries)}: {entry.name}")
-            self.keep(*track.run(entry))
+    def _run_all(
+        self, candidates: list[Candidate], inputs: stages.Inputs, timeout: float | None
+    ) -> None:
+        self.points |= {candidate.name: pending(candidate) for candidate in candidates}
+        runner = Runner(inputs, self.scorer, self._seed, timeout)
+        for number, candidate in enumerate(candidates, 1):
+            self._say(f"{number} of {len(candidates)}: {candidate.name}")
+            self.keep(*runner.run(candidate))

@@ -1,4 +1,4 @@
-"""Which of the costly methods were asked for, and the one split that they need."""
+"""The fine-tuning, distillation and augmentation that were asked for, and their one split."""
 
 import os
 from collections import Counter
@@ -20,7 +20,7 @@ type Mix = tuple[Augmentation, ...]
 
 
 @dataclass(frozen=True)
-class Costly:
+class NeuralPlan:
     """Models and mixes by the names that the results give them."""
 
     models: dict[str, FineTuning]
@@ -33,7 +33,7 @@ class Costly:
         return next(iter(self.models), None)
 
     def usual_features(self) -> list[str]:
-        """What the costly methods race against, unless the user says: the encoder, frozen."""
+        """The default baselines: TF-IDF, and the encoder frozen."""
         return ["tfidf", *(how.source for how in list(self.models.values())[:1])]
 
     def check(self, data: Dataset, folds: int | None) -> None:
@@ -52,14 +52,14 @@ class Costly:
             need(module, "models", what)
 
 
-def costly_methods(
+def neural_plan(
     fine_tune: Any, distil: Any, augment: Any, models: str | os.PathLike[str] | None
-) -> Costly | None:
+) -> NeuralPlan | None:
     students = list(dict.fromkeys(map(distillation, _several(distil, "distil"))))
     mixes = list(dict.fromkeys(map(augmentations, _several(augment, "augment"))))
     teachers = list(map(fine_tuning, _several(fine_tune, "fine_tune")))
     if len(teachers) > 1:
-        raise InputError("One race fine-tunes one model. Race again with the same seed for more.")
+        raise InputError("A run fine-tunes one model. Run again with the same seed for more.")
     if students and not teachers:
         raise InputError("Distillation needs a teacher. Name an encoder with --fine-tune.")
     if not teachers and not mixes:
@@ -73,7 +73,7 @@ def costly_methods(
     in_full = [joined(name, changed(how)) for name, how in zip(names, trained, strict=True)]
     kinds = ["+".join(part.kind for part in mix) for mix in mixes]
     written = ["+".join(part.name for part in mix) for mix in mixes]
-    return Costly(
+    return NeuralPlan(
         dict(zip(_distinct(names, in_full), trained, strict=True)),
         dict(zip(_distinct(kinds, written), mixes, strict=True)),
         None if models is None else Path(models),
