@@ -15,14 +15,15 @@ from pcabench.methods.reducers import REDUCERS
 from pcabench.report.alternatives.text import headline, reasons
 from pcabench.studies.alternatives.runner import Runner
 from tests.cli.invoke import invoke
-from tests.studies.alternatives.test_parts import compared
-from tests.studies.alternatives.test_study import (
+from tests.report.undrawn import skip_rendering
+from tests.studies.alternatives.problems import (
     clouds,
-    one_timing,  # noqa: F401
+    compared,
+    quick,  # noqa: F401
     sentences,
 )
 
-pytestmark = pytest.mark.usefixtures("one_timing")
+pytestmark = pytest.mark.usefixtures("quick")
 QUICK = ("--reducers", "pca+int8,svd", "--bytes", "8,400", "--folds", 2)
 
 
@@ -56,7 +57,8 @@ def test_json_csv_and_page_tell_the_same(capfd, data, tmp_path):
     assert invoke(capfd, "alternatives", data, "--out", "o").refused("--overwrite")
 
 
-def test_the_terminal_names_fronts_noise_and_what_did_not_run(capfd, data):
+def test_the_terminal_names_fronts_noise_and_what_did_not_run(capfd, data, monkeypatch):
+    skip_rendering(monkeypatch)
     out = invoke(capfd, "alternatives", data, *QUICK).out
     assert re.search(r"Against pca k=2, logistic \(8 B\), .*not significant: .*svd", out)
     assert "Pareto front by time: " in out
@@ -80,7 +82,8 @@ def test_without_labels_it_reports_recall(capfd, data, tmp_path):
     assert "recall@10 on validation rows" in charts((tmp_path / "o/report.html").read_text())[0]
 
 
-def test_a_file_of_texts_races_the_features_named(capfd, data):
+def test_a_file_of_texts_compares_the_features_named(capfd, data, monkeypatch):
+    skip_rendering(monkeypatch)
     texts, y = sentences(100)
     pd.DataFrame({"text": texts, "label": y}).to_csv("texts.csv", index=False)
     using = ("--using", "bow", "--using", "tfidf:ngrams=2")
@@ -92,6 +95,7 @@ def test_a_file_of_texts_races_the_features_named(capfd, data):
 
 @pytest.mark.parametrize(("at", "kept"), [("svd", 4), ("none", 0)])
 def test_an_interrupt_writes_what_had_finished(capfd, data, tmp_path, monkeypatch, at, kept):
+    skip_rendering(monkeypatch)
     run = Runner.run
 
     def interrupted(self, candidate):

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.cli.invoke import invoke
+from tests.report.undrawn import skip_rendering
 from tests.studies.inspect.spaces import EXTRA, blobs, without
 
 
@@ -13,6 +14,7 @@ def table(tmp_path, monkeypatch):
     X, y = blobs(60, 2)
     labels = [("[red]a\x1b[2J", "[red]b\x1b[2J")[code] for code in y]
     pd.DataFrame({"embedding": list(X), "label": labels}).to_parquet("rows.parquet")
+    skip_rendering(monkeypatch)
     with without(*EXTRA):
         yield "rows.parquet"
 

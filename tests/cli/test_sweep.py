@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from pcabench.cli import main
+from tests.report.undrawn import skip_rendering
 from tests.studies.sweep.test_study import planted
 
 LABELS = np.array(["<script>alert(1)</script>", "[red]$x^$", "=1+1"])
@@ -45,14 +46,16 @@ def test_from_vectors_to_a_verdict_to_reduced_vectors(call):
     assert (code, json.loads(out)["components"], np.load("z.npy").shape) == (0, 5, (1500, 5))
 
 
-def test_json_is_alone_on_standard_output_and_folders_are_never_reused(call):
+def test_json_is_alone_on_standard_output_and_folders_are_never_reused(call, monkeypatch):
+    skip_rendering(monkeypatch)
     first, second = (json.loads(call("sweep", "x.npy", "--json")[1]) for _ in range(2))
     assert (first["metric"], first["table"]) == ("recall", second["table"])
     assert first["files"]["model"] != second["files"]["model"]
     assert Path(first["files"]["report"]).exists()
 
 
-def test_nothing_is_overwritten_unasked(call):
+def test_nothing_is_overwritten_unasked(call, monkeypatch):
+    skip_rendering(monkeypatch)
     Path("o").mkdir()
     Path("o/report.html").write_text("mine")
     code, _, error = call("sweep", "x.npy", "--out", "o")

@@ -14,6 +14,11 @@ from pcabench.methods.hyperparameters import Hyperparameter, coordinate_search
 LEARNERS = [name for name in CLASSIFIERS if name != "majority"]
 
 
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    monkeypatch.setattr("pcabench.methods.networks._MOST_EPOCHS", 40)
+
+
 def accuracy(name, X, y, training=600):
     model = CLASSIFIERS[name].fit(X[:training], y[:training])
     return np.mean(model.predict(X[training:]) == y[training:])

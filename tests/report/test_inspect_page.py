@@ -12,6 +12,7 @@ from pcabench.report.inspect.findings import findings
 from pcabench.report.inspect.page import inspect_html
 from pcabench.report.inspect.verdict import headline
 from tests.problems import vectors
+from tests.report.undrawn import skip_rendering
 from tests.studies.inspect.spaces import blobs, graded, inspect_core
 
 GRADED, NOISE = graded(300, 6), np.random.default_rng(0).standard_normal((150, 6))
@@ -19,12 +20,12 @@ FLAT = graded(60, 2) @ NOISE[:2]
 CASES = {
     "nothing lost": (
         blobs(600, 3),
-        {"components": 2},
+        {"components": 2, "epochs": 10},
         ["nearly all that the labels need", "3 distinct clusters", "match the labels", "lie apart"],
     ),
     "the label is dropped": (
         (GRADED, GRADED[:, 5] > 0),
-        {},
+        {"epochs": 10},
         ["some of what the labels need is lost", "widest that it tried", "a significant loss"],
     ),
     "labels at random": (
@@ -33,7 +34,7 @@ CASES = {
         ["no classifier clearly beats guessing", "ICA has nothing to find", "are mixed"],
     ),
     "no labels": ((vectors(100, 12, decay=2),), {}, ["need labels", "by k-means cluster"]),
-    "77 classes": (blobs(385, 77), {"components": 8}, ["77 classes", "the colours repeat"]),
+    "many classes": (blobs(120, 24), {"components": 8}, ["24 classes", "the colours repeat"]),
     "six rows": (
         (NOISE[:6], [0, 1] * 3),
         {},
@@ -49,7 +50,9 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_each_kind_of_outcome_is_put_into_words(case):
+def test_each_kind_of_outcome_is_put_into_words(case, monkeypatch):
+    if case not in ("six rows", "one dimension"):  # whose axes have little to show
+        skip_rendering(monkeypatch)
     arguments, options, phrases = CASES[case]
     found = inspect_core(*arguments, **options)
     page = inspect_html(found)

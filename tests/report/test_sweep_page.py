@@ -4,6 +4,7 @@ import pytest
 from pcabench import sweep, sweep_html
 from pcabench.report.sweep import text
 from tests.problems import labels_for, vectors
+from tests.report.undrawn import skip_rendering
 from tests.studies.sweep.test_study import overfitted, planted
 
 NOISE = np.random.default_rng(0).standard_normal((800, 20))
@@ -25,8 +26,10 @@ FEW = vectors(60, 30)
         ((vectors(500, 30, decay=2),), {"texts": list(map(str, range(500)))}, ["rule of thumb"]),
     ],
 )
-def test_each_kind_of_outcome_is_put_into_words(arguments, options, phrases):
+def test_each_kind_of_outcome_is_put_into_words(arguments, options, phrases, monkeypatch):
     found = sweep(*arguments, **options)
+    if found.record.dims > 1:  # a single count is the hard case for the axes
+        skip_rendering(monkeypatch)
     page = sweep_html(found)
     assert text.headline(found.record) in page
     assert [phrase for phrase in phrases if phrase not in page] == []

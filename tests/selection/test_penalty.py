@@ -7,7 +7,7 @@ from pcabench.selection.folds import Fold
 
 @pytest.mark.parametrize("classes", [2, 6])
 @pytest.mark.parametrize("redundant", [False, True])
-def test_a_muted_axis_is_freed_only_if_it_tells_something_new(monkeypatch, classes, redundant):
+def test_C_rises_for_a_faint_axis_only_if_it_adds_information(monkeypatch, classes, redundant):
     rng = np.random.default_rng(0)
     y = rng.integers(classes, size=1500)
     X = rng.standard_normal((1500, 12))

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
+from pcabench.measure.referee.predictions import macro_f1_value
 from pcabench.selection.significance import (
     PairedTest,
     beats_chance,
@@ -39,10 +40,10 @@ def test_the_macro_f1_margin_matches_a_bootstrap():
     full = np.where(rng.random(1500) < 0.3, rng.integers(0, 3, 1500), y_true)
     small = np.where(rng.random(1500) < 0.15, 0, full)
     scores = [classification_score("macro_f1", y_true, y_pred) for y_pred in (small, full)]
+    assert scores[0].value == pytest.approx(f1_score(y_true, small, average="macro"))
     margin = PairedTest(np.arange(1500), 0).loss(*scores).margin
     draws = [
-        f1_score(y_true[r], full[r], average="macro")
-        - f1_score(y_true[r], small[r], average="macro")
+        macro_f1_value(y_true[r], full[r], 3) - macro_f1_value(y_true[r], small[r], 3)
         for r in rng.integers(0, 1500, (300, 1500))
     ]
     assert margin == pytest.approx(1.645 * np.std(draws), rel=0.12)

@@ -93,7 +93,7 @@ def test_clues_are_the_words_that_go_with_a_class():
 
 
 @pytest.mark.parametrize(
-    ("abroad", "back", "kept"),
+    ("translation", "back", "kept"),
     [
         ("Der Laden hat 12 neue Tische", "The store has 12 new tables", True),
         ("Der Laden hat 12 neue Tische", "", False),

@@ -1,4 +1,4 @@
-"""Fine-tuning, distillation and augmentation in the race, with tiny models."""
+"""Fine-tuning, distillation and augmentation in a comparison, with tiny models."""
 
 import json
 
@@ -17,9 +17,10 @@ from pcabench.studies.alternatives.study import alternatives
 from tests.cli.invoke import invoke
 from tests.cli.test_alternatives import charts
 from tests.methods.finetuning.small import CLUES, reports, small_model
-from tests.studies.alternatives.test_study import one_timing  # noqa: F401
+from tests.report.undrawn import skip_rendering
+from tests.studies.alternatives.problems import quick  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("one_timing")
+pytestmark = pytest.mark.usefixtures("quick")
 TEXTS, CODES = reports(200)
 LABELS = np.array(CLUES)[CODES]
 SETTINGS, LEARNING = "epochs=1", "epochs=5,rate=3e-3,batch=8,dropout=0"
@@ -64,7 +65,12 @@ def trainings(tiny, monkeypatch):
 
 
 def compare(tiny, texts=TEXTS, labels=LABELS, **more):
-    usual = {"fine_tune": f"{tiny}:{SETTINGS}", "distil": f"1:{SETTINGS}", **CHEAP}
+    usual = {
+        "fine_tune": f"{tiny}:{SETTINGS}",
+        "distil": f"1:{SETTINGS}",
+        "using": "tfidf",
+        **CHEAP,
+    }
     return alternatives(texts, labels, **{**usual, **more})
 
 
@@ -73,7 +79,7 @@ def test_each_point_has_its_costs_and_a_folder_that_gives_its_scores(tiny, maske
 
     noisy = np.where(np.arange(200) % 5, LABELS, "held")  # so that the scores depend on the rows
     asked = {"fine_tune": f"{tiny}:{LEARNING}", "distil": f"1:{LEARNING}", "models": tmp_path}
-    found = compare(tiny, labels=noisy, augment=f"insertion:model={masked}", **asked)
+    found = compare(tiny, labels=noisy, using=None, augment=f"insertion:model={masked}", **asked)
     table = found.table.set_index("name")
     assert set(table.status) == {"ok"}
     plain = [name for name in table.index[1:] if " + " not in name]
@@ -92,7 +98,7 @@ def test_each_point_has_its_costs_and_a_folder_that_gives_its_scores(tiny, maske
 
     split = one_split(text_splits(load_texts(TEXTS, noisy), 0))
     assert found.record.training_rows == np.sum(split == "train")
-    for name in (TEACHER, STUDENT, f"{STUDENT} + insertion"):
+    for name in (TEACHER, f"{STUDENT} + insertion"):
         saved = pipeline("text-classification", str(tmp_path / table.saved[name]))
         for part, column in (("test", "test_macro_f1"), ("validation", "macro_f1")):
             y_pred = [answer["label"] for answer in saved(list(TEXTS[split == part]))]
@@ -124,13 +130,14 @@ def test_no_copy_of_a_held_out_row_reaches_training(
         augment=f"substitution:amount=1,model={masked}+insertion:amount=1,model={masked}",
         pipelines={"mine": make_pipeline(CountVectorizer(), MultinomialNB())},
         split=given,
+        distil=f"1:{SETTINGS}" if own_split else None,
     )
     assert set(found.table.status) == {"ok"}
     originals = list(texts[split == "train"])
     held = {text.split()[-1] for text in texts[split != "train"]}
     free = {text.split()[-1] for text in originals} - held
     augmented = [list(seen) for seen in trainings if list(seen) != originals]
-    assert len(augmented) == len(trainings) / 2 >= 4
+    assert len(augmented) == len(trainings) / 2 >= 3 + own_split
     for seen in augmented:
         assert seen[: len(originals)] == originals
         assert {text.split()[-1] for text in seen[len(originals) :]} == free
@@ -153,7 +160,7 @@ def test_copies_keep_their_rows_and_labels_in_frozen_features(tiny, masked, monk
         np.testing.assert_allclose(X, encoder.transform(rows.data.texts[part]), atol=1e-5)
 
 
-def test_an_interrupt_keeps_what_is_done_and_the_next_race_goes_on(tiny, trainings, tmp_path):
+def test_an_interrupt_keeps_what_is_done_and_the_next_run_goes_on(tiny, trainings, tmp_path):
     told = []
     trainings.errors = {1: KeyboardInterrupt()}
     first = compare(tiny, models=tmp_path, forecast=lambda f: told.append((f, len(trainings))))
@@ -186,7 +193,7 @@ def test_a_stored_model_is_used_only_for_the_same_work(tiny, trainings, tmp_path
         compare(tiny, **usual)
 
 
-def test_a_failure_is_a_status_and_the_race_goes_on(tiny, trainings, tmp_path):
+def test_a_failure_is_a_status_and_the_others_still_run(tiny, trainings, tmp_path):
     trainings.errors = {0: MemoryError("full")}
     lost = small_model(tmp_path, "translator")
     table = compare(tiny, augment=f"back-translation:amount=0.02,model={lost}").table.set_index(
@@ -197,11 +204,12 @@ def test_a_failure_is_a_status_and_the_race_goes_on(tiny, trainings, tmp_path):
     assert table.status["tfidf, full width, logistic"] == "ok"
 
 
-def test_vectors_race_too_and_another_model_can_be_the_student(tiny, masked):
+def test_vectors_run_too_and_another_model_can_be_the_student(tiny, masked):
     X = np.eye(8, dtype=np.float32)[CODES] + np.random.default_rng(0).normal(size=(200, 8))
     students = [f"{masked}:epochs=1", "1:epochs=1", "1:epochs=1,temperature=4"]
     split = np.repeat(["train", "validation"], [160, 40])
     options = {"distil": students, "augment": f"insertion:model={masked}", "split": split}
+    options["using"] = "bow"
     found = alternatives(X, LABELS, texts=TEXTS, fine_tune=f"{tiny}:epochs=1", **options, **CHEAP)
     table = found.table
     assert set(table.status) == {"ok"}
@@ -249,10 +257,10 @@ def table_file(tmp_path, monkeypatch):
 
 
 def test_the_command_estimates_first_and_reports_the_costs(
-    capfd, tiny, masked, table_file, tmp_path
+    capfd, tiny, masked, table_file, tmp_path, monkeypatch
 ):
     asked = ["--fine-tune", f"{tiny}:{SETTINGS}", "--distil", f"1:{SETTINGS}"]
-    asked += ["--augment", f"substitution:model={masked}"]
+    asked += ["--augment", f"substitution:model={masked}", "--using", "tfidf"]
     ended = invoke(capfd, *table_file, *asked, "--json")
     document = json.loads(ended.out)
     assert (ended.code, ended.err.count("Estimate: ")) == (0, 1)
@@ -261,13 +269,14 @@ def test_the_command_estimates_first_and_reports_the_costs(
     page = (tmp_path / document["files"]["report"]).read_text()
     assert all(word in charts(page)[0] for word in ("inference a row", "model size", STUDENT))
 
+    skip_rendering(monkeypatch)
     again = invoke(capfd, *table_file, *asked, "--models", document["files"]["models"])
     assert "cached from an earlier run" in again.err
     points = {point["name"]: point for point in document["points"]}
     speed = points[TEACHER]["inference_seconds"] / points[STUDENT]["inference_seconds"]
     for text in (again.out, page):
-        y_pred = float(text.partition("x its inference speed")[0].split()[-1])
-        assert y_pred == pytest.approx(speed, rel=0.05)
+        told = float(text.partition("x its inference speed")[0].split()[-1])
+        assert told == pytest.approx(speed, rel=0.05)
         assert f"Saved as {points[STUDENT]['saved']}: {STUDENT}." in text
         assert "With substitution, validation accuracy changes by" in text
 

@@ -1,4 +1,4 @@
-"""The sample, the fronts, the paired test and the clock of a race."""
+"""The sample, the Pareto fronts, the paired test and the clock of a comparison."""
 
 import itertools
 import warnings
@@ -12,22 +12,12 @@ import pcabench
 from pcabench.data.dataset import Dataset
 from pcabench.data.sources.disk import DiskRows
 from pcabench.errors import InputError
-from pcabench.selection.significance import PairedTest, mean_score
 from pcabench.studies.alternatives import rows
-from pcabench.studies.alternatives.pareto import ranked
-from pcabench.studies.alternatives.records import MethodResult
 from pcabench.studies.alternatives.rows import choose_rows
 from pcabench.studies.alternatives.timing import model_bytes, timed
-
-
-def compared(right, sizes, seconds):
-    """Points that are right on these rows, judged."""
-    points, scores = [], {}
-    for n, own in enumerate(right):
-        costs = {"bytes": sizes[n], "seconds": seconds[n]}
-        points.append(MethodResult(str(n), "vectors", "pca", n, "logistic", **costs))
-        scores[str(n)] = mean_score(own)
-    return ranked(points, scores, PairedTest(np.arange(len(right[0])), 1 / len(right[0])))
+from tests.studies.alternatives.problems import (
+    compared,
+)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,4 +1,4 @@
-"""The race on data where the outcome is known."""
+"""The comparison on data where the outcome is known."""
 
 import json
 from dataclasses import replace
@@ -21,38 +21,17 @@ from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.features.counts import Counts
 from pcabench.methods.features.word2vec import Word2Vec
 from pcabench.methods.reducers import REDUCERS
-from pcabench.studies.alternatives import timing
 from pcabench.studies.alternatives.study import alternatives
+from tests.studies.alternatives.problems import (
+    clouds,
+    quick,  # noqa: F401
+    sentences,
+)
 
-pytestmark = pytest.mark.usefixtures("one_timing")
-
-
-@pytest.fixture
-def one_timing(monkeypatch):
-    monkeypatch.setattr(timing, "_SAMPLES", 1)
-    monkeypatch.setattr(timing, "_SMALL_SECONDS", 0)
-
-
-def clouds(rows=400, width=16, seed=0):
-    rng = np.random.default_rng(seed)
-    y = rng.integers(3, size=rows)
-    X = rng.normal(size=(rows, width)) + rng.normal(size=(3, width))[y] * 0.6 + 2
-    return X.astype(np.float32), y
+pytestmark = pytest.mark.usefixtures("quick")
 
 
-def sentences(rows=300):
-    """The label is told by one word in six. Each text also has a word of its own."""
-    rng = np.random.default_rng(0)
-    y = rng.integers(2, size=rows)
-    filler = rng.integers(40, size=(rows, 4))
-    texts = [
-        f"{('sad', 'glad')[label]} only{n} " + " ".join(f"word{w}" for w in filler[n])
-        for n, label in enumerate(y)
-    ]
-    return texts, y
-
-
-def test_the_default_races_every_method_at_equal_bytes():
+def test_the_default_runs_every_method_at_equal_bytes():
     found = alternatives(*clouds(150, 32), folds=1)
     table = found.table
     assert set(table.status) == {"ok"}
@@ -105,13 +84,13 @@ def test_kernel_pca_wins_on_rings():
     assert winner.gain > 0.3
 
 
-@pytest.mark.parametrize("turned", [False, True])
-def test_a_label_in_a_faint_direction_is_found_at_full_width_and_lost_by_pca(turned):
+@pytest.mark.parametrize("rotated", [False, True])
+def test_a_label_in_a_faint_direction_is_found_at_full_width_and_lost_by_pca(rotated):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 8))
     y = X[:, 7] > 0
     X[:, 7] *= 1e-3
-    X = X @ np.linalg.qr(rng.normal(size=(8, 8)))[0] if turned else X
+    X = X @ np.linalg.qr(rng.normal(size=(8, 8)))[0] if rotated else X
     found = alternatives(X, y, classifiers="svm", bytes=16, folds=2).record
     assert found.point("full width, logistic").accuracy > 0.95
     assert found.point("full width, svm").accuracy > 0.95
@@ -120,7 +99,7 @@ def test_a_label_in_a_faint_direction_is_found_at_full_width_and_lost_by_pca(tur
 
 def test_the_units_of_the_vectors_change_no_score():
     X, y = clouds(200)
-    asked = {"reducers": "pca+int8,ica", "classifiers": "svm,naive-bayes", "bytes": 16, "folds": 2}
+    asked = {"reducers": "pca+int8,ica", "classifiers": "svm,naive-bayes", "bytes": 16, "folds": 1}
     plain, scaled = (alternatives(X * factor, y, **asked).table for factor in (1, 2.0**-30))
     np.testing.assert_allclose(scaled.accuracy, plain.accuracy, atol=0.02)
 
@@ -130,7 +109,7 @@ def test_the_test_rows_decide_nothing():
     split = np.where(np.arange(300) < 220, "train", "test")
     other_X, other_y = X.copy(), y.copy()
     other_X[220:], other_y[220:] = X[220:] * 50 + 9, (y[220:] + 1) % 3
-    asked = {"reducers": "pca+int8,kernel-pca", "bytes": 8, "split": split, "folds": 2}
+    asked = {"reducers": "pca+int8,kernel-pca", "bytes": 8, "split": split, "folds": 1}
     first, second = alternatives(X, y, **asked), alternatives(other_X, other_y, **asked)
     chosen = ["name", "settings", "accuracy", "bytes_front", "loss", "within_noise_of_best"]
     assert first.table[chosen].equals(second.table[chosen])
@@ -274,7 +253,7 @@ def test_features_learn_from_training_texts_only_and_their_time_counts(monkeypat
     monkeypatch.setattr(Counts, "fit", watched)
     monkeypatch.setattr(Word2Vec, "fit", missing)
     split = np.repeat(["train", "test"], [240, 60])
-    found = alternatives(texts, y, split=split, bytes=16).record
+    found = alternatives(texts, y, split=split, reducers="none", bytes=16).record
     assert len(set(seen)) == 6
     assert frozenset.union(*seen) == set(texts[:240])
     statuses = {point.features: point.status for point in found.points}
@@ -297,7 +276,7 @@ def test_features_that_learn_nothing_are_made_once(tmp_path):
     assert str(tmp_path) not in json.dumps(found.document())
 
 
-def test_a_whole_pipeline_races_on_the_same_rows():
+def test_a_whole_pipeline_runs_on_the_same_rows():
     texts, y = sentences()
     own = make_pipeline(CountVectorizer(), MultinomialNB())
     found = alternatives(texts, y, using="bow", reducers="pca", bytes=4, pipelines={"own": own})

@@ -2,9 +2,11 @@
 
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.manifold import TSNE
 
 from pcabench import inspect, load
 from pcabench.data.splits import make_splits
@@ -31,16 +33,17 @@ def blobs(rows, count, dims=10, seed=0):
 
 
 @contextmanager
-def without(*modules):
-    """Also with short trainings, which on few rows are most of an inspection's time."""
+def without(*modules, epochs=3):
+    """Also with short trainings and a short t-SNE, which are most of an inspection's time."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pcabench.methods.networks._MOST_EPOCHS", 40)
+        patch.setattr("pcabench.methods.networks._MOST_EPOCHS", epochs)
+        patch.setattr("sklearn.manifold.TSNE", partial(TSNE, max_iter=260))
         for module in modules:
             patch.setitem(sys.modules, module, None)
         yield
 
 
-def inspect_core(*arguments, **options):
-    """As with the core install alone."""
-    with without(*EXTRA):
+def inspect_core(*arguments, epochs=3, **options):
+    """As with the core install alone. Give more `epochs` where the network must learn."""
+    with without(*EXTRA, epochs=epochs):
         return inspect(*arguments, **options)

@@ -21,6 +21,12 @@ needs_shap = pytest.mark.skipif(not find_spec("shap"), reason="shap is not insta
 needs_lime = pytest.mark.skipif(not find_spec("lime"), reason="lime is not installed")
 
 
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    monkeypatch.setattr("pcabench.methods.networks._MOST_EPOCHS", 25)
+    monkeypatch.setattr(explain, "_SHAP_ROWS", 20)
+
+
 def explainer_of(space):
     network = NetworkClassifier(space)
     return Explainer(space, network, network.reliance(), {})

@@ -11,6 +11,7 @@ from pcabench.data.splits import make_splits
 from pcabench.io.load import open_rows
 from pcabench.studies.inspect.sample import draw_sample
 from tests.problems import labels_for, vectors
+from tests.report.undrawn import skip_rendering
 from tests.studies.inspect.spaces import graded, inspect_core
 
 X = vectors(400, 16, decay=1.5)
@@ -94,13 +95,14 @@ def test_sparse_rows_give_what_the_same_rows_give_dense():
     assert sparse.maps.reduced.kept == pytest.approx(usual.maps.reduced.kept, abs=0.01)
 
 
-def test_texts_get_a_vocabulary_from_training_rows_and_components_named_by_their_terms():
+def test_texts_get_a_vocabulary_from_training_rows_and_components_named_by_their_terms(monkeypatch):
+    skip_rendering(monkeypatch)
     rng, y = np.random.default_rng(0), np.arange(150) % 2
     filler = [f"word{number}" for number in range(30)]
     texts = [" ".join([("loss loss", "gain gain")[code], *rng.choice(filler, 4)]) for code in y]
     texts[100:] = [f"{text} unseen" for text in texts[100:]]
     split = np.repeat(["train", "validation", "test"], [100, 20, 30])
-    found = inspect_core(texts, y, split=split, using="tfidf", components=3)
+    found = inspect_core(texts, y, split=split, using="tfidf", components=3, epochs=20)
     first = found.components[0]
     assert found.dims == 32
     assert {(end.label, end.columns[0]) for end in (first.low, first.high)} == {

@@ -73,7 +73,7 @@ def test_neighbours_are_counted_as_a_plain_search_counts_them():
 
 
 @pytest.mark.parametrize("name", ["t-SNE", "UMAP"])
-def test_unfolding_parts_the_classes_that_the_scatter_mixes(name):
+def test_a_nonlinear_map_parts_the_classes_that_the_scatter_mixes(name):
     if name == "UMAP" and not find_spec("umap"):
         pytest.skip("umap-learn is not installed")
     X, y = np.random.default_rng(0).uniform(-1, 1, (300, 3)) * [1.5, 1.4, 0.02], np.arange(300) % 2

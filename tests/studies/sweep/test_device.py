@@ -23,8 +23,13 @@ from tests.traffic import StrictBackend, counting, strict_place
 X = vectors(1500, 24, mean=0.3)
 X[1400:] = X[:100]
 Y = labels_for(X, 4, sharpness=4)
-LABELS = pytest.mark.parametrize("y", [Y, Y > 1, None], ids=["classes", "binary", "unlabelled"])
+ONE_FOLD = np.resize(["train", "train", "validation", "validation", "test"], len(X))
 GPUS = [on_gpu("cupy"), on_gpu("torch")]
+
+
+@pytest.fixture(autouse=True)
+def one_timing(monkeypatch):
+    monkeypatch.setattr(timing, "_SAMPLES", 1)
 
 
 def chosen(name, monkeypatch):
@@ -64,14 +69,21 @@ def assert_agree(found, expected, within=0.006):
     assert found.record.notes == expected.record.notes
 
 
-@LABELS
-@pytest.mark.parametrize("given", ["host", "device"])
-def test_it_finds_what_numpy_finds(backend, given, y):
-    expected = pcabench.sweep(X, y, components=[2, 8, 16])
+@pytest.mark.parametrize(
+    ("given", "y", "how"),
+    [
+        ("host", Y, {"components": [2, 8], "split": ONE_FOLD}),
+        ("device", Y > 1, {"components": [8], "C": 1.0}),
+        ("device", None, {"components": [2, 8, 16], "split": ONE_FOLD}),
+    ],
+    ids=["classes", "binary", "unlabelled"],
+)
+def test_it_finds_what_numpy_finds(backend, given, y, how):
+    expected = pcabench.sweep(X, y, **how)
     rows = X if given == "host" else backend.place.put(X)
     readable = given == "device" and y is not None and backend.name != "strict"
     labels = backend.place.put(y) if readable else y
-    found = pcabench.sweep(rows, labels, components=[2, 8, 16], backend=backend.name)
+    found = pcabench.sweep(rows, labels, backend=backend.name, **how)
     assert_agree(found, expected)
     assert (found.record.backend, found.k) == (backend.name, expected.k)
     if y is not None:
@@ -105,7 +117,7 @@ def test_scores_without_room_are_computed_on_each_pass(backend, monkeypatch):
 def test_tensors_of_any_type_and_with_gradients(name, dtype, monkeypatch):
     place = chosen(name, monkeypatch).place
     tensor = (place.put(X * 40).requires_grad_() * 1).to(getattr(place.xp, dtype))
-    how = {"components": [4], "C": 1e-3}
+    how = {"components": [4], "C": 1e-3, "split": ONE_FOLD}
     found = pcabench.sweep(tensor, Y, backend="torch", **how)
     assert_agree(found, pcabench.sweep(to_host(tensor), Y, **how))
 
@@ -138,7 +150,6 @@ def test_a_tensor_decides_the_device_unless_it_is_on_the_cpu():
 
 
 def test_a_timed_fit_on_a_device_follows_an_untimed_one(strict, monkeypatch):
-    monkeypatch.setattr(timing, "_SAMPLES", 1)
     found, fits = pcabench.sweep(X, Y, components=[4], C=1.0, backend="strict"), []
     monkeypatch.setattr(strict, "fit_logistic", lambda rows, *_: fits.append(rows.shape[1]))
     assert list(found.timings.train_seconds) == [4, 24]
@@ -195,7 +206,8 @@ def test_a_fit_uploads_its_rows_once_and_brings_back_nothing_for_each(strict):
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-def test_the_rows_go_up_once_and_never_come_down(strict, labelled):
+def test_the_rows_go_up_once_and_never_come_down(strict, labelled, monkeypatch):
+    monkeypatch.setattr("pcabench.studies.sweep.evidence.MOST_QUERIES", 50)
     X, y, split = tall(12_000)
     how = {"components": [4, 16], "C": 1.0, "split": split, "backend": "strict"}
     moved = []

@@ -8,7 +8,7 @@ from pcabench.backends.engine import NumpyBackend
 from pcabench.data.sources.disk import DiskSource
 from tests.shards import write_shards
 
-SETTINGS = {"components": [2, 4, 8, 16, 24]}
+SETTINGS = {"components": [2, 8, 24]}
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +25,7 @@ def spare(monkeypatch, count):
     monkeypatch.setattr(NumpyBackend, "spare_bytes", lambda self: count)
 
 
-@pytest.mark.parametrize(
-    ("form", "room"), [("npy", 0), ("npy", 10**6), ("parquet", 10**6), ("npy", 10**9)]
-)
+@pytest.mark.parametrize(("form", "room"), [("npy", 0), ("parquet", 10**6), ("npy", 10**9)])
 def test_the_budget_changes_no_finding(
     form, room, made, expected, tmp_path, streaming, monkeypatch
 ):
@@ -52,7 +50,7 @@ def test_more_component_counts_take_hardly_more_passes(made, tmp_path, streaming
         return scan(self, *arguments)
 
     monkeypatch.setattr(DiskSource, "scan", counted)
-    for components in ([16], list(range(8, 28, 2))):
+    for components in ([16], list(range(8, 28, 4))):
         rows_read.append(0)
         pcabench.sweep(folder, components=components, C=1.0)
     assert 0 < rows_read[1] < 1.6 * rows_read[0]

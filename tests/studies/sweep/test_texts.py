@@ -18,6 +18,7 @@ from pcabench.methods.features.counts import Counts
 from pcabench.methods.features.word2vec import Word2Vec
 from pcabench.report.sweep import text
 from pcabench.selection.texts import load_texts, text_splits
+from tests.report.undrawn import skip_rendering
 from tests.studies.texts import labelled_texts, write_vectors
 
 TABLE, NEW = labelled_texts(300), labelled_texts(40, seed=1)
@@ -66,10 +67,12 @@ def test_no_fit_sees_the_rows_that_it_is_scored_on(using, kind, labels, monkeypa
 
 
 @pytest.mark.parametrize(("components", "verdict"), [(8, "reduce"), (1, "undecided")])
-def test_the_model_takes_new_texts_in_every_form(components, verdict, tmp_path):
-    clean = labelled_texts(600)
+def test_the_model_takes_new_texts_in_every_form(components, verdict, tmp_path, monkeypatch):
+    skip_rendering(monkeypatch)
+    clean = labelled_texts(900)
+    split = np.resize(["train", "validation", "validation", "test"], 900)
     texts, labels = clean.text.tolist(), clean.label
-    found = pcabench.sweep(texts, labels, using="tfidf", components=components, C=100)
+    found = pcabench.sweep(texts, labels, using="tfidf", components=components, C=100, split=split)
     assert (found.verdict, found.record.test.full.accuracy.value) == (verdict, 1)
     found.save(model := tmp_path / "model.npz")
     (tmp_path / "new.txt").write_text("\n".join(NEW.text))
