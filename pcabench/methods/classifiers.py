@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import chi2
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -18,7 +17,6 @@ from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_info
 
 from pcabench.errors import UnsupportedError
-from pcabench.estimators.decomposition import PCA
 from pcabench.estimators.logistic import LogisticRegression
 from pcabench.methods.hyperparameters import Hyperparameter, defaults
 from pcabench.methods.networks import Network
@@ -27,9 +25,6 @@ from pcabench.runtime.arrays import Array, HostArray, is_sparse
 from pcabench.runtime.budget import readable_size, spare_bytes
 
 _TREES = 100
-_WIDEST_ROTATED = 4096
-# Faint axes that add less than the rest of this are not worth the slow fit that frees them.
-_MOST_TOLD = 0.9
 
 
 @dataclass(frozen=True)
@@ -39,46 +34,24 @@ class Classifier:
     """A scikit-learn classifier, from the training rows, a seed and a value for each setting."""
     settings: Callable[[Array, HostArray], tuple[Hyperparameter, ...]] = lambda X, y: ()
     """What is worth trying on these training rows and labels."""
+    usual_C: Callable[[Array], float] | None = None
+    """For a linear model, whose only setting is C: where the search for it starts."""
     whole: bool = False
     """Whether it is a whole pipeline, which reads the data itself and manages its own threads."""
 
     def fit(self, X: Array, y: HostArray, seed: int = 0, **chosen: Any) -> Any:
         """Train with a value for each setting, or with the defaults if none is given."""
+        if not chosen and self.usual_C is not None:
+            chosen = {"C": self.usual_C(X)}
         return self.build(X, seed, **chosen or defaults(self.settings(X, y))).fit(X, y)
-
-
-def _penalties(X: Array, y: HostArray, usual: float) -> Hyperparameter:
-    """Half decades around `usual`, and always as far as the weakest telling direction needs."""
-    values = tuple(float(f"{usual * 10 ** (step / 2):.3g}") for step in range(-8, 25))
-    # The penalty mutes a direction until C x rows x its variance is about 1, and nothing near
-    # the usual values hints at what lies beyond.
-    needed = usual / (len(y) * _weakest_share(X, y))
-    far = min(int(np.searchsorted(values, needed)) + 1, len(values) - 1)
-    return Hyperparameter("C", values, (8, 10, far) if far > 11 else (8, 10))
-
-
-def _weakest_share(X: Array, y: HostArray) -> float:
-    """The share of the variance on the last principal axis needed to separate the classes."""
-    if is_sparse(X) or X.shape[1] > _WIDEST_ROTATED:
-        return 1.0
-    axes = PCA().fit(X)
-    scores, variances = axes.transform(X)[:, : axes.rank_], axes.explained_variance_[: axes.rank_]
-    classes, sizes = np.unique(y, return_counts=True)
-    sums = np.stack([scores[y == label].sum(axis=0, dtype=np.float64) for label in classes])
-    between = np.sum(sums**2 / sizes[:, None], axis=0) / variances
-    # Without a link to the labels, that is chi-squared with classes - 1 degrees of freedom.
-    told = np.cumsum(between * (between > chi2.isf(1e-7, len(classes) - 1)))
-    if not told.any():
-        return 1.0
-    return float(axes.explained_variance_ratio_[np.searchsorted(told, _MOST_TOLD * told[-1])])
 
 
 def _logistic(X: Array, seed: int, C: float) -> Any:
     return LogisticRegression(C)
 
 
-def _logistic_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:
-    return (_penalties(X, y, 3 / (float(column_moments(X)[1].sum()) or 1)),)
+def _logistic_C(X: Array) -> float:
+    return 3 / (float(column_moments(X)[1].sum()) or 1)
 
 
 def _svm(X: Array, seed: int, C: float) -> Any:
@@ -87,8 +60,8 @@ def _svm(X: Array, seed: int, C: float) -> Any:
     return make_pipeline(Rescale(), machine)
 
 
-def _svm_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:
-    return (_penalties(X, y, 0.3 / X.shape[1]),)
+def _svm_C(X: Array) -> float:
+    return 0.3 / X.shape[1]
 
 
 def _bayes(X: Array, seed: int, smoothing: float) -> Any:
@@ -142,8 +115,8 @@ def _majority(X: Array, seed: int) -> Any:
 CLASSIFIERS = {
     classifier.name: classifier
     for classifier in (
-        Classifier("logistic", _logistic, _logistic_settings),
-        Classifier("svm", _svm, _svm_settings),
+        Classifier("logistic", _logistic, usual_C=_logistic_C),
+        Classifier("svm", _svm, usual_C=_svm_C),
         Classifier("naive-bayes", _bayes, _bayes_settings),
         Classifier("network", _network, _network_settings),
         Classifier("forest", _forest, _forest_settings),

@@ -41,6 +41,13 @@ def class_positions(codes: HostArray) -> tuple[HostArray, HostArray]:
     return np.flatnonzero(occurs).astype(np.int32), (np.cumsum(occurs, dtype=np.int32) - 1)[codes]
 
 
+def is_informative(class_sums: HostArray, sizes: HostArray, variances: HostArray) -> HostArray:
+    """Which principal axes, each by itself, separate the classes far beyond chance."""
+    # Without a link to the labels, this is chi-squared with classes - 1 degrees of freedom.
+    between, freedom = np.sum(class_sums**2 / sizes[:, None], axis=0) / variances, len(sizes) - 1
+    return between > freedom + 8 * np.sqrt(2 * freedom) + 12
+
+
 class Fold:
     def __init__(
         self,
@@ -192,13 +199,9 @@ class Fold:
         return self._accuracies[min(k, self.fitted.rank), C]
 
     def informative_axes(self) -> HostArray:
-        """Which axes, each by itself, separate the training classes far beyond chance."""
-        rank, classes = self.fitted.rank, len(self.present)
-        sums = self.scores.class_sums(self._placed_labels, classes)
-        between = np.sum(sums[:, :rank] ** 2 / np.bincount(self.labels)[:, None], axis=0)
-        # Without a link this is chi-squared with classes - 1 degrees of freedom.
-        chance = classes - 1 + 8 * np.sqrt(2 * (classes - 1)) + 12
-        return between / self.fitted.variances[:rank] > chance
+        rank, sizes = self.fitted.rank, np.bincount(self.labels)
+        sums = self.scores.class_sums(self._placed_labels, len(sizes))
+        return is_informative(sums[:, :rank], sizes, self.fitted.variances[:rank])
 
     def gains_along(self, k: int, C: float) -> HostArray:
         """By how much each axis alone could lower this model's log loss on the held-out rows.

@@ -57,8 +57,8 @@ def test_each_kind_of_outcome_is_put_into_words(case, monkeypatch):
     found = inspect_core(*arguments, **options)
     page = inspect_html(found)
     json.dumps(found.document(), allow_nan=False)
-    said = [headline(found), *(line for lines in findings(found).values() for line in lines)]
-    assert [phrase for phrase in (*phrases, *said) if escape(phrase) not in page] == []
+    sentences = [headline(found), *(line for lines in findings(found).values() for line in lines)]
+    assert [phrase for phrase in (*phrases, *sentences) if escape(phrase) not in page] == []
 
 
 def test_the_page_stands_alone_names_what_is_missing_and_keeps_text_as_text():

@@ -3,6 +3,7 @@ import pytest
 
 import pcabench
 from pcabench.selection.folds import Fold
+from pcabench.selection.penalty import PenaltyGrid
 
 
 @pytest.mark.parametrize("classes", [2, 6])
@@ -38,3 +39,11 @@ def test_few_real_rows_beside_a_large_useless_column(real_data):
     searched, fixed = (pcabench.sweep(X, y, components=64, C=C).table for C in ("auto", 1))
     assert (searched.macro_f1 >= fixed.macro_f1 - 0.02).all()
     assert searched.accuracy.iloc[-1] > 0.68
+
+
+@pytest.mark.parametrize("peak", [-2.5, 0.5, 4])
+def test_the_search_walks_to_a_single_peak_and_tries_nothing_twice(peak):
+    X, tried = np.random.default_rng(0).standard_normal((200, 5)), []
+    grid = PenaltyGrid.of_rows(X, X[:, 0] > 0)
+    assert grid.search(5, lambda step: tried.append(step) or (-abs(step - peak),)) == peak
+    assert len(tried) == len(set(tried))

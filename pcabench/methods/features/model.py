@@ -30,19 +30,19 @@ class Model(Features):
     def fit(self, texts: Texts, seed: int = 0) -> Encoder:
         for module in ("torch", "transformers"):
             need(module, "models", f"{self.source}, taken for a Hugging Face model,")
-        from pcabench.methods.features.network import Network
+        from pcabench.methods.features.network import SentenceEncoder
 
         folder = files.model_folder(self.source)
         with files.blaming(self.source):
-            recipe = files.read_recipe(folder)
-            recipe = replace(
-                recipe,
-                pooling=(self.pooling,) if self.pooling else recipe.pooling,
+            config = files.read_config(folder)
+            config = replace(
+                config,
+                pooling=(self.pooling,) if self.pooling else config.pooling,
                 revision="" if files.is_folder(self.source) else folder.name,
-                max_tokens=self.max_tokens or recipe.max_tokens,
-                prompt=self.prompt or recipe.prompt,
+                max_tokens=self.max_tokens or config.max_tokens,
+                prompt=self.prompt or config.prompt,
             )
-            return Network(recipe, files.fingerprint(folder))
+            return SentenceEncoder(config, files.fingerprint(folder))
 
     def restore(self, state: State) -> Encoder:
         """A model's name comes to mean other files, so its commit is asked for."""

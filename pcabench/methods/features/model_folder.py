@@ -31,7 +31,7 @@ POOLINGS = tuple(_OLD_POOLING.values())
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EncoderConfig:
     """What sentence-transformers would do. A plain model has the mean over its tokens."""
 
     network: Path
@@ -101,12 +101,12 @@ def settings_in(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
 
 
-def read_recipe(folder: Path) -> Recipe:
+def read_config(folder: Path) -> EncoderConfig:
     modules = [
         (module["type"], folder / module["path"]) for module in settings_in(folder / "modules.json")
     ]
     if not modules:
-        return Recipe(folder)
+        return EncoderConfig(folder)
     steps = [
         (name.rpartition(".")[2] if name.startswith("sentence_transformers.") else name, place)
         for name, place in modules
@@ -123,7 +123,7 @@ def read_recipe(folder: Path) -> Recipe:
     old = [mode for key, mode in _OLD_POOLING.items() if pooling.get(f"pooling_mode_{key}")]
     modes = pooling.get("pooling_mode") or old or "mean"
     whole = settings_in(folder / "config_sentence_transformers.json")
-    return Recipe(
+    return EncoderConfig(
         network,
         pooling=(modes,) if isinstance(modes, str) else tuple(modes),
         after=tuple(steps[2:]),

@@ -14,33 +14,33 @@ from pcabench.data.text_step import REVISION
 from pcabench.errors import InputError
 from pcabench.methods.features import pretrained
 from pcabench.methods.features.batches import Tokens, lengths, padded
-from pcabench.methods.features.model_folder import POOLINGS, Recipe, settings_in
+from pcabench.methods.features.model_folder import POOLINGS, EncoderConfig, settings_in
 from pcabench.methods.features.protocol import Encoder, State, Texts, packed
 from pcabench.runtime.arrays import Array, HostArray
 
 _ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "Sigmoid", "SiLU")
 
 
-class Network(Encoder):
-    def __init__(self, recipe: Recipe, fingerprint: bytes) -> None:
-        if unknown := set(recipe.pooling) - set(POOLINGS):
+class SentenceEncoder(Encoder):
+    def __init__(self, config: EncoderConfig, fingerprint: bytes) -> None:
+        if unknown := set(config.pooling) - set(POOLINGS):
             raise ValueError(f"its pooling, {min(unknown)}, is not one that pcabench knows")
-        self._recipe, self._fingerprint = recipe, np.frombuffer(fingerprint, np.uint8)
+        self._config, self._fingerprint = config, np.frombuffer(fingerprint, np.uint8)
         self._device = pretrained.device()
         self._batch_tokens = pretrained.batch_tokens()
         self.step = self._batch_tokens // 4  # texts between two chances to save or show progress
-        self._model = _load(recipe.network).to(self._device)
-        self._tokenizer = pretrained.tokenizer(recipe.network)
-        self._limit = pretrained.token_limit(self._model, self._tokenizer, recipe.max_tokens)
-        self._after = [self._step(*step) for step in recipe.after]
+        self._model = _load(config.network).to(self._device)
+        self._tokenizer = pretrained.tokenizer(config.network)
+        self._limit = pretrained.token_limit(self._model, self._tokenizer, config.max_tokens)
+        self._after = [self._step(*step) for step in config.after]
         self._unpooled = 0
-        if recipe.prompt and not recipe.pools_prompt:
+        if config.prompt and not config.pools_prompt:
             (prompt,) = self._tokens([""], self._limit)
             self._unpooled = len(prompt) - (prompt[-1] in self._tokenizer.all_special_ids)
         self.dims = self._rows(self._tokens(["a"], self._limit), np.arange(1)).shape[1]
-        unit = ", unit length" * any(name == "Normalize" for name, _ in recipe.after[-1:])
+        unit = ", unit length" * any(name == "Normalize" for name, _ in config.after[-1:])
         self.about = (
-            f"{' and '.join(recipe.pooling)} pooling of at most {self._limit:,} tokens{unit}, "
+            f"{' and '.join(config.pooling)} pooling of at most {self._limit:,} tokens{unit}, "
             f"on the {'CPU' if self._device == 'cpu' else 'GPU'}"
         )
 
@@ -57,8 +57,8 @@ class Network(Encoder):
         return lambda rows: activate(torch.nn.functional.linear(rows, **weights))
 
     def _tokens(self, texts: Texts, limit: int) -> list[list[int]]:
-        whole = [self._recipe.prompt + text for text in texts]
-        whole = [text.lower() for text in whole] if self._recipe.lower else whole
+        whole = [self._config.prompt + text for text in texts]
+        whole = [text.lower() for text in whole] if self._config.lower else whole
         return self._tokenizer(whole, truncation=True, max_length=limit)["input_ids"]
 
     def transform(self, texts: Texts) -> Array:
@@ -85,7 +85,7 @@ class Network(Encoder):
         with torch.inference_mode():
             hidden, sizes = self._model(**given)[0], given["attention_mask"].sum(1)
             first = (sizes - 1).clamp(max=self._unpooled)
-            rows = torch.cat([_pooled(m, hidden, first, sizes) for m in self._recipe.pooling], 1)
+            rows = torch.cat([_pooled(m, hidden, first, sizes) for m in self._config.pooling], 1)
             for step in self._after:
                 rows = step(rows)
             return rows.numpy(force=True)
@@ -95,7 +95,7 @@ class Network(Encoder):
         return sum(weights.nbytes for weights in self._model.parameters())
 
     def state(self) -> State:
-        return {"fingerprint": self._fingerprint, REVISION: packed([self._recipe.revision])}
+        return {"fingerprint": self._fingerprint, REVISION: packed([self._config.revision])}
 
     def notes(self, texts: Texts) -> list[str]:
         blocks = (texts[at : at + 4096] for at in range(0, len(texts), 4096))

@@ -4,7 +4,7 @@ import numpy as np
 
 from pcabench.report.inspect.phrases import by_number, counted, listed, named, percent, points, top
 from pcabench.report.sweep.text import METRICS
-from pcabench.studies.inspect.records import Explained, Inspection, Scores
+from pcabench.studies.inspect.records import Explained, HeldOutScores, Inspection
 
 REASONS = {
     "asked": "as asked",
@@ -14,7 +14,7 @@ REASONS = {
 }
 
 
-def scored(found: Inspection) -> dict[str, Scores]:
+def scored(found: Inspection) -> dict[str, HeldOutScores]:
     assert found.network is not None
     assert found.linear is not None
     reduced = counted(found.k, "component")

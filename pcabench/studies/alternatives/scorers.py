@@ -1,5 +1,6 @@
 """Score vectors by a classifier's predictions, or without labels by their neighbour recall."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Final
@@ -12,10 +13,11 @@ from pcabench.measure.referee import predictions
 from pcabench.measure.referee.predictions import Estimate
 from pcabench.methods.classifiers import Classifier
 from pcabench.methods.hyperparameters import Params, coordinate_search
-from pcabench.runtime.arrays import HostArray, is_sparse
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
 from pcabench.runtime.threads import ordered_map
 from pcabench.selection.folds import class_positions
 from pcabench.selection.neighbours import MOST_QUERIES, Recall, sampled
+from pcabench.selection.penalty import PenaltyGrid
 from pcabench.selection.significance import (
     Metric,
     PairedTest,
@@ -64,17 +66,17 @@ class ClassificationScorer:
         labels = [self._codes[training] for training, _ in self._rows.folds]
         y_preds: dict[str, HostArray] = {}
 
-        def answer(chosen: Params, fold: int) -> HostArray:
+        def predict(chosen: Params, fold: int) -> HostArray:
             training, held = folds[fold]
             return classifier.fit(training, labels[fold], self._seed, **chosen).predict(held)
 
         def value(chosen: Params) -> float:
             each: Any = map if classifier.whole else ordered_map
-            y_pred = np.concatenate(list(each(partial(answer, chosen), range(len(folds)))))
+            y_pred = np.concatenate(list(each(partial(predict, chosen), range(len(folds)))))
             y_preds[repr(chosen)] = y_pred
             return self._columns(y_pred)[self.metric]
 
-        chosen = coordinate_search(classifier.settings(folds[0][0], labels[0]), value)
+        chosen = _tuned(classifier, folds[0][0], labels[0], value)
         return self.of_predictions(y_preds[repr(chosen)], chosen)
 
     def of_predictions(self, y_pred: HostArray, chosen: Params) -> Validated:
@@ -105,6 +107,20 @@ class ClassificationScorer:
             "test_macro_f1": predictions.macro_f1(y_true, y_pred, self._classes),
         }
         return scores if self.tested else {}
+
+
+def _tuned(
+    classifier: Classifier, X: Array, y: HostArray, value: Callable[[Params], float]
+) -> Params:
+    if classifier.usual_C is None:
+        return coordinate_search(classifier.settings(X, y), value)
+    usual = classifier.usual_C(X)
+
+    def at(step: float) -> Params:
+        return {"C": float(f"{usual * 10.0**step:.3g}")}
+
+    grid = PenaltyGrid.of_rows(X, y)
+    return at(grid.search(X.shape[1], lambda step: (value(at(step)),)))
 
 
 class RecallScorer:

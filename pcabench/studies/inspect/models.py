@@ -12,7 +12,7 @@ from pcabench.methods.classifiers import CLASSIFIERS
 from pcabench.methods.scaling import column_moments
 from pcabench.runtime.arrays import HostArray
 from pcabench.selection.significance import PairedTest, Score, classification_score
-from pcabench.studies.inspect.records import ClassUse, Linear, Network, Scores
+from pcabench.studies.inspect.records import ClassUse, HeldOutScores, LinearResult, NetworkResult
 from pcabench.studies.inspect.space import Space, floats, top_indices
 
 # Two trainings of one network can differ by more than a reduction costs.
@@ -28,7 +28,7 @@ def _y_true(space: Space) -> HostArray:
     return space.data.codes[space.held_out]
 
 
-def _scores(space: Space, *runs: HostArray) -> Scores:
+def _scores(space: Space, *runs: HostArray) -> HeldOutScores:
     """The mean over runs, each of which is an answer for every held-out row."""
     assert space.data.classes is not None
     y_true, classes = _y_true(space), len(space.data.classes)
@@ -36,7 +36,7 @@ def _scores(space: Space, *runs: HostArray) -> Scores:
         [astuple(predictions.accuracy(y_true, y_pred)) for y_pred in runs],
         [astuple(predictions.macro_f1(y_true, y_pred, classes)) for y_pred in runs],
     )
-    return Scores(*(Estimate(*floats(np.mean(each, axis=0))) for each in found))
+    return HeldOutScores(*(Estimate(*floats(np.mean(each, axis=0))) for each in found))
 
 
 def paired_loss(
@@ -77,7 +77,7 @@ class LinearClassifier:
         """What each component adds to `base` in the logit of each row's answer."""
         return (self._space.scores[rows] - self._average) * self._coef[answers]
 
-    def record(self) -> Linear:
+    def record(self) -> LinearResult:
         space, held, y_true = self._space, self._space.held_out, _y_true(self._space)
         answers = self.logits[held].argmax(axis=1)
         y_pred, uses = space.fold.present[answers], []
@@ -89,7 +89,7 @@ class LinearClassifier:
                 recall = float(np.mean(y_pred[own] == code))
                 uses.append(ClassUse(space.class_name(code), len(own), recall, signed))
         importance = np.abs(self.contributions(held, answers)).mean(axis=0)
-        return Linear(self._C, _scores(space, y_pred), floats(importance), tuple(uses))
+        return LinearResult(self._C, _scores(space, y_pred), floats(importance), tuple(uses))
 
 
 class NetworkClassifier:
@@ -114,7 +114,7 @@ class NetworkClassifier:
         shares[rows, answers] = 0
         return np.log(own + 1e-15) - np.log(shares.sum(axis=1) + 1e-15)
 
-    def record(self, metric: str) -> Network:
+    def record(self, metric: str) -> NetworkResult:
         space, fold = self._space, self._space.fold
         training, held = space.original(space.training), space.original(space.held_out)
         columns = np.sort(top_indices(column_moments(training)[1], _MOST_COLUMNS))
@@ -124,7 +124,7 @@ class NetworkClassifier:
         original = [fold.present[self._trained(training, run).predict(held)] for run in range(RUNS)]
         reduced = [fold.present[model.predict(space.points[space.held_out])] for model in after]
         commonest = np.full(len(space.held_out), fold.present[np.bincount(fold.labels).argmax()])
-        return Network(
+        return NetworkResult(
             original=_scores(space, *original),
             reduced=_scores(space, *reduced),
             majority=_scores(space, commonest),

@@ -116,16 +116,16 @@ class Clusters:
 
 
 @dataclass(frozen=True)
-class Scores:
+class HeldOutScores:
     accuracy: Estimate
     macro_f1: Estimate
 
 
 @dataclass(frozen=True)
-class Network:
-    original: Scores
-    reduced: Scores
-    majority: Scores
+class NetworkResult:
+    original: HeldOutScores
+    reduced: HeldOutScores
+    majority: HeldOutScores
     runs: int
     """The scores are means over so many trainings."""
     columns: int
@@ -146,9 +146,9 @@ class ClassUse:
 
 
 @dataclass(frozen=True)
-class Linear:
+class LinearResult:
     C: float
-    scores: Scores
+    scores: HeldOutScores
     importance: Floats
     """The mean size of each component's exact contribution to the logit of the answer."""
     classes: tuple[ClassUse, ...]
@@ -255,8 +255,8 @@ class Inspection:
     kurtosis: Kurtosis | None
     maps: Maps
     clusters: Clusters | None
-    network: Network | None = None
-    linear: Linear | None = None
+    network: NetworkResult | None = None
+    linear: LinearResult | None = None
     shap: Shap | None = None
     explained: tuple[Explained, ...] = ()
     dependence: tuple[Dependence, ...] = ()

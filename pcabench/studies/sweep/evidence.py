@@ -31,7 +31,7 @@ from pcabench.selection.validation import Evaluation, Validation
 from pcabench.studies.sweep.records import ClassScores, Test, TestScores
 
 
-class ByClassifier:
+class ClassifierEvidence:
     """Logistic regression on the first k scores, against the same on all of them."""
 
     searched = None
@@ -96,7 +96,9 @@ class ByClassifier:
             for n in (k, dims)
         }
         y_pred[0] = np.full(len(test), final.present[np.bincount(final.labels).argmax()])
-        scored = {n: self._test_scores(n, codes[test], answers) for n, answers in y_pred.items()}
+        scored = {
+            n: self._test_scores(n, codes[test], predicted) for n, predicted in y_pred.items()
+        }
         return final.fitted, model, Test(len(test), scored[k], scored[dims], scored[0])
 
     def _test_scores(self, k: int, y_true: HostArray, y_pred: HostArray) -> TestScores:
@@ -118,7 +120,7 @@ class ByClassifier:
         return TestScores(k, predictions.accuracy(y_true, y_pred), macro_f1, classes)
 
 
-class ByNeighbours:
+class RecallEvidence:
     """Cosine recall@10 with the first k singular vectors, against the original vectors."""
 
     metric: Final = "recall"

@@ -27,7 +27,7 @@ from pcabench.studies.arguments import check_width, counts
 from pcabench.studies.inputs import input_files
 from pcabench.studies.sweep import rule
 from pcabench.studies.sweep.device import left_in_place, uploaded
-from pcabench.studies.sweep.evidence import ByClassifier, ByNeighbours
+from pcabench.studies.sweep.evidence import ClassifierEvidence, RecallEvidence
 from pcabench.studies.sweep.model import estimator_of, stored_model
 from pcabench.studies.sweep.records import Sweep, Timings
 from pcabench.studies.sweep.table import grid_of, row_bytes, spectrum_of, table_of, text_lengths
@@ -147,17 +147,17 @@ def _sweep(
     say("Decomposing")
     folds = Folds(prepared, fitter, asked, _named(keep))
     validation = folds.validation(metric)
-    evidence: ByClassifier | ByNeighbours
+    evidence: ClassifierEvidence | RecallEvidence
     if data.codes is None:
-        evidence = ByNeighbours(folds.rows, validation, splits.units, dims, seed)
+        evidence = RecallEvidence(folds.rows, validation, splits.units, dims, seed)
     else:
-        evidence = ByClassifier(data, validation, splits.units, penalty)
+        evidence = ClassifierEvidence(data, validation, splits.units, penalty)
     grid, notes = grid_of(asked, _named(keep), validation, data, folds.most)
 
     # With few rows, a classifier on all their components is the full-width classifier, but
     # their neighbours are not the original ones.
     full = dims if data.codes is None else validation.width
-    if isinstance(evidence, ByClassifier):
+    if isinstance(evidence, ClassifierEvidence):
         say(f"Training classifiers for {len(grid)} component counts")
         evidence.train(grid)
     decision = _decide(evidence, grid, allowed, full, say, whole_grid=not asked)
@@ -219,7 +219,7 @@ def _sweep(
 
 
 def _decide(
-    evidence: ByClassifier | ByNeighbours,
+    evidence: ClassifierEvidence | RecallEvidence,
     grid: list[int],
     tolerance: float,
     full: int,
@@ -241,13 +241,13 @@ def _decide(
 
 
 def _more_rows(
-    prepared: Prepared, evidence: ByClassifier | ByNeighbours, growth: float | None
+    prepared: Prepared, evidence: ClassifierEvidence | RecallEvidence, growth: float | None
 ) -> int | None:
     """To two digits. Without labels, no more than `MOST_QUERIES` rows are ever scored."""
     if growth is None:
         return None
     scored = growth * len(evidence.reference().influence)
-    if isinstance(evidence, ByNeighbours) and scored > MOST_QUERIES:
+    if isinstance(evidence, RecallEvidence) and scored > MOST_QUERIES:
         return None
     return int(float(f"{rows_to_validate(scored, prepared.data, prepared.splits):.2g}"))
 

@@ -12,7 +12,7 @@ from pcabench.estimators.stored import score_dtype
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
 from pcabench.selection.validation import Validation
 from pcabench.studies.sweep import rule
-from pcabench.studies.sweep.evidence import ByClassifier, ByNeighbours
+from pcabench.studies.sweep.evidence import ClassifierEvidence, RecallEvidence
 from pcabench.studies.sweep.records import Row, TextLengths
 from pcabench.studies.sweep.spectrum import Spectrum, describe_spectrum
 
@@ -50,7 +50,7 @@ def grid_of(
 
 def table_of(
     decision: rule.Decision,
-    evidence: ByClassifier | ByNeighbours,
+    evidence: ClassifierEvidence | RecallEvidence,
     errors: HostArray,
     data: Dataset,
     validation: Validation,

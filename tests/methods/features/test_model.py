@@ -87,10 +87,10 @@ def test_a_batch_that_does_not_fit_is_halved(folder, monkeypatch):
     encoder = text_features(folder).fit([])
     expected, whole = encoder.transform(TEXTS), encoder._rows
 
-    def small_device(tokens):
-        if len(tokens) * len(tokens[0]) > 18:
+    def small_device(tokens, batch):
+        if len(batch) * len(tokens[batch[0]]) > 18:
             raise torch.OutOfMemoryError
-        return whole(tokens)
+        return whole(tokens, batch)
 
     monkeypatch.setattr(encoder, "_rows", small_device)
     np.testing.assert_allclose(encoder.transform(TEXTS), expected, atol=1e-5)
