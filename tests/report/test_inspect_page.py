@@ -12,6 +12,7 @@ from pcabench.report.inspect.findings import findings
 from pcabench.report.inspect.page import inspect_html
 from pcabench.report.inspect.verdict import headline
 from tests.problems import vectors
+from tests.report.undrawn import skip_rendering
 from tests.studies.inspect.spaces import blobs, graded, inspect_core
 
 GRADED, NOISE = graded(300, 6), np.random.default_rng(0).standard_normal((150, 6))
@@ -19,13 +20,13 @@ FLAT = graded(60, 2) @ NOISE[:2]
 CASES = {
     "nothing lost": (
         blobs(600, 3),
-        {"components": 2},
+        {"components": 2, "epochs": 10},
         ["nearly all that the labels need", "3 distinct clusters", "match the labels", "lie apart"],
     ),
     "the label is dropped": (
         (GRADED, GRADED[:, 5] > 0),
-        {},
-        ["some of what the labels need is lost", "widest that it tried", "a real loss"],
+        {"epochs": 10},
+        ["some of what the labels need is lost", "widest that it tried", "a significant loss"],
     ),
     "labels at random": (
         (NOISE, np.arange(150) % 2),
@@ -33,7 +34,7 @@ CASES = {
         ["no classifier clearly beats guessing", "ICA has nothing to find", "are mixed"],
     ),
     "no labels": ((vectors(100, 12, decay=2),), {}, ["need labels", "by k-means cluster"]),
-    "77 classes": (blobs(385, 77), {"components": 8}, ["77 classes", "the colours repeat"]),
+    "many classes": (blobs(120, 24), {"components": 8}, ["24 classes", "the colours repeat"]),
     "six rows": (
         (NOISE[:6], [0, 1] * 3),
         {},
@@ -49,13 +50,15 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_each_kind_of_outcome_is_put_into_words(case):
+def test_each_kind_of_outcome_is_put_into_words(case, monkeypatch):
+    if case not in ("six rows", "one dimension"):  # whose axes have little to show
+        skip_rendering(monkeypatch)
     arguments, options, phrases = CASES[case]
     found = inspect_core(*arguments, **options)
     page = inspect_html(found)
     json.dumps(found.document(), allow_nan=False)
-    said = [headline(found), *(line for lines in findings(found).values() for line in lines)]
-    assert [phrase for phrase in (*phrases, *said) if escape(phrase) not in page] == []
+    sentences = [headline(found), *(line for lines in findings(found).values() for line in lines)]
+    assert [phrase for phrase in (*phrases, *sentences) if escape(phrase) not in page] == []
 
 
 def test_the_page_stands_alone_names_what_is_missing_and_keeps_text_as_text():

@@ -2,6 +2,7 @@
 
 from pcabench.report.inspect.phrases import counted, percent, points
 from pcabench.report.sweep import text
+from pcabench.selection.significance import Loss
 from pcabench.studies.inspect.records import Inspection
 
 # A loss counts as none while its interval stays below this.
@@ -22,7 +23,7 @@ def headline(found: Inspection) -> str:
     )
     if not (found.sweep.learnable or beats_guessing):
         return f"{start}, but no classifier clearly beats guessing, before or after reduction."
-    linear_loses = row.loss > allowed and row.loss > 1.2 * (row.loss_bound - row.loss)
+    linear_loses = row.loss > allowed and Loss(row.loss, row.loss_bound - row.loss).is_significant()
     if linear_loses or (network.loss.value > allowed and network.loss.low > 0):
         return f"{start}, but some of what the labels need is lost."
     if max(row.loss_bound, network.loss.high) <= _SMALL_LOSS:
@@ -33,20 +34,20 @@ def headline(found: Inspection) -> str:
 def why_this_count(found: Inspection) -> str:
     sweep = found.sweep
     held = text.validated_by(sweep)
-    row, said = sweep.row(found.k), "You chose the count."
+    row, reason = sweep.row(found.k), "You chose the count."
     if found.k_from == "sweep":
         unproven = ", though the rows do not prove it" * (sweep.k < sweep.k_safe)
-        said = f"A sweep estimates that this count is enough{unproven}."
+        reason = f"A sweep estimates that this count is enough{unproven}."
     elif found.k_from == "widest tried":
-        said = "A sweep found no count that is enough, so this is the widest that it tried."
+        reason = "A sweep found no count that is enough, so this is the widest that it tried."
     if row.recall is not None:
         return (
-            f"{said} There the truncated SVD keeps {percent(row.recall)} of the ten nearest "
+            f"{reason} There the truncated SVD keeps {percent(row.recall)} of the ten nearest "
             f"neighbours by cosine, among {sweep.searched_rows:,} rows."
         )
     assert found.network is not None
     return (
-        f"{said} Against full width, logistic regression {_change(row.loss)} of "
+        f"{reason} Against full width, logistic regression {_change(row.loss)} of "
         f"{text.METRICS[sweep.metric]} by {held} of {sweep.validation_rows:,} rows, and a "
         f"small neural network {_change(found.network.loss.value)} on the {found.held_out} rows."
     )

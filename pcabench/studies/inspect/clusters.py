@@ -12,7 +12,7 @@ from sklearn.cluster import DBSCAN, KMeans
 from pcabench.runtime.arrays import HostArray
 from pcabench.studies.inspect.maps import shown_rows
 from pcabench.studies.inspect.records import Cluster, Clustering, Clusters
-from pcabench.studies.inspect.space import Space, strongest
+from pcabench.studies.inspect.space import Space, top_indices
 
 LEAST_FOR_CLUSTERS = 6
 _MOST_ROWS = 3_000
@@ -101,11 +101,11 @@ def _scored(
 ) -> Clustering:
     """For the agreement with the labels, the rows in no cluster count as one more."""
     rand = information = None
-    if space.data.codes is not None and len(np.unique(truth := space.data.codes[rows])) > 1:
+    if space.data.codes is not None and len(np.unique(y_true := space.data.codes[rows])) > 1:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")
-            rand = float(metrics.adjusted_rand_score(truth, found))
-            information = float(metrics.adjusted_mutual_info_score(truth, found))
+            rand = float(metrics.adjusted_rand_score(y_true, found))
+            information = float(metrics.adjusted_mutual_info_score(y_true, found))
     silhouette = _silhouette(metrics.pairwise_distances(points), found)
     return Clustering(count, silhouette, float(np.mean(found < 0)), rand, information)
 
@@ -113,7 +113,7 @@ def _scored(
 def _described(space: Space, rows: HostArray, assign: Assign, count: int) -> Clustering:
     found = assign(space.points[rows])
     sizes = np.bincount(found[found >= 0], minlength=count)
-    order = strongest(sizes, count)
+    order = top_indices(sizes, count)
     numbers = np.append(np.argsort(order) + 1, 0)  # the last is for -1
     largest = []
     for cluster in order[: min(_DESCRIBED, np.count_nonzero(sizes))]:
