@@ -8,6 +8,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
@@ -26,6 +28,14 @@ class _Column:
     name: str
     values: pd.Index
     numbers: HostArray | None
+
+    def rows_in(self, other: "_Column") -> HostArray:
+        """Where each value stands in `other`, or -1."""
+        return pc.index_in(pa.array(self.values), pa.array(other.values)).fill_null(-1).to_numpy()
+
+    @cached_property
+    def unique(self) -> bool:
+        return pc.count_distinct(pa.array(self.values)).as_py() == len(self.values)
 
     @property
     def unnamed(self) -> bool:
@@ -60,7 +70,7 @@ def match(
     pairs = list(product(_columns(main, dims), theirs)) if theirs else []
     keys = [(rank, *pair) for pair in pairs if (rank := _rank(*pair)) is not None]
     best = min((rank for rank, *_ in keys), default=None)
-    orders = [(a, b, b.values.get_indexer(a.values)) for rank, a, b in keys if rank == best]
+    orders = [(a, b, a.rows_in(b)) for rank, a, b in keys if rank == best]
     if not orders:
         for own, other in pairs:
             _check_same_order(own, other, source)
@@ -98,17 +108,26 @@ def _columns(tables: list[Table], without: Collection[str]) -> list[_Column]:
         values, numbers = all_values(tables, name), None
         if isinstance(values.iloc[0], bytes):
             values = values.str.decode("utf-8", "replace")
-        texts = values.astype(str).str.strip().str.normalize("NFC")
         if kind == "numbers":
-            numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)
-            if (np.floor(numbers) < numbers).any() and not is_id(name):
+            if not is_id(name) and _has_fractions(values[:100]):
                 continue
-            if texts.str.contains(".", regex=False).any() and (np.floor(numbers) == numbers).all():
-                texts = pd.Series([f"{number:.0f}" for number in numbers])
-        candidate = _Column(name, pd.Index(texts.fillna("")), numbers)
+            numbers = pd.to_numeric(values, errors="coerce").to_numpy(float)
+            whole = (np.floor(numbers) == numbers).all() and np.abs(numbers).max() < 2**53
+            if whole and "." in str(values.iloc[0]):
+                values = pd.Series(numbers.astype(np.int64))
+        cells = values if values.dtype.kind in "iu" else values.astype("str").fillna("")
+        texts = pc.utf8_normalize(
+            pc.utf8_trim_whitespace(pa.array(cells).cast("large_string")), "NFD"
+        )
+        candidate = _Column(name, pd.Index(texts.to_pandas()), numbers)
         if not (candidate.counts_rows and (candidate.unnamed or candidate.nameless)):
             found.append(candidate)
     return found
+
+
+def _has_fractions(values: pd.Series) -> bool:
+    numbers = pd.to_numeric(values, errors="coerce").to_numpy(float)
+    return bool((np.floor(numbers) < numbers).any())
 
 
 def _same_name(own: _Column, other: _Column) -> bool:
@@ -118,10 +137,10 @@ def _same_name(own: _Column, other: _Column) -> bool:
 
 def _rank(own: _Column, other: _Column) -> int | None:
     """None unless these are a key. Numbers meet by chance, so some count only if no other does."""
-    if not other.values.is_unique:
+    if not other.unique:
         return None
-    same, shared = _same_name(own, other), own.values.isin(other.values)
-    if not own.values.is_unique:  # several vectors of one document, say
+    same, shared = _same_name(own, other), own.rows_in(other) >= 0
+    if not own.unique:  # several vectors of one document, say
         return 1 if same and shared.all() and not own.unnamed else None
     if own.is_position or other.is_position:
         ids = shared.all() and len(shared) == len(other.values) and not own.counts
@@ -145,7 +164,7 @@ def _check_same_order(own: _Column, other: _Column, source: str) -> None:
     if role_of(name) in ("labels", "split") or (own.unnamed and own.numbers is not None):
         return
     named = is_id(name) or _FILE_NAME.fullmatch(name)
-    shared = own.values.isin(other.values)
+    shared = own.rows_in(other) >= 0
     if named and not shared.any():
         raise InputError(
             f"{source} and the vectors both have {quoted(other.name)}, but no value in common: "
@@ -155,7 +174,7 @@ def _check_same_order(own: _Column, other: _Column, source: str) -> None:
     if len(own.values) == len(other.values) and (own.values == other.values)[shared].all():
         return
     if named or shared.mean() > 0.5:
-        place, keys = (source, other) if other.values.has_duplicates else ("the vectors' file", own)
+        place, keys = ("the vectors' file", own) if other.unique else (source, other)
         raise InputError(
             f"By {quoted(other.name)}, {source} and the vectors differ in order, and it is no key: "
             f"{place} has {quoted(keys.values[keys.values.duplicated()][0])} twice."

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pcabench.data.arrays import HostArray
 from pcabench.errors import InputError
-from pcabench.io.file import File, blaming, lines_of
+from pcabench.io.file import File, blaming, first_lines, lines_of
 from pcabench.io.join import match
 from pcabench.io.kinds import kind_of, kind_of_text
 from pcabench.io.labels import role_values
@@ -73,7 +73,7 @@ def _table(file: File, role: str, rows: int, known: Collection[str]) -> Table:
             return _under_header(read_table(file, header=False), rows, known, tabular=True)
         if reader or text_reader(file, text := file.text()):
             return read_table(file)
-    lines = [line for _, line in lines_of(text)]
+    lines = first_lines(text) if file.suffix in TABULAR else [line for _, line in lines_of(text)]
     tabular = file.suffix in TABULAR or all("\t" in line.strip() for line in lines)
     keyed = role != "texts" and len(set(lines)) == len(lines) and all("," in x for x in lines)
     if tabular or keyed or ("," in lines[0] and any(map(role_of, lines[0].split(",")))):

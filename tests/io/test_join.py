@@ -67,6 +67,12 @@ def test_keys_in_memory_and_in_arrays(tmp_path):
             assert pcabench.load(vectors, labels).y.tolist() == Y.tolist()
 
 
+def test_file_names_match_however_their_accents_are_encoded(tmp_path):
+    path = labels_file(tmp_path, file=["caf\xe9 " + name for name in NAMES])
+    vectors = VECTORS.assign(file=["cafe\u0301 " + name for name in NAMES])
+    assert pcabench.load(vectors, path).y.tolist() == Y.tolist()
+
+
 def test_every_role_follows_the_key(tmp_path):
     split = np.where(COUNT < 30, "train", "test")
     path = labels_file(tmp_path, id=NUMBERS.astype(float), split=split, group=COUNT // 2)

@@ -46,9 +46,8 @@ def read_parquet(
         for field in opened.schema_arrow:
             with suppress(InputError):  # token ids, say, which are no fault unless they are chosen
                 if is_list(field.type) and (parts := _row_groups(file, source, opened, field.name)):
-                    found[field.name] = (
-                        DiskRows([*parts], parts[0].dtype) if on_disk else _gathered(parts)
-                    )
+                    rows = DiskRows([*parts], parts[0].dtype)
+                    found[field.name] = rows if on_disk else _gathered(parts, opened.metadata)
         if not found or len(set(names)) < len(names):
             return Table(file.name, arrow_columns(opened.read()))
         if on_disk and unread is None:
@@ -112,11 +111,10 @@ class _RowGroup(Part):
                     done += len(own)
                 yield out
 
-    def batches(self) -> Generator[HostArray, None, None]:
+    def batches(self, footer: Any = None) -> Generator[HostArray, None, None]:
         file, at = File(self.path, self.name), self.first_row
         with blaming(file):
-            plain = isinstance(self.source, Path)
-            footer = _footer(self.path, self.path.stat().st_mtime_ns) if plain else None
+            footer = footer or _footer(self.path, self.path.stat().st_mtime_ns)
             with pq.ParquetFile(self.source, metadata=footer, **_STREAMING) as opened:
                 rows = max(1, _VALUES_IN_CACHE // self.width)
                 for batch in opened.iter_batches(rows, [self.group], [self.column], False):
@@ -175,12 +173,12 @@ def _row_groups(file: File, source: Any, opened: Any, name: str) -> list[_RowGro
     ]
 
 
-def _gathered(parts: list[_RowGroup]) -> HostArray:
+def _gathered(parts: list[_RowGroup], footer: Any) -> HostArray:
     out = np.empty((sum(part.rows for part in parts), parts[0].width), parts[0].dtype)
 
     def fill(part: _RowGroup) -> None:
         at = part.first_row
-        for batch in part.batches():
+        for batch in part.batches(footer):
             out[at : (at := at + len(batch))] = batch
 
     list(ordered_map(fill, parts))
