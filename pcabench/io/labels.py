@@ -10,6 +10,7 @@ import pandas as pd
 from pcabench.data.arrays import HostArray
 from pcabench.data.limits import MOST_LABEL_CHARACTERS
 from pcabench.io.file import BLANKS
+from pcabench.io.kinds import is_text
 from pcabench.io.names import SPLITS, quoted
 from pcabench.io.table import Table, first, locate
 
@@ -19,7 +20,10 @@ _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})([.,]0+)?|-?\d\.\d{6,}e\+0\d")
 
 def all_values(tables: list[Table], name: str) -> pd.Series:
     """The column over all tables that have it, as they hold it."""
-    parts = [table.values(name) for table in tables if name in table.columns]
+    tables = [table for table in tables if name in table.columns]
+    if all(is_text(table.columns[name]) for table in tables):  # it stays in Arrow's memory
+        return pd.concat([table.column(name).to_pandas() for table in tables], ignore_index=True)
+    parts = [table.values(name) for table in tables]
     if len({part.dtype.kind in "biuf" for part in parts}) > 1:
         parts = [part.astype(object) for part in parts]
     values = np.concatenate(parts)
@@ -30,7 +34,8 @@ def all_values(tables: list[Table], name: str) -> pd.Series:
 
 def role_values(tables: list[Table], name: str, role: str, rows: Any = slice(None)) -> HostArray:
     """These rows of the column over all tables. Text stays as typed, less the spaces around it."""
-    codes, found = pd.factorize(all_values(tables, name).to_numpy()[rows])
+    codes, index = pd.factorize(all_values(tables, name).iloc[rows])
+    found = index.to_numpy()
 
     def refuse(faulty: Any, cause: str) -> None:
         """`faulty` has a flag for each distinct value, and a last one for missing values."""
