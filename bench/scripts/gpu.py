@@ -30,6 +30,8 @@ DEVICE_BACKENDS = {
 }
 CPU_BACKENDS = ("numpy", "sklearn")
 _SHOWN_LINES = 40
+# Imported only to read text files and spreadsheets.
+_NOT_NEEDED = ("beautifulsoup4", "python-calamine")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -108,6 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> str | None:
     """Returns what went wrong, if anything did."""
     options = parse(arguments)
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    needed = [line for line in needed if not line.startswith(_NOT_NEEDED)]
     if missing := missing_packages(needed + ["pytest"] * (not options.no_tests)):
         return f"This Python lacks packages. Install them with: pip install {' '.join(missing)}"
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,8 @@ class Dataset:
     text_step: TextStep | None = None
     """How `embed` made the rows."""
     known_scan: Scan | None = field(default=None, repr=False)
+    files: tuple[Path, ...] = field(default=(), repr=False)
+    """What it was read from, which no output may replace."""
 
     @cached_property
     def scan(self) -> Scan:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -104,13 +105,14 @@ def unchecked(
     X = handed_over(X) if isinstance(X, DiskRows) else X
 
     fields: dict[str, Any] = {}
-    said = {}
+    said, paths = {}, shards.paths
     for role, field in _FIELDS.items():
         if role in layout.roles:
             name = layout.roles[role]
             fields[field], said[role] = role_values(tables, name, role), quoted(name)
         elif role in given:
-            fields[field], said[role] = _given(given[role], role, rows)
+            fields[field], said[role], beside = _given(given[role], role, rows)
+            paths += beside
         elif role in shards.companions:
             fields[field], said[role] = read_sidecar(shards.companions[role], None, role, rows)
         elif role == "split" and len(named := {t.split for t in tables}) > 1 and None not in named:
@@ -130,7 +132,8 @@ def unchecked(
         data = Dataset(X, name=shards.name, notes=(*reading, *gap_notes(shards.files)), **fields)
         data = replace(data, text_step=shared_step(shards.files) if layout.vectors else None)
         _check_split(data, layout.roles.get("split") != "split")
-    return data, partial(_row_name, tables, sizes)
+    files = (*data.files, *(file.absolute() for file in paths))
+    return replace(data, files=files), partial(_row_name, tables, sizes)
 
 
 def _matrix(tables: list[Table], layout: Layout) -> tuple[Any, list[int]]:
@@ -253,14 +256,15 @@ def _shards(given: Any, agreement: int | None) -> Shards:
     return Shards("table" if is_table(given) else "array", [])
 
 
-def _given(value: Any, role: str, rows: Rows) -> tuple[Any, str]:
+def _given(value: Any, role: str, rows: Rows) -> tuple[Any, str, list[Path]]:
+    """The values for a role, the words for where they came from, and any files read."""
     if is_table(value) and not isinstance(value, list):
-        return joined([read_memory(value, "the argument")], None, role, rows)
+        return *joined([read_memory(value, "the argument")], None, role, rows), []
     if not isinstance(value, str | int | os.PathLike):
         table = Table(f"The {role}", {role: column_of(value)})
-        return role_values([table], role, role), "the argument"
+        return role_values([table], role, role), "the argument", []
     if isinstance(value, str) and value.lower() == "none":
-        return None, ""
+        return None, "", []
     path, column = str(value), None
     if not exists(path):
         path, _, column = path.rpartition(":")
@@ -271,7 +275,8 @@ def _given(value: Any, role: str, rows: Rows) -> tuple[Any, str]:
             + (f", as a file or among the columns {listed(names, 12)}." if names else ".")
         )
     shards = find_shards(path)
-    return read_sidecar(shards.companions.get(role, shards.files), column, role, rows)
+    files = shards.companions.get(role, shards.files)
+    return *read_sidecar(files, column, role, rows), shards.paths
 
 
 def _reading(

@@ -37,6 +37,11 @@ class Shards:
     """Files beside the shards that are named for a role, such as labels.txt."""
     others: list[File] = field(default_factory=list)
 
+    @property
+    def paths(self) -> list[Path]:
+        """Of the shards and their companions."""
+        return [file.path for file in chain(self.files, *self.companions.values())]
+
 
 def exists(given: str | os.PathLike[str]) -> bool:
     return bool(_matches(given))

@@ -40,7 +40,7 @@ def input_files(data: Any, reading: Mapping[str, Any], *methods: Any) -> list[Pa
 
 def _of_data(data: Any, agreement: int | None = None) -> Iterator[Path]:
     if isinstance(data, Dataset):
-        yield from _of_data(data.X)
+        yield from (*data.files, *_of_data(data.X))
     elif isinstance(data, DiskRows):
         yield from (part.path for part in data.parts)
     elif isinstance(data, np.memmap) and data.filename:
@@ -54,9 +54,7 @@ def _of_data(data: Any, agreement: int | None = None) -> Iterator[Path]:
             path = os.path.expanduser(data)  # noqa: PTH111 - Path's raises on an unknown user
             yield from map(Path, [path, *glob.glob(path)])  # noqa: PTH207
         else:
-            yield from (
-                f.path for part in (shards.files, *shards.companions.values()) for f in part
-            )
+            yield from shards.paths
 
 
 def _of_role(value: Any) -> Iterator[Path]:

@@ -108,6 +108,9 @@ def test_an_output_that_is_links_to_or_holds_an_input_is_refused(here, capfd, co
         lambda **how: pcabench.transform(
             "in/chosen", np.load("in/x.npy", mmap_mode="r")[:9], "in/x.npy", **how
         ),
+        lambda **how: pcabench.transform(
+            "in/chosen", pcabench.load("in/x.npy").take(np.arange(9)), "in/x.npy", **how
+        ),
         lambda **how: pcabench.write_report(iter(["in"]), "in/results/results.json", **how),
         lambda **_: pcabench.alternatives("in/texts.parquet", fine_tune="in/encoder", models="in"),
     ],

@@ -22,7 +22,6 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from pcabench import PCA, LogisticRegression, TruncatedSVD, sweep
 from pcabench.runtime import threads
-from pcabench.runtime.interrupts import interruptible
 from tests.problems import labels_for, vectors
 from tests.shards import write_shards
 
@@ -48,7 +47,7 @@ def fits(folder, rows=9000, dims=12):
         "logistic": lambda: LogisticRegression().fit(X, y),
         "sparse logistic": lambda: LogisticRegression().fit(sparse, y[: rows // 10]),
         "streamed logistic": lambda: LogisticRegression().fit(shards, y),
-        "sweep": lambda: interruptible(sweep)(X[: rows // 30], y[: rows // 30], components=4, C=1),
+        "sweep": lambda: sweep(X[: rows // 30], y[: rows // 30], components=4, C=1),
     }
 
 

@@ -17,6 +17,7 @@ from pcabench.data.splits import rows_to_validate
 from pcabench.errors import InputError
 from pcabench.estimators.stored import StoredModel
 from pcabench.runtime.arrays import Place, is_sparse
+from pcabench.runtime.interrupts import interruptible
 from pcabench.selection.neighbours import MOST_QUERIES
 from pcabench.selection.penalty import fixed_C
 from pcabench.selection.prepared import Prepared, Using, prepare
@@ -82,6 +83,7 @@ class SweepResult:
         return {"format": FORMAT, "format_version": FORMAT_VERSION, **found}
 
 
+@interruptible
 def sweep(
     X: Any,
     y: Any = None,
