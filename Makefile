@@ -11,7 +11,7 @@ demo: $(VENV)/.has-test
 	$(BIN)/pcabench run --backends numpy,sklearn --rows 1500,5000 --components 16,64,256 --repeats 3
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/.has-test $(VENV)/.has-dev
 	$(BIN)/ruff format --check .

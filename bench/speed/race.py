@@ -16,7 +16,7 @@ from bench.speed.case import Case, Leg
 from bench.speed.ceilings import Ceilings
 from bench.speed.results import Entry, Outcome
 from pcabench.errors import UnsupportedError
-from pcabench.measure.clock import Overtaken, give_up_after, time_calls
+from pcabench.measure.clock import TimeLimitExceeded, give_up_after, time_calls
 from pcabench.measure.referee import TARGET
 from pcabench.measure.tuning import Tuner, thread_counts
 from pcabench.measure.workload import Choice
@@ -90,7 +90,7 @@ def _tuned(leg: Leg, threads: int, pools: ThreadpoolController) -> list[Entry]:
         if choice.options in hopeless:
             return None
         result, began = None, time.perf_counter()
-        with suppress(Overtaken, UnsupportedError), give_up_after(limit + _SET_UP_SECONDS):
+        with suppress(TimeLimitExceeded, UnsupportedError), give_up_after(limit + _SET_UP_SECONDS):
             result = _timed(_call(leg, entry), entry.threads, pools)
         spent, first = time.perf_counter() - began, entry.peer not in used
         used.add(entry.peer)

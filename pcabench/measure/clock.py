@@ -112,16 +112,16 @@ def drift_probe(threads: int) -> float:
     return clock.seconds["probe"]
 
 
-class Overtaken(BaseException):
+class TimeLimitExceeded(BaseException):
     """Not an Exception, so that no library mistakes it for an error of its own."""
 
 
 @contextmanager
 def give_up_after(seconds: float) -> Iterator[None]:
-    """Raise Overtaken in the main thread as soon as it runs Python code past the limit."""
+    """Raise TimeLimitExceeded in the main thread as soon as it runs Python code past the limit."""
 
     def overtaken(*_: object) -> None:
-        raise Overtaken
+        raise TimeLimitExceeded
 
     previous = signal.signal(signal.SIGALRM, overtaken)
     try:

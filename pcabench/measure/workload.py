@@ -16,7 +16,7 @@ from pcabench.backends.protocol import Backend, Options, Task, Training
 from pcabench.data.sources.base import Source
 from pcabench.engine.project import Mapped
 from pcabench.engine.records import Decomposition, LinearModel
-from pcabench.measure.clock import Clock, Overtaken, drift_probe, give_up_after, undisturbed
+from pcabench.measure.clock import Clock, TimeLimitExceeded, drift_probe, give_up_after, undisturbed
 from pcabench.measure.memory import host_peak
 from pcabench.runtime.arrays import Array, HostArray, to_host
 from pcabench.runtime.budget import need_memory
@@ -179,7 +179,7 @@ class Workload:
                     fitted = self._decompose(self._kept, choice)
                     backend.project(self._kept, fitted, choice.options)
                 return Answer(clock.seconds, fitted=_plain(fitted, Decomposition))
-        except Overtaken:
+        except TimeLimitExceeded:
             return None
 
     def features(self, start: int, stop: int) -> HostArray:

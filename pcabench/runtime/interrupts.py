@@ -9,6 +9,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import copy_context
 from functools import wraps
 from typing import Any, cast
@@ -63,6 +64,9 @@ def interruptible[F: Callable[..., Any]](function: F) -> F:
                 # Dropping the frames' variables ends the context managers that are suspended.
                 context.run(traceback.clear_frames, error.__traceback__)
                 warnings.filters = filters  # scikit-learn's checks swap them for a moment
+                # From Python 3.14 on that takes a lock, for which any thread that warns would wait.
+                with suppress(AttributeError, RuntimeError):  # there is none, or we do not hold it
+                    warnings._release_lock()  # type: ignore[attr-defined]
             raise
 
     return cast(F, call)

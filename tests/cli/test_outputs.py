@@ -188,6 +188,6 @@ def test_a_run_that_is_killed_as_it_overwrites_is_the_old_one_or_resumes(here, c
         MAIN, out / "results.json", *command, "--overwrite", step=3, events=("os.rename",)
     )
     assert list(contents(out, hidden=False)) == ["results.json"]
-    assert "1 of 2 cells were already" in invoke(capfd, *command).err
+    assert "1 of 2 configurations were already" in invoke(capfd, *command).err
     assert sorted(contents(out)) == ["report.html", "results.json"]
     assert read_run(out / "results.json").complete

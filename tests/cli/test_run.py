@@ -36,7 +36,7 @@ def test_digits_gives_a_table_a_page_and_a_csv_and_is_not_measured_twice(capfd):
     stored = Path("o/results.json").read_text()
     again = invoke(capfd, "run", "digits", *QUICK, "--out", "o", "--json")
     assert json.loads(again.out) == json.loads(stored)
-    assert "2 of 2 cells were already" in again.err
+    assert "2 of 2 configurations were already" in again.err
     assert invoke(capfd, "run", "digits", *QUICK, "--out", "o", "--seed", "1").refused(
         "--overwrite"
     )

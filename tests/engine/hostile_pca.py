@@ -14,7 +14,7 @@ import scipy.sparse
 from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics
 from pcabench.engine.pca.decompose import decompose
-from pcabench.measure.clock import Overtaken, give_up_after
+from pcabench.measure.clock import TimeLimitExceeded, give_up_after
 from pcabench.measure.referee.decomposition import DecompositionReferee
 from pcabench.measure.referee.sparse import SparseDecompositionReferee
 from pcabench.runtime.threads import own_threads
@@ -107,7 +107,7 @@ def main(arguments=None):
         try:
             with give_up_after(PATIENCE):
                 fitted = problem.fit()
-        except Overtaken:
+        except TimeLimitExceeded:
             counts["hung"] += 1
             print(f"seed {seed}: hung", flush=True)
             continue

@@ -82,10 +82,12 @@ def _stack(frame):
 
 def _another_thread_can_fit():
     meeting, met = threading.Barrier(2, timeout=10), []
-    both = threading.Thread(
-        target=lambda: met.extend(threads.ordered_map(lambda _: meeting.wait(), range(2))),
-        daemon=True,
-    )
+
+    def fit():
+        with warnings.catch_warnings():  # which takes a lock
+            met.extend(threads.ordered_map(lambda _: meeting.wait(), range(2)))
+
+    both = threading.Thread(target=fit, daemon=True)
     both.start()
     both.join(20)
     return len(met) == 2

@@ -29,7 +29,7 @@ def test_giving_up_passes_through_a_librarys_own_handlers():
             return
 
     before = signal.getsignal(signal.SIGALRM)
-    with pytest.raises(clock.Overtaken), clock.give_up_after(0.01):
+    with pytest.raises(clock.TimeLimitExceeded), clock.give_up_after(0.01):
         library()
     assert signal.getsignal(signal.SIGALRM) == before
 

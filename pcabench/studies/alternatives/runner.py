@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcabench.errors import InputError, UnavailableError, UnsupportedError
-from pcabench.measure.clock import Overtaken, give_up_after
+from pcabench.measure.clock import TimeLimitExceeded, give_up_after
 from pcabench.measure.machine import anonymous
 from pcabench.methods.hyperparameters import Params, coordinate_search
 from pcabench.studies.alternatives.plan import Candidate
@@ -47,7 +47,7 @@ def attempted(
     try:
         with give_up_after(timeout) if timeout else nullcontext():
             return work()
-    except Overtaken:
+    except TimeLimitExceeded:
         return replace(point, status="timeout", detail=f"It took over {timeout:g} s."), None
     except Exception as error:
         return failed(point, error), None

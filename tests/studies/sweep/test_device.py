@@ -36,7 +36,7 @@ def chosen(name, monkeypatch):
     """The backend that a sweep now gets by the name that it has."""
     if name in ("strict", "no_float64"):
         backend = StrictBackend(name.replace("strict", "device1"))
-        monkeypatch.setattr("pcabench.backends.placement.usable_backend", lambda _: backend)
+        monkeypatch.setattr("pcabench.backends.placement.usable_backend", lambda *_: backend)
         return backend
     if name == "torch-cpu":
         monkeypatch.setattr(TorchBackend, "place", Place.of(pytest.importorskip("torch").zeros(1)))
