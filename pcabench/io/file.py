@@ -83,7 +83,9 @@ class File:
 
         text = UnicodeDammit(bytes(data), user_encodings=_ENCODINGS).unicode_markup or ""
         if "\0" in text:
-            raise self.fault("it is neither text nor in a format that pcabench reads")
+            line = text.count("\n", 0, text.index("\0")) + 1
+            cause = "it is neither text nor in a format that pcabench reads"
+            raise self.fault(f"{cause} (line {line:,} has a NUL byte)")
         return arrow_buffer(text.replace("\r\n", "\n").replace("\r", "\n").encode())
 
     def fault(self, cause: str) -> InputError:
@@ -129,6 +131,8 @@ def blaming(file: File) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise file.fault(str(error.strerror or error)) from error
     except Exception as error:  # no library lists what damage can make it raise
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:200]
         raise file.fault(f"it is damaged, cut off or not what its name says ({cause})") from error

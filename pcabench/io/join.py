@@ -28,6 +28,8 @@ class _Column:
     name: str
     values: pd.Index
     numbers: HostArray | None
+    measured: bool = False
+    """It holds fractions or times, which two files may round or write differently."""
 
     def rows_in(self, other: "_Column") -> HostArray:
         """Where each value stands in `other`, or -1."""
@@ -66,8 +68,9 @@ def match(
     main: list[Table], dims: Collection[str], side: list[Table], wanted: str, source: str
 ) -> tuple[HostArray, str] | None:
     """The row of `side` for each row of `main`, and words for the key. None if none is shared."""
-    theirs = _columns(side, [wanted])
-    pairs = list(product(_columns(main, dims), theirs)) if theirs else []
+    both = set(map(plain, main[0].columns.keys() - dims)) & set(map(plain, side[0].columns))
+    theirs = _columns(side, [wanted], both)
+    pairs = list(product(_columns(main, dims, both), theirs)) if theirs else []
     keys = [(rank, *pair) for pair in pairs if (rank := _rank(*pair)) is not None]
     best = min((rank for rank, *_ in keys), default=None)
     orders = [(a, b, a.rows_in(b)) for rank, a, b in keys if rank == best]
@@ -97,20 +100,26 @@ def match(
     return order, quoted(other.name) + f" and {quoted(own.name)}" * (own.name != other.name)
 
 
-def _columns(tables: list[Table], without: Collection[str]) -> list[_Column]:
+def _columns(tables: list[Table], without: Collection[str], both: set[str]) -> list[_Column]:
+    """Fractions and times count only under a name that `both` tables have."""
     rows = max(row_count(tables[0].columns[name]) for name in without or tables[0].columns)
     found, taken = [], set(without)
     for name, column in tables[0].columns.items():
         if name in taken or row_count(column) != rows or any(name not in t.columns for t in tables):
             continue
-        if (kind := kind_of(column)) not in ("text", "numbers"):
+        kind, stored = kind_of(column), getattr(column, "type", pa.null())
+        measured = pa.types.is_temporal(stored)
+        if kind not in ("text", "numbers") and not (measured or _is_bytes(stored)):
             continue
         values, numbers = all_values(tables, name), None
+        measured |= kind == "numbers" and not is_id(name) and _has_fractions(values[:100])
+        if measured and plain(name) not in both:
+            continue
         if isinstance(values.iloc[0], bytes):
-            values = values.str.decode("utf-8", "replace")
-        if kind == "numbers":
-            if not is_id(name) and _has_fractions(values[:100]):
-                continue
+            values = values.str.decode("utf-8", "backslashreplace")
+        if measured:
+            values = values.infer_objects()
+        elif kind == "numbers":
             numbers = pd.to_numeric(values, errors="coerce").to_numpy(float)
             whole = (np.floor(numbers) == numbers).all() and np.abs(numbers).max() < 2**53
             if whole and "." in str(values.iloc[0]):
@@ -119,10 +128,14 @@ def _columns(tables: list[Table], without: Collection[str]) -> list[_Column]:
         texts = pc.utf8_normalize(
             pc.utf8_trim_whitespace(pa.array(cells).cast("large_string")), "NFD"
         )
-        candidate = _Column(name, pd.Index(texts.to_pandas()), numbers)
+        candidate = _Column(name, pd.Index(texts.to_pandas()), numbers, measured)
         if not (candidate.counts_rows and (candidate.unnamed or candidate.nameless)):
             found.append(candidate)
     return found
+
+
+def _is_bytes(dtype: pa.DataType) -> bool:
+    return dtype in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(dtype)
 
 
 def _has_fractions(values: pd.Series) -> bool:
@@ -140,6 +153,8 @@ def _rank(own: _Column, other: _Column) -> int | None:
     if not other.unique:
         return None
     same, shared = _same_name(own, other), own.rows_in(other) >= 0
+    if own.measured or other.measured:
+        return 2 if same and own.unique and shared.mean() > 0.5 else None
     if not own.unique:  # several vectors of one document, say
         return 1 if same and shared.all() and not own.unnamed else None
     if own.is_position or other.is_position:
@@ -161,9 +176,12 @@ def _check_same_order(own: _Column, other: _Column, source: str) -> None:
     name = plain(own.name)
     if not _same_name(own, other) or own.values.equals(other.values):
         return
+    if own.measured or other.measured:
+        return
     if role_of(name) in ("labels", "split") or (own.unnamed and own.numbers is not None):
         return
-    named = is_id(name) or _FILE_NAME.fullmatch(name)
+    codes = own.unique and other.unique and not own.values.str.contains(" ").any()
+    named = is_id(name) or _FILE_NAME.fullmatch(name) or (codes and not role_of(name))
     shared = own.rows_in(other) >= 0
     if named and not shared.any():
         raise InputError(

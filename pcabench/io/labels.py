@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pcabench.data.limits import MOST_LABEL_CHARACTERS
-from pcabench.errors import quoted
+from pcabench.errors import listed
 from pcabench.io.file import BLANKS
 from pcabench.io.kinds import is_text
 from pcabench.io.names import SPLITS
@@ -51,8 +51,8 @@ def role_values(tables: list[Table], name: str, role: str, rows: Any = slice(Non
         distinct = np.array([_text(value, role) for value in found], object)
     refuse(np.append(distinct == "", True), f"the {role.removesuffix('s')} is missing")
     if role == "split":
-        names = np.array([SPLITS.get(str(value).lower(), "") for value in distinct])
-        odd = quoted(distinct[np.argmax(names == "")])
+        names = np.array([SPLITS.get(str(value).lower(), "") for value in distinct], str)
+        odd = listed(distinct[names == ""][:1])
         refuse(
             names == "", f"a split is train, validation or test, not {odd}. --split none ignores it"
         )

@@ -28,7 +28,7 @@ from pcabench.io.readers.memory import is_table, read_memory
 from pcabench.io.readers.nested import column_of
 from pcabench.io.roles import Layout, find_layout
 from pcabench.io.shards import Shards, exists, find_shards, gap_notes, tables_of
-from pcabench.io.sidecar import Rows, joined, read_sidecar
+from pcabench.io.sidecar import Rows, from_column, joined, read_sidecar
 from pcabench.io.survey import surveyed
 from pcabench.io.table import Table, locate, row_count
 from pcabench.io.vectors import stacked
@@ -108,8 +108,7 @@ def unchecked(
     said, paths = {}, shards.paths
     for role, field in _FIELDS.items():
         if role in layout.roles:
-            name = layout.roles[role]
-            fields[field], said[role] = role_values(tables, name, role), quoted(name)
+            fields[field], said[role] = from_column(layout.roles[role], role, rows)
         elif role in given:
             fields[field], said[role], beside = _given(given[role], role, rows)
             paths += beside

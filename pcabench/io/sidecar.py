@@ -1,5 +1,6 @@
 """Labels, a split, groups or texts from a table of their own, in the order of the vectors."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,7 @@ from pcabench.io.table import Table, check_columns, named, text_column
 from pcabench.runtime.arrays import HostArray
 
 _TITLE_LINES = 5
+_PAIR = re.compile("[,;]")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,20 @@ def joined(tables: list[Table], column: str | None, role: str, rows: Rows) -> tu
     return values, f"{said}, matched by position"
 
 
+def from_column(name: str, role: str, rows: Rows) -> tuple[HostArray, str]:
+    """Of the vectors' own table. A JSON document may list its labels apart, with their ids."""
+    first, *others = rows.tables
+    parents = [column.partition(".")[0] + "." for column in (*rows.dims[:1], name)]
+    main, side = (
+        [replace(first, columns={n: c for n, c in first.columns.items() if n.startswith(parent)})]
+        for parent in (parents[0], parents[-1])
+    )
+    apart = len(set(parents)) > 1 and name in side[0].columns and rows.dims[0] in main[0].columns
+    if apart and not others and (key := match(main, rows.dims, side, name, quoted(name))):
+        return role_values(side, name, role, key[0]), f"{quoted(name)}, matched by {key[1]}"
+    return role_values(rows.tables, name, role), quoted(name)
+
+
 def _table(file: File, role: str, rows: int, known: Collection[str]) -> Table:
     """Text is read without a header first, since the number of rows helps to tell."""
     with blaming(file):
@@ -75,7 +91,7 @@ def _table(file: File, role: str, rows: int, known: Collection[str]) -> Table:
             return read_table(file)
     lines = first_lines(text) if file.suffix in TABULAR else [line for _, line in lines_of(text)]
     tabular = file.suffix in TABULAR or all("\t" in line.strip() for line in lines)
-    keyed = role != "texts" and len(set(lines)) == len(lines) and all("," in x for x in lines)
+    keyed = role != "texts" and len(set(lines)) == len(lines) and all(map(_PAIR.search, lines))
     if tabular or keyed or ("," in lines[0] and any(map(role_of, lines[0].split(",")))):
         with blaming(file):
             return _under_header(read_delimited(file, text, False), rows, known, tabular=True)

@@ -71,6 +71,8 @@ class Table:
             if not pa.types.is_nested(column.type):
                 return column.to_numpy()
         elif not is_sparse(column) and column.shape and column.shape[1:] in ((), (1,)):
+            if column.dtype.kind == "V":
+                raise InputError(f"{self.name}: {quoted(name)} holds records, not single values.")
             return np.asarray(column).reshape(-1)
         shape = f", but has shape {column.shape}" if hasattr(column, "shape") else ""
         raise InputError(f"{self.name}: {quoted(name)} must be one value a row{shape}.")
@@ -122,7 +124,9 @@ def named(pairs: Iterable[tuple[object, Column]]) -> dict[str, Column]:
         seen[name] += 1
         name += f" ({seen[name]})" * (seen[name] > 1)
         if isinstance(column, pa.ChunkedArray):
-            if isinstance(column.type, pa.BaseExtensionType):
+            if isinstance(column.type, pa.UuidType):
+                column = text_column([value and str(value) for value in column.to_pylist()])
+            elif isinstance(column.type, pa.BaseExtensionType):
                 chunks = [chunk.storage for chunk in column.chunks]
                 column = pa.chunked_array(chunks, column.type.storage_type)
             if holds_records(column) and list_lengths(column).max(initial=0) == 1:
@@ -167,6 +171,15 @@ def _sparse_rows(size: Column, indices: Column, values: Column) -> Any:
         raise ValueError("its sparse rows differ in size, or lack a value for an index")
     flat = tuple(pc.list_flatten(part).to_numpy().copy() for part in (values, indices))
     starts = np.append(0, np.cumsum(lengths)).astype(np.int32 if len(flat[0]) < 2**31 else int)
-    matrix = csr_array((*flat, starts), (len(size), size[0].as_py()))
-    matrix.check_format(full_check=True)  # SciPy trusts the indices unless it is asked
+    return checked_sparse(csr_array((*flat, starts), (len(size), size[0].as_py())))
+
+
+def checked_sparse(matrix: Any) -> Any:
+    """A matrix made of a file's arrays. SciPy trusts the indices, and reads wherever they point."""
+    if matrix.dtype == np.float16:  # SciPy holds it, but has no operations for it
+        matrix.data = matrix.data.astype(np.float32)
+    if hasattr(matrix, "indptr"):
+        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # its own check skips an "empty" one
+            raise ValueError("the starts of its sparse rows do not ascend")
+        matrix.check_format(full_check=True)
     return matrix

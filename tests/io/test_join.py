@@ -1,9 +1,11 @@
 """Each vector gets its own label, however the two files order their rows."""
 
 import json
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import pcabench
@@ -25,6 +27,7 @@ SAVERS = {
     "y.xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "headless.csv": lambda frame, path: frame.to_csv(path, index=False, header=False),
     "headless.txt": lambda frame, path: frame.to_csv(path, index=False, header=False),
+    "semicolons.txt": lambda frame, path: frame.to_csv(path, sep=";", index=False, header=False),
     "mapping.json": lambda f, path: path.write_text(json.dumps(dict(f.to_numpy().tolist()))),
 }
 
@@ -65,6 +68,35 @@ def test_keys_in_memory_and_in_arrays(tmp_path):
     for vectors in (pd.DataFrame(X, index=NAMES), tmp_path / "a.npz"):
         for labels in (by_name, by_name.to_dict(), by_name.rename("kind").reset_index()):
             assert pcabench.load(vectors, labels).y.tolist() == Y.tolist()
+
+
+UUIDS = [UUID(int=int(n) ** 6) for n in NUMBERS]
+DAYS = pd.date_range("2020", periods=40)
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "form"),
+    [
+        (pa.array([key.bytes for key in UUIDS], pa.uuid()), list(map(str, UUIDS)), "y.csv"),
+        ([key.bytes for key in UUIDS], [key.bytes for key in UUIDS], "y.parquet"),
+        (DAYS, DAYS, "y.parquet"),
+        (DAYS, DAYS, "y.csv"),
+        (DAYS.date, DAYS, "y.xlsx"),
+        (NUMBERS / 7, NUMBERS / 7, "y.csv"),
+    ],
+    ids=["uuid", "bytes", "times", "times as text", "dates", "fractions"],
+)
+def test_a_key_of_any_type_matches_the_rows(own, theirs, form, tmp_path):
+    SAVERS[form](pd.DataFrame({"taken": theirs, "label": Y}).iloc[ORDER], tmp_path / form)
+    vectors = pa.table({"taken": own, "embedding": list(X)})
+    assert pcabench.load(vectors, tmp_path / form).y.tolist() == Y.tolist()
+
+
+def test_two_lists_of_one_document_are_matched_by_their_ids():
+    vectors = [{"id": name, "values": row} for name, row in zip(NAMES, X.tolist(), strict=True)]
+    labels = [{"id": NAMES[row], "label": Y[row]} for row in ORDER]
+    assert pcabench.load({"vectors": vectors, "answers": labels}).y.tolist() == Y.tolist()
+    assert "no row for these ids" in refusal({"vectors": vectors, "answers": labels[1:]})
 
 
 def test_file_names_match_however_their_accents_are_encoded(tmp_path):
@@ -118,6 +150,7 @@ def test_position_is_used_and_said_where_no_key_is_shared(own, theirs, tmp_path)
         ({"name": NAMES}, {"name": [NAMES[1], *NAMES[1:]]}, 'y.csv has "img_1.jpg" twice'),
         ({"doc_id": NAMES[COUNT // 2]}, {"doc_id": NAMES[COUNT // 2]}, '.jpg" twice'),
         ({"doc_id": NAMES}, {"doc_id": COUNT}, 'against "img_0.jpg", "img_1.jpg"'),
+        ({"sku": NAMES}, {"sku": np.char.upper(NAMES)}, "no value in common"),
         ({"id": COUNT, "name": NAMES}, {"id": ORDER, "name": NAMES}, "pair the rows differently"),
     ],
 )
@@ -139,6 +172,11 @@ def test_the_index_of_a_response_gives_the_order(batches, tmp_path):
         data = pcabench.load(given, Y)
         np.testing.assert_array_equal(data.X, X)
         assert 'rows in the order of "index"' in data.notes[0]
+
+
+def test_so_does_that_of_a_response_with_other_fields():
+    data = [{"index": int(n), "embedding": X[n].tolist(), "tokens": 5} for n in ORDER]
+    np.testing.assert_array_equal(pcabench.load({"data": data}).X, X)
 
 
 def test_labels_beside_a_response_follow_its_index():

@@ -217,7 +217,8 @@ def _has_vectors(columns: dict[str, Column]) -> bool:
 def _response(columns: dict[str, Column], path: str) -> dict[str, Column]:
     """Its columns, if this is one. A saved data frame may have an "index" too."""
     own = {name: column for name, column in columns.items() if name.startswith(path)}
-    embeds = f"{path}embedding" in own and (f"{path}object" in own or len(own) == 2)
+    marked = f"{path}object" in own or len(own) == 2 or path.split(".")[-2:] == ["data", ""]
+    embeds = marked and f"{path}embedding" in own
     return own if embeds and kind_of(own[f"{path}index"]) == "numbers" else {}
 
 

@@ -15,15 +15,15 @@ from pcabench.data.text_step import STEP_MEMBER
 from pcabench.io.file import File, blaming
 from pcabench.io.kinds import Column, kind_of
 from pcabench.io.readers.pickled import refusal
-from pcabench.io.table import Table, named
+from pcabench.io.table import Table, checked_sparse, named
 from pcabench.io.vectors import blocks_of
 from pcabench.runtime.arrays import HostArray
 
 _HEADER_BYTES = 1 << 16
 # An array of strings would give each text the room of the longest.
 TEXT_MEMBERS = ("text.utf8", "text.ends")
-_SPARSE_MEMBERS = {"format", "shape", "data", "indices", "indptr", "_is_array"}
-_SPARSE_MEMBERS |= {"row", "col", "coords", "offsets"}
+_POSITION_MEMBERS = ["shape", "indices", "indptr", "row", "col", "coords", "offsets"]
+_SPARSE_MEMBERS = {"format", "data", "_is_array", *_POSITION_MEMBERS}
 
 
 def read_npy(file: File, on_disk: bool = False) -> Table:
@@ -47,11 +47,21 @@ def read_npz(file: File) -> Table:
         }
     columns.pop(STEP_MEMBER, None)
     if columns.keys() >= set(TEXT_MEMBERS):
+        _check_types(columns, file, ["text.utf8"], np.uint8)
+        _check_types(columns, file, ["text.ends"], np.integer)
         columns["text"] = _texts(*map(columns.pop, TEXT_MEMBERS))
     if {"format", "shape", "data"} <= columns.keys():
+        _check_types(columns, file, _POSITION_MEMBERS, np.integer)
         beside = {name: column for name, column in columns.items() if name not in _SPARSE_MEMBERS}
         columns = beside | {"array": _sparse(file)}
     return Table(file.name, columns)
+
+
+def _check_types(columns: dict[str, Column], file: File, names: list[str], kind: Any) -> None:
+    """SciPy and Arrow would cast them, or take their bytes as they lie."""
+    for name in filter(columns.__contains__, names):
+        if not np.issubdtype(dtype := getattr(columns[name], "dtype", "object"), kind):
+            raise file.fault(f"its array {name} must be of type {kind.__name__}, not {dtype}")
 
 
 def _texts(utf8: Column, ends: Column) -> Column:
@@ -92,10 +102,7 @@ def _array(data: HostArray, file: File, member: str = "") -> Column:
 def _sparse(file: File) -> Any:
     from scipy.sparse import load_npz
 
-    matrix = load_npz(io.BytesIO(file.read()))
-    if hasattr(matrix, "check_format"):  # SciPy trusts the indices unless it is asked
-        matrix.check_format(full_check=True)
-    return matrix
+    return checked_sparse(load_npz(io.BytesIO(file.read())))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

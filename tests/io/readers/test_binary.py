@@ -129,6 +129,31 @@ def test_a_sparse_file_with_wild_indices_is_refused(tmp_path):
     assert "a.npz cannot be read" in refusal(tmp_path / "a.npz")
 
 
+@pytest.fixture
+def members(tmp_path):
+    texts = [f"word{n % 7} and text{n}" for n in range(len(Y))]
+    pcabench.embed(texts, "bow", tmp_path / "whole.npz", labels=Y)
+    with np.load(tmp_path / "whole.npz") as archive:
+        return dict(archive)
+
+
+def test_an_npz_whose_arrays_have_another_type_or_order_is_refused(members, tmp_path):
+    changes = [("indptr", -members["indptr"]), ("split", members["split"][:0])]
+    changes += [("text.utf8", members["text.utf8"].astype(int))]
+    for name in ("text.ends", "shape", "indices", "indptr"):
+        changes += [(name, members[name].astype(dtype)) for dtype in (float, bool, str, "M8[s]")]
+    changes += [(name, np.zeros(len(Y), "i4,f4")) for name in ("label", "split")]
+    for name, array in changes:
+        np.savez(tmp_path / "a.npz", **members | {name: array})
+        assert "a.npz" in refusal(tmp_path / "a.npz")
+
+
+def test_sparse_float16_becomes_float32(members, tmp_path):
+    np.savez(tmp_path / "a.npz", **members | {"data": members["data"].astype(np.float16)})
+    found, whole = (pcabench.load(tmp_path / name).X.toarray() for name in ("a.npz", "whole.npz"))
+    np.testing.assert_array_equal(found, whole, strict=True)
+
+
 def test_bfloat16_and_int8_tensors(tmp_path):
     path = tmp_path / "a.safetensors"
     path.write_bytes(
