@@ -7,6 +7,7 @@ import pytest
 from pcabench.backends.registry import get_backend, usable_backend
 from pcabench.errors import UnavailableError
 from pcabench.runtime.arrays import HOST, Place
+from pcabench.runtime.threads import cpu_count
 
 
 def pytest_addoption(parser):
@@ -23,6 +24,14 @@ def pytest_configure(config):
         os.environ.update(backend.environment)
         if reason := backend.why_unavailable() or (backend.device != "gpu" and "it finds no GPU"):
             raise pytest.UsageError(f"{name} cannot run its GPU tests here: {reason}.")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(specs):
+    """The workers share the cores. Tests of threading ask for more with `threadpool_limits`."""
+    share = str(max(1, cpu_count() // len(specs)))
+    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"):  # torch and Arrow follow OMP
+        os.environ[f"{library}_NUM_THREADS"] = share
 
 
 def pytest_collection_modifyitems(config, items):

@@ -51,13 +51,7 @@ def alternatives(
     ] = None,
     augment: Annotated[list[str] | None, Option(metavar="HOW", help=_AUGMENT)] = None,
     models: Annotated[Path | None, Option(metavar="DIR", help=_MODELS)] = None,
-    metric: Annotated[
-        str,
-        Option(
-            metavar="auto|accuracy|macro_f1",
-            help="Score to compare by; auto takes macro_f1 for imbalanced classes.",
-        ),
-    ] = "auto",
+    metric: options.Metric = "auto",
     rows: Annotated[
         str | None,
         Option(metavar="N", help="Use a sample of at most this many rows. [default: 25k]"),
@@ -69,10 +63,7 @@ def alternatives(
         float | None, Option(help="Time limit for each method, in seconds. [default: none]")
     ] = None,
     seed: options.Seed = 0,
-    out: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
-    ] = None,
+    out: options.Folder = None,
     csv: options.Csv = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -81,14 +72,11 @@ def alternatives(
 
     Ctrl-C keeps the results of the methods that have finished.
     """
-    from rich.text import Text
-
     from pcabench.io.outputs import check_outputs, name_stem, together, unused
     from pcabench.report.alternatives.page import alternatives_html
     from pcabench.report.alternatives.terminal import print_comparison
     from pcabench.report.outputs import print_paths, with_files, write_result
-    from pcabench.report.terminal import console, say
-    from pcabench.report.words import printable
+    from pcabench.report.terminal import console, say, status_line
     from pcabench.studies.alternatives.study import alternatives as study
     from pcabench.studies.inputs import input_files
 
@@ -119,12 +107,12 @@ def alternatives(
     usual, folder = options.RESULTS_FOLDER / f"alternatives-{name_stem(dataset.name)}", out
     if models is None and (fine_tune is not None or augment):
         models = (folder := out or unused(usual)) / "models"
-    with (errors := console(stderr=True)).status("Splitting", refresh_per_second=2) as status:
+    with status_line(errors := console(stderr=True), "Splitting") as update:
         found = study(
             dataset,
             **settings,
             models=models,
-            progress=lambda text: status.update(Text(printable(text))),
+            progress=update,
             forecast=lambda forecast: say(errors, str(forecast)),
         )
 

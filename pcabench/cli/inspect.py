@@ -1,6 +1,5 @@
 """`pcabench inspect`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -24,10 +23,7 @@ def inspect(
     ] = None,
     using: options.Using = None,
     sample: Annotated[int, Option(metavar="ROWS", help="Largest sample to use.")] = 20_000,
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The page to write. [default: a new one in pcabench-results]"),
-    ] = None,
+    out: options.Page = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -36,7 +32,7 @@ def inspect(
     from pcabench.io.outputs import check_outputs, name_stem, unused, write_text
     from pcabench.report.inspect.findings import print_inspection
     from pcabench.report.inspect.page import inspect_html
-    from pcabench.report.terminal import console, say
+    from pcabench.report.terminal import console, say, status_line
     from pcabench.studies.inputs import input_files
     from pcabench.studies.inspect.study import inspect as study
 
@@ -45,7 +41,7 @@ def inspect(
         out /= "inspect.html"
     check_outputs(out, inputs=input_files(data, reading, using), overwrite=overwrite)
     dataset = options.loaded(data, reading)
-    with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
+    with status_line(console(stderr=True), "Splitting") as update:
         found = study(
             dataset,
             components=components,
@@ -53,9 +49,9 @@ def inspect(
             using=using,
             sample=sample,
             seed=seed,
-            progress=status.update,
+            progress=update,
         )
-        status.update("Drawing the page")
+        update("Drawing the page")
         page = inspect_html(found)
 
     out = out or unused(options.RESULTS_FOLDER / f"inspect-{name_stem(found.data)}.html")

@@ -18,6 +18,21 @@ _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that exist.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Also write the table as CSV.")]
+Folder = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
+]
+Page = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="The page to write. [default: a new one in pcabench-results]"),
+]
+Metric = Annotated[
+    str,
+    Option(
+        metavar="auto|accuracy|macro_f1",
+        help="Score to compare by; auto takes macro_f1 for imbalanced classes.",
+    ),
+]
 Components = Annotated[str | None, Option(metavar="K,K", help="Component counts.")]
 Penalty = Annotated[
     str, Option("--C", "-C", metavar="C", help="Inverse penalty; auto chooses on validation rows.")
@@ -63,7 +78,7 @@ _READING = {
         str | None,
         Option(
             metavar="COLUMN",
-            help="A column, array or dotted path, 'dim_*', or FIRST:LAST.",
+            help="A column, array or dotted path, 'dim_*', or FIRST:LAST. [default: found]",
         ),
     ],
     "header": Annotated[

@@ -11,10 +11,7 @@ from pcabench.errors import InputError
 
 def report(
     results: Annotated[list[Path], Argument(help="Result files or folders, from any machines.")],
-    out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The page to write. [default: a new one in pcabench-results]"),
-    ] = None,
+    out: options.Page = None,
     chart: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the main chart as SVG.")
     ] = None,

@@ -1,7 +1,6 @@
 """`pcabench sweep`."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -26,21 +25,12 @@ def sweep(
             help="Components of the saved model: k_safe (95% confidence), k (the estimate), or K.",
         ),
     ] = "safe",
-    out: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Folder for the results. [default: under pcabench-results]"),
-    ] = None,
+    out: options.Folder = None,
     C: options.Penalty = "auto",
     tolerance: Annotated[
         float, Option(help="Largest acceptable drop in the score; 0.01 is one point.")
     ] = 0.01,
-    metric: Annotated[
-        str,
-        Option(
-            metavar="auto|accuracy|macro_f1",
-            help="Score to compare by; auto takes macro_f1 for imbalanced classes.",
-        ),
-    ] = "auto",
+    metric: options.Metric = "auto",
     recall: Annotated[float, Option(help="Without labels, the recall@10 to keep.")] = 0.9,
     backend: Annotated[str, Option(metavar="NAME", help="Library that does the fitting.")] = "auto",
     seed: options.Seed = 0,
@@ -53,13 +43,11 @@ def sweep(
 
     if backend != "auto":  # SciPy reads its variables when it is first imported
         os.environ.update(get_backend(backend).environment)
-    from rich.text import Text
-
     from pcabench.io.outputs import check_outputs, name_stem, together, unused
     from pcabench.report.outputs import print_paths, with_files, write_result
     from pcabench.report.sweep.page import sweep_html
     from pcabench.report.sweep.terminal import print_sweep
-    from pcabench.report.terminal import console
+    from pcabench.report.terminal import console, status_line
     from pcabench.studies.inputs import input_files
     from pcabench.studies.sweep.study import sweep as study
 
@@ -78,9 +66,9 @@ def sweep(
     inputs = input_files(data, reading, using)
     check_outputs(csv, *planned, folder=out, inputs=inputs, overwrite=overwrite)
     dataset = options.loaded(data, reading | ({"vectors": "none"} if using else {}))
-    with console(stderr=True).status("Splitting", refresh_per_second=2) as status:
-        found = study(dataset, **settings, progress=lambda line: status.update(Text(line)))
-        status.update("Timing one fit for each k")
+    with status_line(console(stderr=True), "Splitting") as update:
+        found = study(dataset, **settings, progress=update)
+        update("Timing one fit for each k")
         timings, page = found.timings, sweep_html(found)
 
     folder = out or unused(options.RESULTS_FOLDER / f"sweep-{name_stem(dataset.name)}")

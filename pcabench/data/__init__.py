@@ -1,1 +1,1 @@
-"""Readers, checks, splits, synthetic data, and the sources that yield blocks of rows."""
+"""The data set, its checks and splits, synthetic data, and the sources of row blocks."""

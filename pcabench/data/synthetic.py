@@ -10,7 +10,7 @@ from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError
 from pcabench.runtime.arrays import HostArray
-from pcabench.runtime.threads import ordered_map
+from pcabench.runtime.threads import each
 
 GENERATOR_VERSION = 1
 """Raise this with any change to the numbers, since results name the data by it."""
@@ -55,8 +55,7 @@ def synthetic(
         taken, placed = slice(first - start, last - start), slice(first - skip, last - skip)
         X[placed], y[placed] = (latent @ mixing + mean)[taken], logits.argmax(axis=1)[taken]
 
-    for _ in ordered_map(fill, range(skip - skip % _BLOCK, skip + rows, _BLOCK)):
-        pass
+    each(fill, range(skip - skip % _BLOCK, skip + rows, _BLOCK))
     recipe: dict[str, int | str] = {
         "generator": GENERATOR_VERSION,
         "rows": rows,

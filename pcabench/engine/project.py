@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from pcabench.data.sources.base import Block, Derived, Source
+from pcabench.data.sources.base import Block, Source
+from pcabench.data.sources.views import Derived
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.dtype_policy import SMALL_MEAN, DtypePolicy
 from pcabench.engine.ops.blas.scatter import unbuffered

@@ -23,6 +23,7 @@ from pcabench.methods.networks import Network
 from pcabench.methods.scaling import Rescale, column_moments
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
 from pcabench.runtime.budget import readable_size, spare_bytes
+from pcabench.runtime.threads import cpu_count
 
 _TREES = 100
 
@@ -84,7 +85,8 @@ def _forest(X: Array, seed: int, max_features: int) -> Any:
     """The trees compare in float32, and take values within 1e-7 of each other as equal."""
     forest = RandomForestClassifier(_TREES, max_features=max_features, random_state=seed)
     blas = (pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
-    return make_pipeline(Rescale(each=True), forest.set_params(n_jobs=min(blas, default=1)))
+    threads = min(min(blas, default=1), cpu_count())  # BLAS ignores a container's quota
+    return make_pipeline(Rescale(each=True), forest.set_params(n_jobs=threads))
 
 
 def _forest_settings(X: Array, y: HostArray) -> tuple[Hyperparameter, ...]:

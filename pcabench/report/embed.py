@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 
-from pcabench.report.terminal import say
+from pcabench.report.terminal import say, status_line
 from pcabench.studies.embed.study import Embedded, Progress
 
 _SECONDS_BETWEEN_LINES = 10
@@ -24,13 +24,13 @@ def showing_progress(out: Console) -> Iterator[Callable[[Progress], None]]:
         if progress.seconds_left:
             minutes, seconds = divmod(math.ceil(progress.seconds_left), 60)
             line += f"; about {minutes}:{seconds:02} left"
-        status.update(line)
+        update(line)
         due = progress.done == progress.total or time.monotonic() > last + _SECONDS_BETWEEN_LINES
         if due and not out.is_terminal:
             say(out, line)
             last = time.monotonic()
 
-    with out.status("Reading the texts and preparing the features", refresh_per_second=2) as status:
+    with status_line(out, "Reading the texts and preparing the features") as update:
         yield show
 
 

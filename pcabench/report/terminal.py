@@ -1,6 +1,7 @@
 """Print to the terminal without letting any text act as markup or as a control code."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
@@ -21,14 +22,19 @@ def say(out: Console, text: str, style: str = "") -> None:
     out.print(Text(printable(text), style))
 
 
+@contextmanager
+def status_line(out: Console, text: str) -> Iterator[Callable[[str], None]]:
+    """A spinner beside `text`, and the function that changes the text."""
+    with out.status(text, refresh_per_second=2) as status:
+        yield lambda line: status.update(Text(printable(line)))
+
+
 def table(
     out: Console, header: Sequence[str], rows: Iterable[Sequence[str]], left: Iterable[int] = ()
 ) -> None:
     """`left` numbers the columns of words; the others hold figures and align right."""
-    made, words = (
-        Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False),
-        set(left),
-    )
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    words = set(left)
     for number, name in enumerate(header):
         made.add_column(name, justify="left" if number in words else "right", overflow="fold")
     for row in rows:

@@ -19,7 +19,7 @@ from pcabench.runtime.threads import allowed_threads
 
 MEMORY_VARIABLE, SCHEDULER_VARIABLE = "PCABENCH_MEMORY", "PCABENCH_SCHEDULER"
 LEAST_BYTES = 500e6
-_SIZE = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_SIZE = re.compile(r"(\d{1,30}\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 # Shared by all threads, since the budget limits the memory of the whole process.
 _overrides: dict[object, dict[str, str]] = {}

@@ -7,8 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from pcabench.backends.protocol import Backend, Options
-from pcabench.data.sources.base import ArraySource, Block, Source, View, source_bytes
+from pcabench.data.sources.base import ArraySource, Block, Source, source_bytes
 from pcabench.data.sources.lazy_rows import source_of
+from pcabench.data.sources.views import View
 from pcabench.engine.heuristics import MOST_HELD
 from pcabench.engine.project import Mapped, projected
 from pcabench.engine.records import Decomposition, LinearModel

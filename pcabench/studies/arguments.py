@@ -14,6 +14,18 @@ def counts(values: Iterable[int] | int, what: str, least: int) -> tuple[int, ...
     return tuple(sorted({int(n) for n in given}))
 
 
+def check_count(value: object, what: str, least: int) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{what} must be one whole number of at least {least}, not {value!r}.")
+
+
+def check_seed(seed: int) -> None:
+    """For studies that hand it to scikit-learn."""
+    check_count(seed, "seed", 0)
+    if seed >= 2**32:
+        raise InputError(f"seed must be below {2**32:,}.")
+
+
 def check_width(components: int, dims: int) -> None:
     if components > dims:
         asked = f"{components:,} components were asked for"

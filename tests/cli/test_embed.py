@@ -48,7 +48,7 @@ def test_a_model_in_a_folder_on_a_text_a_line(capfd, tmp_path):
         ("texts.csv --using none.npz --out a.npz", "none.npz"),
         ("texts.csv --using cbow --out a.npz", '".[words]"'),
         ("texts.csv --using some/model --out a.npz", '".[models]"'),
-        ("texts.csv --using tfidf --out a.npz --seed -1", "seeds"),
+        ("texts.csv --using tfidf --out a.npz --seed -1", "seed must be"),
     ],
 )
 def test_refusals_leave_nothing_behind(capfd, texts, tmp_path, monkeypatch, arguments, cause):

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.stats import norm
 from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
 
 from pcabench.errors import UnsupportedError
 from pcabench.methods import classifiers
@@ -58,6 +59,12 @@ def test_naive_bayes_tells_spreads_apart_and_reads_sparse_rows_as_counts():
 def test_the_majority_class_is_the_commonest_training_label():
     model = CLASSIFIERS["majority"].fit(np.zeros((5, 1)), np.array([2, 7, 7, 7, 2]))
     assert model.predict(np.ones((2, 1))).tolist() == [7, 7]
+
+
+def test_a_forest_keeps_to_the_cpu_quota(monkeypatch):
+    monkeypatch.setattr(classifiers, "cpu_count", lambda: 3)
+    with threadpool_limits(4):
+        assert CLASSIFIERS["forest"].build(None, 0, max_features=1)[-1].n_jobs == 3
 
 
 def test_a_forest_that_cannot_fit_in_memory_is_not_begun(monkeypatch):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -33,3 +35,10 @@ def test_each_kind_of_outcome_is_put_into_words(arguments, options, phrases, mon
     page = sweep_html(found)
     assert text.headline(found.record) in page
     assert [phrase for phrase in phrases if phrase not in page] == []
+
+
+def test_the_risk_of_an_unproven_recall_is_a_recall():
+    found = sweep(vectors(300, 30, decay=2), components=[2, 16]).record
+    row = replace(found.table[0], recall=0.903, loss=0.097, loss_bound=0.102)
+    found = replace(found, k=2, k_safe=16, table=(row, *found.table[1:]))
+    assert "(0.903), but it could be as low as 0.898." in " ".join(text.reasons(found))

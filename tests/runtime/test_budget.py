@@ -40,7 +40,7 @@ def test_sizes(size, count):
     assert parse_budget(size) == count
 
 
-@pytest.mark.parametrize("size", ["2", "lots", "-1GB", "2,5GB", "100MB"])
+@pytest.mark.parametrize("size", ["2", "lots", "-1GB", "2,5GB", "100MB", "1e999GB"])
 def test_a_budget_that_cannot_be_meant_is_refused(size):
     with pytest.raises(pcabench.InputError, match="memory budget"):
         parse_budget(size)

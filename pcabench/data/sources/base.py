@@ -1,15 +1,14 @@
 """Sources of row blocks: the only way in which the engine sees data.
 
 A source supplies the blocks and adds up the parts. A new kind (a file, a cluster) implements
-`map`; selection, sampling, projection and sums follow from that.
+`map`; selection, sampling, projection and sums follow from that, by the classes in `views`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +24,6 @@ from pcabench.runtime.arrays import (
     to_host,
 )
 from pcabench.runtime.threads import ordered_map
-
-T = TypeVar("T")
 
 DEFAULT_BLOCK_ROWS = 4096
 # A device wants few, large calls where a CPU wants blocks that fit its cache.
@@ -74,7 +71,7 @@ class Source(ABC):
     """Functions run in other processes, so they must pickle and can write to nothing here."""
 
     @abstractmethod
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
         """One pass: `function` of each block, in row order.
 
         `rows` is the block size that suits `function`. A source may ignore it, and may hand
@@ -97,7 +94,7 @@ class Source(ABC):
         """`sum`, on the host. The parts of a lone block may keep their own precision."""
         return fetch(self.sum(function, rows))
 
-    def reduce(
+    def reduce[T](
         self,
         function: Callable[[Block], T],
         merge: Callable[[Iterable[T]], T],
@@ -106,7 +103,9 @@ class Source(ABC):
         """One pass: `merge` of the blocks' results in a fixed order, or of its own results."""
         return merge(self.scan(function, rows))
 
-    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+    def scan[T](
+        self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS
+    ) -> Iterator[T]:
         """`map`, in whatever fixed order of the blocks is quickest to read."""
         return self.map(function, rows)
 
@@ -135,7 +134,9 @@ class Source(ABC):
 
     def select(self, rows: HostArray) -> "Source":
         """The rows with these ascending numbers. Nothing is read until the result is."""
-        return _Selected(self, rows)
+        from pcabench.data.sources.views import Selected
+
+        return Selected(self, rows)
 
     def sample(self, count: int) -> "Source":
         """At most `count` rows from all over the source, the same ones each time."""
@@ -145,11 +146,15 @@ class Source(ABC):
 
     def derive(self, function: Callable[[Array], Array], width: int, dtype: Any) -> "Source":
         """The rows that `function` makes of these, computed again on each pass."""
+        from pcabench.data.sources.views import Derived
+
         return Derived(self, function, width, dtype)
 
     def labelled(self, labels: Array, weights: Array | None = None) -> "Source":
         """The same rows with these class codes and weights, which are on the source's device."""
-        return _Labelled(self, labels, weights)
+        from pcabench.data.sources.views import Labelled
+
+        return Labelled(self, labels, weights)
 
     @property
     def fits_float32(self) -> bool:
@@ -158,7 +163,9 @@ class Source(ABC):
 
     def widened(self) -> "Source":
         """These rows where float64 is to be had: as they are, or else fetched on each pass."""
-        return self if self.place.wide is self.place else _OnHost(self)
+        from pcabench.data.sources.views import OnHost
+
+        return self if self.place.wide is self.place else OnHost(self)
 
     def unfolded(self) -> tuple["Source", tuple[Callable[[Array], Array], ...]]:
         """The source that holds the rows, and the functions that make these of them."""
@@ -200,7 +207,7 @@ class ArraySource(Source):
         self.sparse = is_sparse(X)
         self._views: dict[int, list[Block]] = {}
 
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
         apply: Callable[..., Iterator[T]] = ordered_map if self.place.is_host else map
         if (chosen := self._rows) is not None:
             return apply(
@@ -241,126 +248,6 @@ class ArraySource(Source):
         if self._rows is not None:
             return super().labelled(labels, weights)
         return ArraySource(self._whole.X, labels, weights, streamed=self.streamed)
-
-
-class View(Source):
-    """A source that reads another, and is like it until it says otherwise."""
-
-    def __init__(self, parent: Source) -> None:
-        self._parent = parent
-        self.shape, self.dtype, self.place = parent.shape, parent.dtype, parent.place
-        self.sparse, self.streamed, self.remote = parent.sparse, parent.streamed, parent.remote
-
-    @abstractmethod
-    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
-        """`function` for the parent's blocks."""
-
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        return self._parent.map(self._through(function), rows)
-
-    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
-        return self._parent.scan(self._through(function), rows)
-
-    def sum(self, function: Summand, rows: int = DEFAULT_BLOCK_ROWS) -> list[Array]:
-        return self._parent.sum(self._through(partial(unless_empty, function)), rows)
-
-    def reduce(
-        self,
-        function: Callable[[Block], T],
-        merge: Callable[[Iterable[T]], T],
-        rows: int = DEFAULT_BLOCK_ROWS,
-    ) -> T:
-        return self._parent.reduce(self._through(function), merge, rows)
-
-
-class _Labelled(View):
-    def __init__(self, parent: Source, labels: Array, weights: Array | None) -> None:
-        super().__init__(parent)
-        self._own = Block(
-            self.place.zeros((self.shape[0], 0), self.place.xp.float32), 0, labels, weights
-        )
-
-    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
-        return partial(_on_labelled, function, self._own)
-
-    def select(self, rows: HostArray) -> Source:
-        own = self._own.take(rows, 0)
-        return self._parent.select(rows).labelled(own.labels, own.weights)
-
-    def labels_only(self) -> Source:
-        return ArraySource(self._own.X, self._own.labels, self._own.weights)
-
-
-def _on_labelled[T](function: Callable[[Block], T], own: Block, block: Block) -> T:
-    count = block.X.shape[0]
-    span = slice(block.start, block.start + count) if count else slice(0, 0)
-    return function(replace(own.take(span, block.start), X=block.X))
-
-
-class _Selected(View):
-    def __init__(self, parent: Source, rows: HostArray) -> None:
-        super().__init__(parent)
-        self._rows, self.shape = rows, (len(rows), parent.shape[1])
-
-    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
-        return partial(_on_selection, function, self._rows)
-
-
-def _on_selection[T](function: Callable[[Block], T], rows: HostArray, block: Block) -> T:
-    first, last = np.searchsorted(rows, [block.start, block.start + block.X.shape[0]])
-    return function(block.take(rows[first:last] - block.start, int(first)))
-
-
-class _OnHost(View):
-    def __init__(self, parent: Source) -> None:
-        super().__init__(parent)
-        self.place, self.dtype, self.streamed = HOST, host_dtype(parent.dtype), True
-
-    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
-        return partial(_on_host, function)
-
-    def select(self, rows: HostArray) -> Source:
-        return self._parent.select(rows).widened()
-
-
-def _on_host[T](function: Callable[[Block], T], block: Block) -> T:
-    X, labels, weights = (
-        x if x is None else to_host(x) for x in (block.X, block.labels, block.weights)
-    )
-    return function(Block(X, block.start, labels, weights))
-
-
-class Derived(View):
-    def __init__(
-        self, parent: Source, function: Callable[[Array], Array], width: int, dtype: Any
-    ) -> None:
-        super().__init__(parent)
-        self._function = function
-        self.shape, self.dtype, self.sparse = (parent.shape[0], width), dtype, False
-
-    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
-        return partial(_on_derived, function, self._function)
-
-    def select(self, rows: HostArray) -> Source:
-        return self._parent.select(rows).derive(self._function, self.shape[1], self.dtype)
-
-    def labelled(self, labels: Array, weights: Array | None = None) -> Source:
-        twin = copy(self)
-        twin._parent = self._parent.labelled(labels, weights)
-        return twin
-
-    def labels_only(self) -> Source:
-        return self._parent.labels_only()
-
-    def unfolded(self) -> tuple[Source, tuple[Callable[[Array], Array], ...]]:
-        source, functions = self._parent.unfolded()
-        return source, (*functions, self._function)
-
-
-def _on_derived[T](
-    function: Callable[[Block], T], derive: Callable[[Array], Array], block: Block
-) -> T:
-    return function(replace(block, X=derive(block.X)))
 
 
 def source_bytes(source: Source) -> int:

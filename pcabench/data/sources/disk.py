@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from pcabench.data.sources.scanned import ScannedSource
 from pcabench.runtime.arrays import HOST, HostArray
 from pcabench.runtime.threads import in_background, ordered_map
 
-T = TypeVar("T")
 type Piece = range | HostArray
 """Ascending numbers of stored rows."""
 
@@ -106,7 +105,9 @@ class DiskSource(ScannedSource):
     def select(self, rows: HostArray) -> "DiskSource":
         return DiskSource(self.matrix, rows if self.rows is None else self.rows[rows])
 
-    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+    def scan[T](
+        self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS
+    ) -> Iterator[T]:
         width = self.shape[1]
         # A columns x columns result is not worth making for fewer rows than columns.
         most = max(_BLOCK_BYTES // (width * self.dtype.itemsize), min(width, 2**24 // width))

@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from queue import SimpleQueue
-from typing import TypeVar
 
-from pcabench.data.sources.base import DEFAULT_BLOCK_ROWS, Block, Source, Summand, View
+from pcabench.data.sources.base import DEFAULT_BLOCK_ROWS, Block, Source, Summand
+from pcabench.data.sources.views import View
 from pcabench.runtime.arrays import Array, HostArray, Place
 from pcabench.runtime.threads import in_background
 
-T = TypeVar("T")
 type _Request = tuple[Summand, int]
 type _Inbox = SimpleQueue[_Request | BaseException | None]
 """From the work that is running: a sum that it waits for, its error, or None once it is done."""
@@ -67,7 +66,7 @@ class _SharedView(View):
             raise CancelledError
         return totals
 
-    def _through(self, function: Callable[[Block], T]) -> Callable[[Block], T]:
+    def _through[T](self, function: Callable[[Block], T]) -> Callable[[Block], T]:
         return function
 
     def select(self, rows: HostArray) -> Source:

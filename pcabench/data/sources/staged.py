@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from pcabench.data.sources.base import DEFAULT_BLOCK_ROWS, Block, Source, itself
 from pcabench.data.sources.scanned import ScannedSource
 from pcabench.runtime.arrays import HostArray, Place
 
-T = TypeVar("T")
 type Uploader = Callable[[Iterator[Block]], Iterator[Block]]
 
 _BLOCK_VALUES = 2**24
@@ -25,7 +23,9 @@ class StagedSource(ScannedSource):
         self.shape, self.place = host.shape, place
         self.dtype = place.put(np.zeros(0, host.dtype)).dtype
 
-    def scan(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+    def scan[T](
+        self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS
+    ) -> Iterator[T]:
         # A device wants few, large calls, whatever suits a CPU's cache.
         blocks = self._host.scan(itself, max(1, _BLOCK_VALUES // self.shape[1]))
         return map(function, (self._uploader or self._put)(blocks))

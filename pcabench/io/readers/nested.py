@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pcabench.errors import InputError
+from pcabench.errors import InputError, quoted
 from pcabench.io.kinds import Column, kind_of, kind_of_text
 from pcabench.io.names import SPLITS, is_id, role_of
 from pcabench.io.table import Table, holds_records, named, row_count, text_column, unnested
@@ -45,6 +45,8 @@ def column_of(values: Any) -> Column:
     cells = [_on_host(cell) if hasattr(cell, "shape") else cell for cell in values]
     try:
         return pa.chunked_array([pa.array(cells, from_pandas=True)])
+    except UnicodeEncodeError as error:
+        raise InputError(f"{quoted(error.object)} holds half of a surrogate pair.") from None
     except (pa.ArrowException, OverflowError, TypeError):
         plain = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
         return text_column([None if pd.isna(cell) is True else str(cell) for cell in plain])

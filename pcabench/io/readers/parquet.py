@@ -24,7 +24,7 @@ from pcabench.io.table import Table, arrow_columns, list_lengths, named
 from pcabench.io.vectors import blocks_of
 from pcabench.runtime.arrays import HostArray
 from pcabench.runtime.budget import fits, readable_size
-from pcabench.runtime.threads import ordered_map
+from pcabench.runtime.threads import each
 
 _FIRST_ROWS, _VALUES_IN_CACHE = 64, 1 << 19
 # Left to itself, Arrow holds all of a column's bytes before it decodes any.
@@ -181,5 +181,5 @@ def _gathered(parts: list[_RowGroup], footer: Any) -> HostArray:
         for batch in part.batches(footer):
             out[at : (at := at + len(batch))] = batch
 
-    list(ordered_map(fill, parts))
+    each(fill, parts)
     return out

@@ -10,7 +10,7 @@ from pcabench.methods.features.word_means import words_of
 from pcabench.methods.finetuning.options import Examples
 
 _NEGATIONS = frozenset(("no", "not", "never", "neither", "nor", "none", "without", "cannot"))
-# A word is a keyword if, its count in some class is this many standard errors above the expected.
+# A word is a keyword if its count in some class is this many standard errors above the expected.
 _STANDARD_ERRORS = 3
 # It is a strong keyword if it also makes the class this many times as likely.
 _STRONG = 2

@@ -2,6 +2,7 @@
 
 from pcabench.measure.referee.predictions import Estimate
 from pcabench.report import words
+from pcabench.report.alternatives.text import gain_points
 from pcabench.report.sweep.text import METRICS
 from pcabench.studies.alternatives.records import Comparison, MethodResult
 
@@ -66,8 +67,10 @@ def verdicts(found: Comparison) -> list[str]:
     lines = [_network(found, point) for point in rivalled if not point.augmentation]
     for mix in dict.fromkeys(point.augmentation for point in rivalled if point.augmentation):
         points = [point for point in rivalled if point.augmentation == mix]
-        gains = sorted(map(_gain, points), key=float)
-        significant = [f"{p.plain_name} ({_gain(p)})" for p in points if not p.ties_with(p.rival)]
+        gains = sorted(map(gain_points, points), key=float)
+        significant = [
+            f"{p.plain_name} ({gain_points(p)})" for p in points if not p.ties_with(p.rival)
+        ]
         lines.append(
             f"With {mix}, validation {METRICS[found.metric]} changes by "
             f"{' to '.join(dict.fromkeys((gains[0], gains[-1])))} points, which is "
@@ -80,14 +83,10 @@ def verdicts(found: Comparison) -> list[str]:
     return lines
 
 
-def _gain(point: MethodResult) -> str:
-    return f"{100 * (point.gain or 0):+z.1f}"
-
-
 def _network(found: Comparison, point: MethodResult) -> str:
     rival = found.point(point.rival)
     significance = "not significant" if point.ties_with(rival.name) else "significant"
-    gain = f"{_gain(point)} points of validation {METRICS[found.metric]}, {significance}"
+    gain = f"{gain_points(point)} points of validation {METRICS[found.metric]}, {significance}"
     own, other = scores(point)[1].value, scores(rival)[1].value
     if point.classifier == "fine-tuned":
         return (

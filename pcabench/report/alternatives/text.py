@@ -109,7 +109,7 @@ def against_baselines(found: Comparison) -> list[str]:
             name = point.classifier if point.reducer == usual.reducer else point.reducer
             side = "better" if (point.gain or 0) > 0 else "worse"
             verdicts["not significant" if point.ties_with(usual.name) else side].append(
-                f"{name} {_gain(point)}"
+                f"{name} {gain_points(point)}"
             )
         if others:
             parts = (f"{side}: {', '.join(names)}" for side, names in verdicts.items() if names)
@@ -117,7 +117,7 @@ def against_baselines(found: Comparison) -> list[str]:
     return lines
 
 
-def _gain(point: MethodResult) -> str:
+def gain_points(point: MethodResult) -> str:
     return words.MISSING if point.gain is None else f"{100 * point.gain:+z.1f}"
 
 

@@ -16,7 +16,7 @@ def findings(found: Inspection) -> dict[str, list[str]]:
         "Clusters": (vectors_text.clusters, found.clusters),
         "Network": (models_text.network, found.network),
         "Contributions": (models_text.linear, found.linear),
-        "SHAP" if found.shap else "Reliance": (models_text.shap, found.network),
+        "SHAP" if found.shap else "Importance": (models_text.shap, found.network),
         "Dependence": (models_text.dependence, found.dependence),
     }
     return {name: write(found) for name, (write, made) in views.items() if made}

@@ -94,7 +94,7 @@ def explained(one: Explained) -> str:
             by_component.setdefault(number, []).append(name)
     if by_component:
         parts = (f"component {number} by {listed(names)}" for number, names in by_component.items())
-        text += f" What speaks most for that answer is {', and '.join(parts)}."
+        text += f" The largest contribution to that class comes from {', and '.join(parts)}."
     if one.lime is not None and one.lime.fit < 0.5:
         text += " LIME's straight line fits the network poorly here, so trust it less."
     return text + " Both models were trained on this row." * one.trained_on

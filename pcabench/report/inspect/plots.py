@@ -93,7 +93,7 @@ def network(found: Inspection) -> Figure:
     panels = figure.subplots(1, 1 + (found.shap is not None), squeeze=False)[0]
     if found.shap is not None:
         _bars(panels[0], found.shap.importance, 12, "SHAP values", "mean size, in log-odds")
-    title = "One component shuffled among the rows"
+    title = "Permutation importance"
     _bars(panels[-1], found.network.reliance, 12, title, "mean change in log-odds")
     return figure
 

@@ -34,11 +34,11 @@ def variance(found: Inspection) -> list[str]:
 def reconstruction(found: Inspection) -> list[str]:
     errors = found.reconstruction
     if errors.rmse <= 1e-5 * errors.curve[0]:
-        return ["The components rebuild every held-out row, to within rounding."]
+        return ["The components reconstruct every held-out row, to within rounding."]
     typical, worst = float(np.median(errors.by_row)), errors.worst_rmse[0]
     spread = f"The median row is off by {typical:.3g} and the worst by {worst:.3g}"
     return [
-        f"A rebuilt value is off by {errors.rmse:.3g} in the original units (RMSE), against "
+        f"A reconstructed value is off by {errors.rmse:.3g} in the original units (RMSE), against "
         f"{errors.curve[0]:.3g} if every row were replaced by the mean.",
         f"{spread}, so some rows are described far worse than the rest."
         if worst > 3 * typical

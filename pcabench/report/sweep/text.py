@@ -59,10 +59,13 @@ def reasons(found: Sweep) -> list[str]:
             f"With 95% confidence, k_safe={found.k_safe} {goal} ({_result(found, found.k_safe)})."
         )
     if found.k < found.k_safe:
+        bound = found.row(found.k).loss_bound
+        risk = (
+            f"lose up to {in_points(bound)}" if found.classes else f"be as low as {1 - bound:.3f}"
+        )
         lines.append(
-            f"By the estimate, k={found.k} {goal} ({_result(found, found.k)}), but it could lose "
-            f"up to {in_points(found.row(found.k).loss_bound)}."
-            if found.row(found.k).loss_bound > found.tolerance
+            f"By the estimate, k={found.k} {goal} ({_result(found, found.k)}), but it could {risk}."
+            if bound > found.tolerance
             else f"k={found.k} {goal} ({_result(found, found.k)}), but a larger count may not."
         )
     elif found.k == found.dims and tried:

@@ -28,7 +28,7 @@ from pcabench.studies.alternatives.pareto import ranked
 from pcabench.studies.alternatives.plan import Plan, checked_sizes, named
 from pcabench.studies.alternatives.records import Comparison, Forecast, MethodResult
 from pcabench.studies.alternatives.rows import choose_rows
-from pcabench.studies.arguments import counts
+from pcabench.studies.arguments import check_count, check_seed
 from pcabench.studies.inputs import input_files
 
 FORMAT, FORMAT_VERSION = "pcabench-alternatives", 1
@@ -184,9 +184,8 @@ def alternatives(
 def _check_options(rows: int | None, folds: int | None, timeout: float | None, seed: int) -> None:
     for value, what, least in ((rows, "rows", _LEAST_ROWS), (folds, "folds", 1)):
         if value is not None:
-            counts([value], what, least)
-    if counts([seed], "seeds", 0)[0] >= 2**32:
-        raise InputError(f"The seed must be below {2**32:,}.")
+            check_count(value, what, least)
+    check_seed(seed)
     if timeout is not None:
         if not (isinstance(timeout, Real) and 0 < timeout < 1e9):
             raise InputError(f"timeout is a number of seconds above 0, not {timeout!r}.")

@@ -20,7 +20,7 @@ from pcabench.io.readers.embedded import read_step
 from pcabench.methods.features import Encoder, Features, restored, text_features
 from pcabench.runtime.arrays import HostArray
 from pcabench.selection.texts import empty_notes, load_texts, longest_first, one_split, text_splits
-from pcabench.studies.arguments import counts
+from pcabench.studies.arguments import check_count
 from pcabench.studies.embed.checkpoint import Checkpoint, checkpointed
 from pcabench.studies.embed.file import SUFFIXES, write_features
 from pcabench.studies.inputs import input_files
@@ -71,7 +71,7 @@ def embed(
     earlier = _earlier_step(using)
     inputs = input_files(data, reading, using, earlier.using if earlier else None)
     target = _checked_target(out, inputs, overwrite)
-    counts(seed, "seeds", 0)
+    check_count(seed, "seed", 0)
     features = text_features(earlier.using if earlier else using)
     rows = load_texts(data, **reading)
     assert rows.texts is not None
@@ -159,10 +159,5 @@ def _fill(
             encoder.transform(texts[checkpoint.rows : checkpoint.rows + encoder.step])
         )
         char_seconds = (time.monotonic() - began) / (ends[checkpoint.rows] - before)
-        show(
-            Progress(
-                checkpoint.rows,
-                len(texts),
-                float(char_seconds * (ends[-1] - ends[checkpoint.rows])),
-            )
-        )
+        left = float(char_seconds * (ends[-1] - ends[checkpoint.rows]))
+        show(Progress(checkpoint.rows, len(texts), left))

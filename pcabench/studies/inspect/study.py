@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from pcabench.errors import InputError
 from pcabench.io.load import load
 from pcabench.methods.features import text_features
 from pcabench.selection.texts import load_texts, text_splits
-from pcabench.studies.arguments import counts
+from pcabench.studies.arguments import check_count, check_seed, counts
 from pcabench.studies.inspect import clusters, extremes, shape
 from pcabench.studies.inspect.explain import Explainer
 from pcabench.studies.inspect.maps import maps
@@ -108,13 +107,10 @@ def inspect(
 
 def _checked(components: Any, explain: Any, sample: Any, seed: Any) -> tuple[int, ...]:
     """The rows to explain."""
-    numbers = {"sample": (sample, LEAST_SAMPLE_ROWS), "seed": (seed, 0)}
-    numbers |= {} if components is None else {"components": (components, 1)}
-    for name, (value, least) in numbers.items():
-        if not (isinstance(value, Integral) and int(value) >= least):
-            raise InputError(f"{name} must be one whole number of at least {least}, not {value!r}.")
-    if seed >= 2**32:
-        raise InputError(f"seed must be below {2**32:,}.")
+    check_count(sample, "sample", LEAST_SAMPLE_ROWS)
+    check_seed(seed)
+    if components is not None:
+        check_count(components, "components", 1)
     wanted = () if explain is None else counts(explain, "The rows to explain", 0)
     if len(wanted) > MOST_EXPLAINED:
         raise InputError(f"At most {MOST_EXPLAINED} rows can be explained, not {len(wanted):,}.")

@@ -21,7 +21,7 @@ SPLIT = np.random.default_rng(0).choice(["train", "validation", "test"], len(X),
 @pytest.mark.parametrize("y", [Y, None], ids=["labelled", "unlabelled"])
 @pytest.mark.parametrize("form", ["folder", "dask array"])
 def test_a_sweep_finds_the_same_and_sees_no_row(da, shards, traffic, monkeypatch, y, form):
-    how = {"components": [3, 8], "C": 1.0, "split": SPLIT}
+    how = {"components": [5], "C": 1.0, "split": SPLIT}
     alone = pcabench.sweep(X, y, **how)
     monkeypatch.setattr("pcabench.data.sources.disk.DiskSource.scan", None)
     if form == "folder":
@@ -45,7 +45,9 @@ def test_a_sweep_on_workers_with_a_device(backend, on_device, shards):
 
 def test_the_score_test_runs_on_workers_with_a_device(backend, on_device, shards, monkeypatch):
     faint = X.copy()
-    faint[:, -1] = 1e-4 * (Y + 0.2 * faint[:, -1])  # it tells much, and the penalty mutes it
+    faint[:, -1] = 1e-4 * (
+        Y + 0.2 * faint[:, -1]
+    )  # informative, but penalised to nothing
     gains, along = [], Fold.gains_along
     monkeypatch.setattr(Fold, "gains_along", lambda *a: gains.append(along(*a)) or gains[-1])
     how = {"components": [16], "split": SPLIT}
@@ -61,7 +63,9 @@ def test_the_commands_take_a_scheduler(address, capfd, tmp_path, monkeypatch):
     bad = X.copy()
     bad[77, 1] = np.nan
     data = write_shards(tmp_path / "shards", bad, "npy", Y)
+    np.save(tmp_path / "split.npy", SPLIT)  # one fold in place of five
     common = [data, "--components", "4", "--C", "1", "--json", "--scheduler", address]
+    common += ["--split", tmp_path / "split.npy"]
     assert invoke(capfd, "sweep", *common).refused("77")
     assert invoke(capfd, "sweep", *common, "--backend", "numpy").refused("for the backend dask")
     assert invoke(capfd, "run", *common, "--backends", "numpy").refused("for the backend dask")

@@ -111,3 +111,7 @@ def test_cupy_arrays_come_to_the_host():
         data = load_dense(given, cupy.asarray(codes))
         np.testing.assert_array_equal(data.X, X, strict=True)
         np.testing.assert_array_equal(data.y, codes)
+
+
+def test_a_text_that_is_not_unicode_is_refused():
+    assert "surrogate" in refusal({"text": ["half \ud83d", "whole"]})

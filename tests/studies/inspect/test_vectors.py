@@ -1,5 +1,8 @@
 """The views that need no classifier."""
 
+import os
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import numpy as np
@@ -72,15 +75,29 @@ def test_neighbours_are_counted_as_a_plain_search_counts_them():
     assert np.array(found.drawn["3-D"].points) == pytest.approx(scores[:, :3])
 
 
-@pytest.mark.parametrize("name", ["t-SNE", "UMAP"])
-def test_a_nonlinear_map_parts_the_classes_that_the_scatter_mixes(name):
-    if name == "UMAP" and not find_spec("umap"):
-        pytest.skip("umap-learn is not installed")
+def check_that_it_parts_two_sheets(name):
     X, y = np.random.default_rng(0).uniform(-1, 1, (300, 3)) * [1.5, 1.4, 0.02], np.arange(300) % 2
-    X[:, 2] += y  # two sheets, which the first two components see from above
+    X[:, 2] += y  # the first two components see them from above
     drawn = maps_of(space_of(X, y, k=3), *["umap"] * (name != "UMAP")).drawn
     assert drawn["2-D"].neighbourhood.same_label < 0.6
     assert drawn[name].neighbourhood.same_label > 0.95
+
+
+def test_tsne_parts_the_classes_that_the_scatter_mixes():
+    check_that_it_parts_two_sheets("t-SNE")
+
+
+@pytest.mark.skipif(not find_spec("umap"), reason="umap-learn is not installed")
+def test_so_does_umap():
+    """Interpreted, since its first import in an environment compiles for most of a minute."""
+    script = f"""
+import functools, umap
+from {__name__} import check_that_it_parts_two_sheets
+umap.UMAP = functools.partial(umap.UMAP, n_epochs=30)
+check_that_it_parts_two_sheets("UMAP")
+"""
+    settings = {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | settings, check=True)
 
 
 @pytest.mark.parametrize("scale", [1, 1e-12])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -22,8 +22,6 @@ from pcabench.data.sources.cluster.jobs import (
     computed,
 )
 from pcabench.runtime.arrays import HOST, Array, HostArray
-
-T = TypeVar("T")
 
 # This many sums are added by one task, and at most this many reach the client.
 _FAN_IN = 8
@@ -65,7 +63,7 @@ class ClusterSource(Source):
         self._used: list[int] = np.flatnonzero(np.diff(self._starts)).tolist()
         self.shape, self.dtype = (int(self._starts[-1]), pieces.width), pieces.dtype
 
-    def map(self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
+    def map[T](self, function: Callable[[Block], T], rows: int = DEFAULT_BLOCK_ROWS) -> Iterator[T]:
         work = tasks.Pass(cloudpickle.dumps(function), rows)
         # Results may be as large as the rows, so only a few pieces' are held at a time.
         for first in range(0, len(self._used), wave := 2 * self.cluster.threads):
@@ -77,7 +75,7 @@ class ClusterSource(Source):
     ) -> list[Array]:
         return self._merged((tasks.total,), function, tasks.added, rows)
 
-    def reduce(
+    def reduce[T](
         self,
         function: Callable[[Block], T],
         merge: Callable[[Iterable[T]], T],
