@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pcabench.errors import InputError, listed, quoted
-from pcabench.io.kinds import kind_of
+from pcabench.io.kinds import Column, kind_of
 from pcabench.io.labels import all_values
 from pcabench.io.names import COUNTER, NAMELESS, UNNAMED, is_id, plain, role_of
 from pcabench.io.table import Table, row_count
@@ -107,15 +107,16 @@ def _columns(tables: list[Table], without: Collection[str], both: set[str]) -> l
     for name, column in tables[0].columns.items():
         if name in taken or row_count(column) != rows or any(name not in t.columns for t in tables):
             continue
-        kind, stored = kind_of(column), getattr(column, "type", pa.null())
-        measured = pa.types.is_temporal(stored)
-        if kind not in ("text", "numbers") and not (measured or _is_bytes(stored)):
+        kind, digests = kind_of(column), _holds_digests(column)
+        dtype = getattr(column, "type", pa.null())
+        measured = pa.types.is_timestamp(dtype) or pa.types.is_date(dtype)
+        if kind not in ("text", "numbers") and not (measured or digests):
             continue
         values, numbers = all_values(tables, name), None
         measured |= kind == "numbers" and not is_id(name) and _has_fractions(values[:100])
         if measured and plain(name) not in both:
             continue
-        if isinstance(values.iloc[0], bytes):
+        if digests or isinstance(values.iloc[0], bytes):
             values = values.str.decode("utf-8", "backslashreplace")
         if measured:
             values = values.infer_objects()
@@ -134,8 +135,11 @@ def _columns(tables: list[Table], without: Collection[str], both: set[str]) -> l
     return found
 
 
-def _is_bytes(dtype: pa.DataType) -> bool:
-    return dtype in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(dtype)
+def _holds_digests(column: Column) -> bool:
+    """Whether it holds bytes, and few enough for a hash, unlike an image."""
+    dtype = getattr(column, "type", pa.null())
+    binary = dtype in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(dtype)
+    return binary and 0 < (pc.max(pc.binary_length(column)).as_py() or 0) <= 64
 
 
 def _has_fractions(values: pd.Series) -> bool:

@@ -100,7 +100,7 @@ def unchecked(
     names = {r: str(value) for r, value in given.items() if isinstance(value, str | int)}
     chosen = {role: column for role, name in names.items() if (column := tables[0].find(name))}
     layout = find_layout(tables, vectors, chosen, _FIELDS.keys() - {*given, *shards.companions})
-    X, sizes = (known.X, [known.X.shape[0]]) if known else _matrix(tables, layout)
+    X, sizes = (known.X, [known.X.shape[0]]) if known else _matrix(tables, layout, vectors)
     rows = Rows(tables, layout.vectors, sizes)
     X = handed_over(X) if isinstance(X, DiskRows) else X
 
@@ -135,16 +135,17 @@ def unchecked(
     return replace(data, files=files), partial(_row_name, tables, sizes)
 
 
-def _matrix(tables: list[Table], layout: Layout) -> tuple[Any, list[int]]:
+def _matrix(tables: list[Table], layout: Layout, vectors: str | None) -> tuple[Any, list[int]]:
     """For labelled text, one without columns."""
     if layout.vectors:
         return stacked(tables, layout.vectors)
     if "texts" not in layout.roles:
         for name in (names := tables[0].columns):
             tables[0].column(name)  # one that could not be read is the likelier cause
+        sought = ["vectors"] * (vectors != "none") + ["texts"]
         raise InputError(
-            f"{tables[0].name} has no vectors or texts in {listed(names, 12)}. "
-            "Name the column with --vectors or --texts."
+            f"{tables[0].name} has no {' or '.join(sought)} in {listed(names, 12)}. "
+            f"Name the column with --{' or --'.join(sought)}."
         )
     sizes = [row_count(table.column(layout.roles["texts"])) for table in tables]
     return np.empty((sum(sizes), 0), np.float32), sizes

@@ -92,6 +92,21 @@ def test_a_key_of_any_type_matches_the_rows(own, theirs, form, tmp_path):
     assert pcabench.load(vectors, tmp_path / form).y.tolist() == Y.tolist()
 
 
+def test_columns_of_other_types_do_not_stand_in_the_way():
+    odd = {
+        "digest": [None, *[b"\xff"] * 39],
+        "image": [bytes([n]) * 99 for n in COUNT],
+        "never": pa.nulls(40, pa.timestamp("s")),
+        "zoned": pa.array(COUNT // 2, pa.timestamp("ns", "Asia/Tokyo")),
+        "far": pa.array([2**62, None] * 20, pa.timestamp("us")),
+        "hour": pa.array(COUNT // 2, pa.time64("ns")),
+        "took": pa.array(COUNT // 2, pa.duration("s")),
+        "span": [pa.MonthDayNano([1, 2, 3])] * 40,
+    }
+    vectors, labels = pa.table(odd | {"embedding": list(X)}), pa.table(odd | {"label": Y})
+    assert pcabench.load(vectors, labels).y.tolist() == Y.tolist()
+
+
 def test_two_lists_of_one_document_are_matched_by_their_ids():
     vectors = [{"id": name, "values": row} for name, row in zip(NAMES, X.tolist(), strict=True)]
     labels = [{"id": NAMES[row], "label": Y[row]} for row in ORDER]

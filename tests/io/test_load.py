@@ -109,3 +109,8 @@ def test_blocks_need_no_usable_labels_and_hold_little_of_a_parquet_file(tmp_path
         np.testing.assert_array_equal(block, values[start : start + len(block)])
         start += len(block)
     assert start == 20_000
+
+
+def test_vectors_that_were_turned_down_are_not_called_absent():
+    table = {"label": ["a", "b"] * 3, "embedding": [[0.5, 1.5]] * 6}
+    assert 'has no texts in "label", "embedding"' in refusal(table, vectors="none")

@@ -46,9 +46,9 @@ class Counts(Features):
                 f"{self.source}:unit=char,ngrams=3 counts characters instead."
             ) from None
         # scikit-learn's own limit breaks ties by an unstable sort, which differs between CPUs.
-        spread = np.bincount(counts.indices, minlength=counts.shape[1])
-        kept = np.sort(np.argsort(-spread, kind="stable")[: self.terms])
-        if not len(kept := kept[spread[kept] >= self.min_texts]):
+        frequency = np.bincount(counts.indices, minlength=counts.shape[1])
+        kept = np.sort(np.argsort(-frequency, kind="stable")[: self.terms])
+        if not len(kept := kept[frequency[kept] >= self.min_texts]):
             raise InputError(f"No term is in {self.min_texts:,} training texts. Lower min_texts.")
         state = {"terms": packed(counter.get_feature_names_out()[kept])}
         if self.source == "tfidf":

@@ -118,7 +118,7 @@ def scatter(found: Inspection) -> Figure:
     return figure
 
 
-def unfolded(found: Inspection, names: list[str]) -> Figure:
+def nonlinear(found: Inspection, names: list[str]) -> Figure:
     """Many classes need the whole width for their names."""
     groups = _by_label(found)
     grid = (len(names), 1) if groups.many else (1, len(names))

@@ -8,14 +8,14 @@ from pcabench.studies.inspect.records import Inspection
 
 def inspect_html(found: Inspection) -> str:
     """One self-contained page. It quotes some of the data's texts."""
-    unfolded: list[str] = [name for name in ("t-SNE", "UMAP") if name in found.maps.drawn]
+    nonlinear: list[str] = [name for name in ("t-SNE", "UMAP") if name in found.maps.drawn]
     with page.style():
         figures = {
             "variance": plots.variance(found),
             "reconstruction": plots.reconstruction(found),
             "kurtosis": found.kurtosis and plots.kurtosis(found),
             "scatter": map_plots.scatter(found),
-            "unfolded": map_plots.unfolded(found, unfolded) if unfolded else None,
+            "nonlinear": map_plots.nonlinear(found, nonlinear) if nonlinear else None,
             "clusters": found.clusters and map_plots.clusters(found),
             "linear": found.linear and plots.linear(found),
             "network": found.network and plots.network(found),

@@ -58,10 +58,8 @@ class Augmenter:
         """Loading the models is not timed."""
         if (found := self._made.get(how) or self.stored(how)) is None:
             known = np.asarray(self._rows.data.texts)
-            rewriter, began = (
-                how.rewriter(keywords := Keywords(self._training)),
-                time.perf_counter(),
-            )
+            rewriter = how.rewriter(keywords := Keywords(self._training))
+            began = time.perf_counter()
             copies = make_copies(
                 rewriter, self._training, keywords, how.amount, known, self._seed, say
             )

@@ -32,7 +32,7 @@ class TrainingRecord:
     cut_texts: int
     validation: tuple[int, ...]
     test: tuple[int, ...]
-    """The answers for those rows."""
+    """The predictions for those rows."""
 
 
 def folder_name(cache: ModelCache, how: FineTuning, augmented: bool, *depends_on: Any) -> str:
@@ -98,7 +98,7 @@ class Trainer:
     def _teacher_logits(self, say: Callable[[str], None]) -> tuple[HostArray, float]:
         """The teacher's logits and their seconds. They are made once, and each student pays."""
         if self._soft_targets is None:
-            say("asking the teacher")
+            say("computing the teacher's logits")
             teacher, began = self._teacher(), time.perf_counter()
             logits = training.teacher_logits(teacher, self._training.texts)
             self._soft_targets = logits, time.perf_counter() - began
@@ -107,7 +107,7 @@ class Trainer:
     def _trained(
         self, net: TextClassifier, how: FineTuning, say: Callable[[str], None]
     ) -> TrainingRecord:
-        soft_targets, asking = (
+        soft_targets, teacher_seconds = (
             self._teacher_logits(say) if isinstance(how, Distillation) else (None, 0.0)
         )
         clock = Clock(hardware.wait)
@@ -122,7 +122,7 @@ class Trainer:
         return TrainingRecord(
             settings={"best_epoch": done.epoch, **settings, **chosen},
             epoch_macro_f1=done.scores,
-            train_seconds=asking + clock.seconds["train"],
+            train_seconds=teacher_seconds + clock.seconds["train"],
             predict_seconds=clock.seconds["predict"],
             model_bytes=net.nbytes,
             cut_texts=net.cut(self._training.texts),

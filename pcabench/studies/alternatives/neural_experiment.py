@@ -115,10 +115,8 @@ class NeuralExperiment:
         except Exception as error:
             plain.points |= {p.name: failed(p, error) for p in self._expected(plan, mix)}
             return
-        augmented, seconds = (
-            plain.augmented(self._augmenter.rows_with(made)),
-            sum(p.seconds for p in made),
-        )
+        augmented = plain.augmented(self._augmenter.rows_with(made))
+        seconds = sum(part.seconds for part in made)
         try:
             augmented.run(plan, timeout)
             self._train(augmented, mix, timeout)

@@ -45,9 +45,7 @@ def test_a_sweep_on_workers_with_a_device(backend, on_device, shards):
 
 def test_the_score_test_runs_on_workers_with_a_device(backend, on_device, shards, monkeypatch):
     faint = X.copy()
-    faint[:, -1] = 1e-4 * (
-        Y + 0.2 * faint[:, -1]
-    )  # informative, but penalised to nothing
+    faint[:, -1] = 1e-4 * (Y + 0.2 * faint[:, -1])  # informative, but penalised to nothing
     gains, along = [], Fold.gains_along
     monkeypatch.setattr(Fold, "gains_along", lambda *a: gains.append(along(*a)) or gains[-1])
     how = {"components": [16], "split": SPLIT}

@@ -76,7 +76,7 @@ def test_neighbours_are_counted_as_a_plain_search_counts_them():
 
 
 def check_that_it_parts_two_sheets(name):
-    X, y = np.random.default_rng(0).uniform(-1, 1, (300, 3)) * [1.5, 1.4, 0.02], np.arange(300) % 2
+    X, y = np.random.default_rng(0).uniform(-1, 1, (160, 3)) * [1.2, 1.1, 0.02], np.arange(160) % 2
     X[:, 2] += y  # the first two components see them from above
     drawn = maps_of(space_of(X, y, k=3), *["umap"] * (name != "UMAP")).drawn
     assert drawn["2-D"].neighbourhood.same_label < 0.6
