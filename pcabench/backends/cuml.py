@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pcabench.backends import cuml_rules
+from pcabench.backends.centring import fit_rows
 from pcabench.backends.cuda import CudaBackend
 from pcabench.backends.fitted import decomposition_of, model_of
 from pcabench.backends.protocol import Ladder, Options, Problem, Training
@@ -76,7 +77,7 @@ class CumlBackend(CumlDevice):
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
         problem = Problem("logistic", X.shape[0], X.shape[1], training.classes, is_sparse(X))
         model = _estimator(problem, options, training.C, weighted=training.weights is not None)
-        call(model.fit, options, X, training.labels)
+        fit_rows(model, lambda rows: call(model.fit, options, rows, training.labels), X, options)
         return model_of(model, "qn")
 
     def predict(self, X: Array, model: LinearModel, options: Options) -> Array:

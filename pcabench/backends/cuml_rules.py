@@ -7,6 +7,7 @@ kept here.
 from dataclasses import replace
 from typing import Any
 
+from pcabench.backends.centring import CENTRE, with_centring
 from pcabench.backends.protocol import TASK_NAMES, Ladder, Options, Problem, Task, tolerances
 from pcabench.errors import UnsupportedError
 
@@ -26,7 +27,7 @@ _OPTIONS: dict[Task, set[str]] = {
 
 def arguments(problem: Problem, options: Options, C: float = 1.0) -> dict[str, Any]:
     """The constructor's arguments. Options are translated, never forwarded."""
-    given = {key: value for key, value in options.items() if key != "assume_finite"}
+    given = {key: value for key, value in options.items() if key not in ("assume_finite", CENTRE)}
     if unknown := set(given) - _OPTIONS[problem.task]:
         raise UnsupportedError(f"cuML's {TASK_NAMES[problem.task]} has no {min(unknown)!r}.")
     if problem.task == "logistic":
@@ -93,13 +94,14 @@ def ladders(problem: Problem) -> list[Ladder]:
     """cuML's logistic tol is relative to the objective, so only the referee can compare it."""
     unchecked = {"assume_finite": True}
     if problem.task == "logistic":
-        return [
+        grids: list[Ladder] = [
             [
                 {"tol": tol, "max_iter": 10_000, "lbfgs_memory": memory, **unchecked}
                 for tol in tolerances(1e-1, 1e-8)
             ]
             for memory in (5, 20)
         ]
+        return with_centring(problem, grids)
     return [
         [{"solver": "full", **unchecked}],
         [{"solver": "jacobi", "tol": tol, **unchecked} for tol in (1e-3, 1e-5, 1e-7)],

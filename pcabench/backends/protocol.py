@@ -39,6 +39,8 @@ class Problem:
     dims: int
     outputs: int
     sparse: bool = False
+    centred: bool = False
+    """The columns are known to have zero means, as PCA scores do."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from typing import Any, ClassVar
 
+from pcabench.backends.centring import CENTRE, fit_rows, with_centring
 from pcabench.backends.fitted import decomposition_of, model_of
 from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Training, tolerances
 from pcabench.engine.records import Decomposition, LinearModel
@@ -54,7 +55,7 @@ class SklearnBackend(Backend):
         import sklearn
         from sklearn.exceptions import ConvergenceWarning
 
-        arguments = dict(options)
+        arguments = {key: value for key, value in options.items() if key != CENTRE}
         unchecked = arguments.pop("assume_finite", False)
         with sklearn.config_context(assume_finite=unchecked), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # the record carries it
@@ -98,7 +99,8 @@ class SklearnBackend(Backend):
     def fit_logistic(self, X: Array, training: Training, options: Options) -> LinearModel:
         with self.calling(options) as arguments:
             model = self.classes()[1](**self.penalty(training.C), **arguments)
-            model.fit(X, training.labels, sample_weight=training.weights)
+            fit = partial(model.fit, y=training.labels, sample_weight=training.weights)
+            fit_rows(model, fit, X, options)
             return model_of(model, getattr(model, "solver_", model.solver))
 
     def predict(self, X: Array, model: LinearModel, options: Options) -> Array:
@@ -145,7 +147,8 @@ def logistic_ladders(problem: Problem) -> list[Ladder]:
         solvers.append("newton-cholesky")
     if not is_sklearn_1_9():
         solvers += ["newton-cd-gram"] * small + ["newton-cd"] * (unknowns > problem.rows)
-    return [
+    ladders: list[Ladder] = [
         [{"solver": solver, "tol": tol, **MANY_ITERATIONS} for tol in tolerances(5e-2, 1e-9)]
         for solver in solvers
     ]
+    return with_centring(problem, ladders)

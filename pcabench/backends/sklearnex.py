@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pcabench.backends.centring import with_centring
 from pcabench.backends.protocol import Ladder, Options, Problem, tolerances
 from pcabench.backends.sklearn import MANY_ITERATIONS, UNCHECKED, SklearnBackend, is_sklearn_1_9
 from pcabench.errors import UnsupportedError
@@ -80,7 +81,8 @@ class SklearnexBackend(SklearnBackend):
             return [[{"svd_solver": "covariance_eigh", "copy": False, **UNCHECKED}]]
         # Its tol applies to the summed loss, where scikit-learn's applies to the mean.
         rungs = tolerances(5e-2 * problem.rows, 1e-9 * problem.rows)
-        return [[{"solver": "lbfgs", "tol": tol, **MANY_ITERATIONS, **UNCHECKED} for tol in rungs]]
+        lbfgs = {"solver": "lbfgs", **MANY_ITERATIONS, **UNCHECKED}
+        return with_centring(problem, [[{"tol": tol, **lbfgs} for tol in rungs]])
 
     def accurate(self, problem: Problem) -> Options:
         return MANY_ITERATIONS if problem.task == "logistic" else {"svd_solver": "covariance_eigh"}

@@ -120,10 +120,8 @@ def run(
     assert result.path is not None
     record, page = result.record, result.path.with_name(PAGE_NAME)
     if result.resumed:
-        say(
-            errors,
-            f"{result.resumed} of {len(record.cells)} configurations were already in {result.path}.",
-        )
+        share = f"{result.resumed} of {len(record.cells)} configurations"
+        say(errors, f"{share} were already in {result.path}.")
     with together():
         if result.resumed < len(record.cells) or not page.exists():
             write_text(page, report_html([record]))

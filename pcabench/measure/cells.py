@@ -225,7 +225,8 @@ class CellRunner:
         sparse = is_sparse(self._problem.X)
         if task == "logistic" and job.labels is not None:
             classes = int(job.labels.max()) + 1
-            size = Problem(task, job.rows, job.components, classes, sparse and not job.reducer)
+            sparse, centred = sparse and not job.reducer, job.reducer == "pca"
+            size = Problem(task, job.rows, job.components, classes, sparse, centred)
             quality = self._scorer.logistic(job, worker, fitted)
         else:
             size = Problem(task, job.rows, self._problem.X.shape[1], job.components, sparse)

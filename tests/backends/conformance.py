@@ -73,6 +73,24 @@ class Conformance:
         y_pred = backend.download(backend.predict(backend.upload(X), model, options))
         np.testing.assert_array_equal(y_pred, expected)
 
+    @pytest.mark.parametrize("classes", [2, 4])
+    def test_centring_changes_neither_the_problem_nor_the_rows(self, backend, classes):
+        require(backend, "logistic")
+        problem = Problem("logistic", ROWS, DIMS, classes)
+        centring = [ladder for ladder in backend.ladders(problem) if ladder[0].get("centre")]
+        if not centring:
+            pytest.skip(f"{backend.name} has no option to centre")
+        X = vectors(ROWS, DIMS, mean=3.0)
+        y, placed = labels_for(X, classes), backend.upload(X.copy())
+        options = {**centring[0][-1], "max_iter": 100}
+        model = backend.fit_logistic(placed, Training(backend.place.put(y), classes, 0.3), options)
+        assert gap(X, y, model.coef, model.intercept, 0.3) < 1e-4
+        logits = X @ model.coef.T + model.intercept
+        expected = logits[:, 0] > 0 if classes == 2 else logits.argmax(axis=1)
+        y_pred = backend.download(backend.predict(placed, model, options))
+        np.testing.assert_array_equal(y_pred, expected)
+        np.testing.assert_array_equal(backend.download(placed), X)
+
     def test_weights_are_honoured_or_refused(self, backend):
         require(backend, "logistic")
         X = vectors(ROWS, DIMS, mean=0.1)

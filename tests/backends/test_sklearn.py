@@ -40,6 +40,26 @@ def test_every_solver_that_is_tuned_reaches_the_optimum():
     assert found == {"lbfgs", "newton-cg", "newton-cholesky", *newer}
 
 
+@pytest.mark.parametrize("name", ["sklearn", "sklearnex", "sklearn-cupy", "cuml"])
+def test_centring_is_offered_for_dense_rows_that_are_not_centred_already(name):
+    def offered(**known):
+        ladders = get_backend(name).ladders(Problem("logistic", 60, 30, 3, **known))
+        return {"centre" in options for ladder in ladders for options in ladder}
+
+    assert offered() == {True, False}
+    assert offered(sparse=True) == offered(centred=True) == {False}
+
+
+def test_centring_saves_iterations_on_rows_with_a_large_mean():
+    X = vectors(600, 24, mean=3.0)
+    training, backend = Training(labels_for(X, 3), 3, 1.0), get_backend("sklearn")
+    plain, centred = (
+        backend.fit_logistic(X, training, {"max_iter": 5000, "centre": centre})
+        for centre in (False, True)
+    )
+    assert centred.iterations < plain.iterations / 2
+
+
 def test_a_gpu_is_offered_only_the_solvers_that_dispatch():
     from sklearn.linear_model import LogisticRegression
     from sklearn.utils import get_tags

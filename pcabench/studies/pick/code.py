@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pcabench.backends import cuml_rules
+from pcabench.backends.centring import CENTRE
 from pcabench.backends.protocol import Backend, Options, Task, may_use_gpu
 from pcabench.backends.sklearn import penalty
 from pcabench.measure.workload import Choice
@@ -70,7 +71,7 @@ def _sklearn(name: str, task: Task, question: Question, reduce: Options, train: 
         ],
         [
             f"from {name}.linear_model import LogisticRegression",
-            f"model = LogisticRegression({_arguments(train, **strength)}).fit(Z, y)",
+            *_trained(f"LogisticRegression({_arguments(train, **strength)})", "y", train),
         ],
     )
 
@@ -98,7 +99,9 @@ def _cuml(name: str, task: Task, question: Question, reduce: Options, train: Opt
         [
             "import numpy",
             "classes, codes = numpy.unique(y, return_inverse=True)",
-            f"model = cuml.LogisticRegression({_arguments(second)}).fit(Z, cupy.asarray(codes))",
+            *_trained(
+                f"cuml.LogisticRegression({_arguments(second)})", "cupy.asarray(codes)", train
+            ),
         ],
     )
 
@@ -126,6 +129,16 @@ def _through_protocol(
     )
 
 
+def _trained(estimator: str, labels: str, options: Options) -> list[str]:
+    if not options.get(CENTRE):
+        return [f"model = {estimator}.fit(Z, {labels})"]
+    return [
+        "mean = Z.mean(axis=0)",
+        f"model = {estimator}.fit(Z - mean, {labels})",
+        "model.intercept_ -= model.coef_ @ mean  # so that it takes Z as it is",
+    ]
+
+
 def _held_as(dtype: str, question: Question) -> list[str]:
     if dtype == question.shape.dtype and question.read_seconds is None:
         return []
@@ -133,8 +146,8 @@ def _held_as(dtype: str, question: Question) -> list[str]:
 
 
 def _arguments(options: Mapping[str, Any], **first: Any) -> str:
-    given = {**first, **options}
-    return ", ".join(f"{key}={value!r}" for key, value in given.items() if key != "assume_finite")
+    given, ours = {**first, **options}, ("assume_finite", CENTRE)
+    return ", ".join(f"{key}={value!r}" for key, value in given.items() if key not in ours)
 
 
 def _within(choice: Choice, lines: list[str]) -> list[str]:

@@ -54,9 +54,9 @@ def is_engine(backend: Backend) -> bool:
 def standard_routes(backend: Backend, problem: Problem) -> list[Route]:
     """Each solver at a setting that should meet the target unwatched, the likeliest first.
 
-    Our engine runs at its defaults, which are stricter than the target.
+    Our engine runs at its defaults, which are stricter than the target. Training is on PCA scores.
     """
-    grids = [] if is_engine(backend) else backend.ladders(problem)
+    grids = [] if is_engine(backend) else backend.ladders(replace(problem, centred=True))
     if problem.task == "logistic":
         return [Route(_fixed(grid[0]), _TRAINING_LEVEL) for grid in grids] or [Route()]
     return [

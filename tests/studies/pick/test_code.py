@@ -55,6 +55,21 @@ def test_the_code_gives_what_the_measured_settings_give(name, dtype, on_disk, ke
         np.testing.assert_allclose(backend.download(coef), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("name", ["sklearn", "sklearnex", on_gpu("cuml")])
+def test_the_code_centres_as_the_backend_does(name):
+    backend, data = backend_or_skip(name), pcabench.synthetic(600, 40, 3)
+    train = Choice(backend.ladders(SHAPE.problem("logistic"))[0][7])
+    assert train.options["centre"]
+    task = "svd" if "svd" in backend.tasks else "pca"
+    left = {"X": data.X + 1, "y": data.y}
+    exec(python_for(backend, task, Question(SHAPE, 1.0), Choice(), train, False, True), left)
+    training = Training(backend.place.put(data.codes), 3, 1.0)
+    expected = backend.fit_logistic(left["Z"], training, train.options)
+    np.testing.assert_allclose(backend.download(left["model"].coef_), expected.coef, atol=2e-3)
+    intercept = backend.download(left["model"].intercept_)
+    np.testing.assert_allclose(intercept, expected.intercept, atol=2e-2)
+
+
 def test_options_threads_and_configuration_all_reach_the_library(monkeypatch):
     import sklearn
     from sklearn.linear_model import LogisticRegression
