@@ -37,6 +37,7 @@ def pool_memory() -> str:
 class CumlDevice(CudaBackend):
     modules = ("cuml", "cupy")
     extra = "cuml-cu13"
+    forms_covariance = True
 
     def load(self) -> dict[str, str]:
         return {"allocator": pool_memory(), **super().load()}
@@ -52,6 +53,10 @@ class CumlDevice(CudaBackend):
 class CumlBackend(CumlDevice):
     name = "cuml"
     summary = "cuML on the GPU"
+    twin = "sklearn"
+
+    def check_limits(self, problem: Problem) -> None:
+        cuml_rules.check_limits(problem)
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         return cuml_rules.ladders(problem)

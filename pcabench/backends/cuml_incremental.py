@@ -23,6 +23,7 @@ class CumlIncrementalBackend(DeviceEngine, CumlDevice):
     summary = "cuML's IncrementalPCA on the GPU, a batch at a time"
     tasks = ("pca",)
     runs_engine = False
+    stand_in = ""
     modules = CumlDevice.modules
 
     def ladders(self, problem: Problem) -> list[Ladder]:

@@ -9,3 +9,4 @@ class CupyBackend(DeviceEngine, CudaBackend):
     summary = "pcabench's engine on the GPU"
     modules = ("cupy",)
     extra = "cuda13"
+    twin = "numpy"

@@ -24,6 +24,7 @@ class EngineBackend(Backend):
     """The fits. A subclass says only how rows get to where they are computed on."""
 
     streams = runs_engine = True
+    stand_in = "numpy"
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         if problem.task == "logistic":

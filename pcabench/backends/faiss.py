@@ -16,6 +16,7 @@ class FaissBackend(Backend):
     tasks = ("pca",)
     modules = ("faiss",)
     extra = "faiss"
+    float32_only = True
 
     def load(self) -> dict[str, str]:
         import faiss

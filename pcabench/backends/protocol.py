@@ -77,6 +77,14 @@ class Backend(Protocol):
     """Variables that its worker process must start with."""
     runs_engine: ClassVar[bool] = False
     """Its fits are pcabench's own, so `tol` is a variance shortfall or an objective gap."""
+    twin: ClassVar[str] = ""
+    """For one that can use a GPU, the CPU backend that it is compared with like for like."""
+    stand_in: ClassVar[str] = ""
+    """A CPU backend with the same algorithms and options, which takes as many iterations."""
+    float32_only: ClassVar[bool] = False
+    """It computes in float32, whatever it is given."""
+    forms_covariance: ClassVar[bool] = False
+    """Its decompositions cost what the columns' covariance does, even with fewer rows."""
     _resources: Resources | None = None
 
     @property
@@ -160,6 +168,10 @@ class Backend(Protocol):
         """Do `work`, and return the most device memory that it held, in bytes."""
         work()
         return None
+
+    def check_limits(self, problem: Problem) -> None:
+        """Raise UnsupportedError for a size that its library cannot take. This imports nothing."""
+        return
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         """The settings worth trying on this problem, the likeliest winner first."""

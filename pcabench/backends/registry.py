@@ -10,7 +10,6 @@ from pcabench.extras import install_command
 from pcabench.runtime.resources import Resources
 
 ENTRY_POINT_GROUP = "pcabench.backends"
-ENGINE_BACKENDS = ("numpy", "cupy", "torch", "dask")
 _BUILT_IN = {
     "numpy": "pcabench.backends.engine:NumpyBackend",
     "sklearn": "pcabench.backends.sklearn:SklearnBackend",

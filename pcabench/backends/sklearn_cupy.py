@@ -57,3 +57,4 @@ class SklearnCupyBackend(DispatchingSklearn, CudaBackend):
     summary = "scikit-learn's array API dispatch on the GPU"
     modules = ("cupy", "sklearn", "scipy")
     extra = "cuda13"
+    twin = stand_in = "sklearn"

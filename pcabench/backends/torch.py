@@ -8,3 +8,4 @@ class TorchBackend(DeviceEngine, TorchDevice):
     name = "torch"
     summary = "pcabench's engine on torch's accelerator, or on its CPU tensors"
     modules = ("torch",)
+    twin = "numpy"

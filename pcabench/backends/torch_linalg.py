@@ -19,6 +19,7 @@ class TorchLinalgBackend(TorchDevice):
     name = "torch-linalg"
     summary = "torch's pca_lowrank and linalg on its accelerator, or on the CPU"
     tasks = ("pca", "svd")
+    twin = "sklearn"
 
     def ladders(self, problem: Problem) -> list[Ladder]:
         """A solver is left out only where its operation count rules it out."""

@@ -14,13 +14,13 @@ from pcabench.data.sources.base import itself
 from pcabench.data.sources.lazy_rows import LazyRows
 from pcabench.engine.records import Decomposition
 from pcabench.errors import UnsupportedError
-from pcabench.measure.clock import sample
 from pcabench.measure.installation import HERE, Installation
 from pcabench.measure.problem import RunProblem
 from pcabench.measure.records import Cell, RunSettings, Solve, Status, Trial
 from pcabench.measure.referee import TARGET
 from pcabench.measure.scorer import Quality, Scorer
 from pcabench.measure.tuning import Tuner, best_together, thread_counts
+from pcabench.measure.turns import Turns, take_turns
 from pcabench.measure.window import WINDOW_BYTES
 from pcabench.measure.worker import Worker, WorkerFailure
 from pcabench.measure.workload import Answer, Choice, Job
@@ -45,7 +45,9 @@ class CellRunner:
         """Seconds after which tuning a stage ends, provided that a candidate has met the target."""
         self._tuners: dict[Task, Tuner] = {}
         self._worker: Worker | None = None
-        self._startup, self._rows_sent = 0.0, 0
+        self._startup, self._rows_sent, self._seconds_left = 0.0, 0, 0.0
+        self._warm: set[tuple[object, ...]] = set()
+        """The keys of the cells that have run in this worker, at its present size and k."""
 
     def __enter__(self) -> Self:
         return self
@@ -72,11 +74,11 @@ class CellRunner:
         """End the worker, which frees all that it holds. The next cell starts another."""
         if self._worker is not None:
             self._worker.close()
-        self._worker, self._rows_sent = None, 0
+        self._worker, self._rows_sent, self._warm = None, 0, set()
 
     def switch_to(self, scorer: Scorer) -> None:
         """Go on to the problem of another scorer, in the same process."""
-        self._scorer, self._rows_sent = scorer, 0
+        self._scorer, self._rows_sent, self._warm = scorer, 0, set()
         if self._worker is not None:
             try:
                 self._send(self._worker, "test", self._problem.test)
@@ -84,11 +86,33 @@ class CellRunner:
                 self.stop()
 
     def measure(self, cell: Cell) -> Cell:
-        """Fill in a blank cell. Whatever the backend does, it comes back with a status."""
-        return self.attempt(cell, self._measure)
+        """Fill in a cell by itself. Whatever the backend does, it comes back with a status."""
+        [(_, cell)] = take_turns([self.turns(cell)], self._settings.threads)
+        return cell
 
-    def attempt(self, cell: Cell, work: Callable[[Cell, Job, Worker], Cell]) -> Cell:
-        """Do `work` with a worker that is ready for this cell. A failure becomes its status."""
+    def turns(self, cell: Cell) -> Turns:
+        """Tune and score a blank cell, or warm up a scored one. Then time a pass in each turn.
+
+        Its time limit counts only its own work.
+        """
+        cell, probes = self.attempt(replace(cell, samples={}), self._opened), []
+        left = self._seconds_left
+        while scored(cell):
+            probes.append((yield))
+            cell, left = self.attempt(cell, self._timed, left), self._seconds_left
+            last = sum(times[-1] for times in cell.samples.values())
+            # Fewer samples are better than none, so it stops well short of the limit.
+            if scored(cell) and (len(probes) >= self._settings.repeats or left <= 2 * last + 0.5):
+                return self._judged(replace(cell, pace=median(probes)))
+        return cell
+
+    def attempt(
+        self, cell: Cell, work: Callable[[Cell, Job, Worker], Cell], seconds: float = math.inf
+    ) -> Cell:
+        """Do `work` with a worker that is ready for this cell, within `seconds` and the timeout.
+
+        After a failure, the cell holds nothing but its status.
+        """
         try:
             job = self._job(cell)
             worker = self._worker or self._start(job)
@@ -100,15 +124,22 @@ class CellRunner:
                 self._send(worker, "train", self._problem.training(job.rows))
                 self._rows_sent = job.rows
             self._allow(worker, self._settings.timeout)
-            worker.call("begin", job)
-            return work(cell, job, worker)
+            worker.seconds_left = min(worker.seconds_left, seconds)
+            if not (scored(cell) and cell.key in self._warm):
+                self._warm = {key for key in self._warm if key[2:] == cell.key[2:]}
+                worker.call("begin", job)
+            cell = work(cell, job, worker)
+            self._seconds_left = worker.seconds_left
+            return cell
         except UnsupportedError as error:
-            return replace(cell, status="unsupported", detail=str(error))
+            status, detail = "unsupported", str(error)
         except WorkerFailure as failure:
+            status, detail = failure.status, failure.detail
             # A failure may leave its memory or its device unusable, or its data unsent.
-            if failure.status != "unsupported" or not self._rows_sent:
+            if status != "unsupported" or not self._rows_sent:
                 self.stop()
-            return replace(cell, status=cast(Status, failure.status), detail=failure.detail)
+        blank = Cell(cell.backend, cell.settings, cell.rows, cell.reducer, cell.components)
+        return replace(blank, status=cast(Status, status), detail=detail, streamed=cell.streamed)
 
     def _job(self, cell: Cell) -> Job:
         reducer = None if cell.reducer == "none" else cell.reducer
@@ -147,7 +178,15 @@ class CellRunner:
         for block in X.source.select(rows[places]).scan(itself, step):
             worker.call("place", name, places[block.start : block.start + len(block.X)], block.X)
 
-    def _measure(self, cell: Cell, job: Job, worker: Worker) -> Cell:
+    def _opened(self, cell: Cell, job: Job, worker: Worker) -> Cell:
+        """Ready for its timed passes. The pass that measures memory also warms a process up."""
+        if not scored(cell):
+            return self._first(cell, job, worker)
+        if cell.key in self._warm:
+            return cell
+        return self._inspected(cell, worker, *_choices(cell))[0]
+
+    def _first(self, cell: Cell, job: Job, worker: Worker) -> Cell:
         def timed(reduce: Choice, train: Choice) -> dict[str, float]:
             return worker.timed("timed_pass", reduce, train).seconds
 
@@ -168,8 +207,15 @@ class CellRunner:
                 lambda *pair: sum(timed(*pair).values()), reduce, train, sum(first.values())
             )
         cell = replace(cell, first_call=first)
-        cell = self._scored(cell, job, worker, reduce, train, reduce_trials, train_trials)
-        return self._sampled(cell, job, worker, reduce, train)
+        return self._scored(cell, job, worker, reduce, train, reduce_trials, train_trials)
+
+    def _inspected(
+        self, cell: Cell, worker: Worker, reduce: Choice, train: Choice
+    ) -> tuple[Cell, Answer]:
+        answer: Answer = worker.call("inspected_pass", reduce, train)
+        self._warm.add(cell.key)
+        host, device = answer.host_peak, answer.device_peak
+        return replace(cell, host_peak_bytes=host, device_peak_bytes=device), answer
 
     def _scored(
         self,
@@ -182,14 +228,9 @@ class CellRunner:
         train_trials: Sequence[Trial] = (),
     ) -> Cell:
         """With its peak memory and the referee's scores, from one untimed pass."""
-        answer: Answer = worker.call("inspected_pass", reduce, train)
-        cell = replace(
-            cell,
-            first_call=cell.first_call or answer.seconds,
-            startup_seconds=self._startup,
-            host_peak_bytes=answer.host_peak,
-            device_peak_bytes=answer.device_peak,
-        )
+        cell, answer = self._inspected(cell, worker, reduce, train)
+        first = cell.first_call or answer.seconds
+        cell = replace(cell, first_call=first, startup_seconds=self._startup)
         if (fitted := answer.fitted) is not None:
             quality, kept = self._scorer.reduction(job, fitted, worker)
             solve = self._solve(fitted.solver, reduce, quality, reduce_trials)
@@ -201,19 +242,15 @@ class CellRunner:
             cell = replace(cell, classifier=solve, accuracy=accuracy, macro_f1=macro_f1)
         return cell
 
-    def _sampled(self, cell: Cell, job: Job, worker: Worker, reduce: Choice, train: Choice) -> Cell:
-        """With its timed passes and its status."""
-        probes: list[float] = []
+    def _timed(self, cell: Cell, job: Job, worker: Worker) -> Cell:
+        """With one more sample. Another cell's failure may have cost it its warm process."""
+        cell = self._opened(cell, job, worker)
+        seconds = worker.timed("timed_pass", *_choices(cell)).seconds
+        samples = {stage: (*cell.samples.get(stage, ()), time) for stage, time in seconds.items()}
+        return replace(cell, samples=samples)
 
-        def timed_pass() -> dict[str, float]:
-            probes.append(worker.timed("pace", self._settings.threads))
-            return worker.timed("timed_pass", reduce, train).seconds
-
-        samples = sample(
-            timed_pass, self._settings.repeats, seconds_left=lambda: worker.seconds_left
-        )
-        cell = replace(cell, samples=samples, pace=median(probes))
-        if job.labels is not None and "logistic" not in self._backend.tasks:
+    def _judged(self, cell: Cell) -> Cell:
+        if self._problem.codes is not None and "logistic" not in self._backend.tasks:
             return replace(cell, status="unsupported", detail=str(self._backend.lacks("logistic")))
         misses = _misses(cell)
         return replace(cell, status="missed_target", detail=misses) if misses else cell
@@ -268,6 +305,18 @@ class CellRunner:
     ) -> Solve:
         threads = choice.threads or self._settings.threads
         return Solve(str(solver), dict(choice.options), threads, *quality, trials=tuple(trials))
+
+
+def scored(cell: Cell) -> bool:
+    return bool(cell.decomposition or cell.classifier)
+
+
+def _choices(cell: Cell) -> list[Choice]:
+    """The settings that the referee scored."""
+    return [
+        Choice(solve.options, solve.threads) if solve and cell.settings == "tuned" else Choice()
+        for solve in (cell.decomposition, cell.classifier)
+    ]
 
 
 def _misses(cell: Cell) -> str:

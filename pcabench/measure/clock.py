@@ -4,13 +4,17 @@ import gc
 import hashlib
 import math
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 STAGES = ("upload", "fit", "transform", "train", "predict", "download")
 TRANSFERS = ("upload", "download")
+_LONGEST_SPIN_SECONDS = 0.3
+_THREADS = Path("/proc/self/task")
 
 type Samples = dict[str, tuple[float, ...]]
 """For each stage, its seconds in each pass."""
@@ -37,20 +41,14 @@ class Clock:
 
 
 def sample(
-    timed_pass: Callable[[], dict[str, float]],
-    most: float = math.inf,
-    seconds: float = math.inf,
-    seconds_left: Callable[[], float] = lambda: math.inf,
+    timed_pass: Callable[[], dict[str, float]], most: float = math.inf, seconds: float = math.inf
 ) -> Samples:
-    """Take at least one pass, and go on until there are `most` or they add up to `seconds`.
-
-    Fewer samples are better than none, so it stops well short of a hard limit of `seconds_left`.
-    """
+    """Take at least one pass, and go on until there are `most` or they add up to `seconds`."""
     passes, spent = [], 0.0
     while True:
         passes.append(timed_pass())
-        spent += (last := sum(passes[-1].values()))
-        if len(passes) >= most or spent >= seconds or seconds_left() <= 2 * last + 0.5:
+        spent += sum(passes[-1].values())
+        if len(passes) >= most or spent >= seconds:
             return {stage: tuple(each[stage] for each in passes) for stage in passes[0]}
 
 
@@ -95,11 +93,26 @@ def undisturbed() -> Iterator[None]:
 
 def settle() -> None:
     """Let this process's thread pools stop spinning, so that they slow nothing that follows."""
-    for _ in range(60):
+    end = time.monotonic() + _LONGEST_SPIN_SECONDS
+    while _spinning() and time.monotonic() < end:
+        time.sleep(0.001)
+
+
+def _spinning() -> bool:
+    """Whether another thread of this process is at work. Linux can say so without a wait."""
+    if not _THREADS.is_dir():
         before = time.process_time()
         time.sleep(0.005)
-        if time.process_time() - before < 0.001:
-            return
+        return time.process_time() - before >= 0.001
+    own = str(threading.get_native_id())
+    for thread in _THREADS.iterdir():
+        with suppress(OSError):  # it has ended
+            if (
+                thread.name != own
+                and (thread / "stat").read_bytes().rpartition(b") ")[2][:1] == b"R"
+            ):
+                return True
+    return False
 
 
 def drift_probe(threads: int) -> float:

@@ -6,7 +6,10 @@ from statistics import median
 from typing import Annotated, Any, Literal, Self
 
 from pcabench import __version__
+from pcabench.backends.protocol import Backend
+from pcabench.backends.registry import get_backend
 from pcabench.data.dataset import DataIdentity
+from pcabench.errors import InputError
 from pcabench.measure.clock import TRANSFERS
 from pcabench.measure.machine import Machine, describe_machine
 from pcabench.measure.referee import TARGET
@@ -94,6 +97,8 @@ class Cell:
     """What `compare` judges: `samples` come from one process, which hides most of the noise."""
     streamed: bool = False
     """The rows did not fit the memory budget, so the times include reading them from disk."""
+    group: Count | None = None
+    """A run's cells of one group took turns pass by pass, so their samples come in pairs."""
 
     @property
     def key(self) -> tuple[str, str, int, str, int]:
@@ -142,6 +147,14 @@ class BackendInfo:
     reason: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
+
+    def backend(self) -> Backend:
+        """To ask what it can do. Of a plug-in that is not installed here, only this is known."""
+        try:
+            return get_backend(self.name)
+        except InputError:
+            described = {"name": self.name, "device": self.device, "tasks": self.tasks}
+            return type("Absent", (Backend,), described)()
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from pcabench.measure.cells import CellRunner
 from pcabench.measure.installation import Installation
 from pcabench.measure.records import Cell, Process, RunSettings
 from pcabench.measure.scorer import Scorer
-from pcabench.measure.worker import Worker
-from pcabench.measure.workload import Choice, Job
+from pcabench.measure.turns import take_turns
 
 type Sides = list[tuple[Cell, ...]]
 """The same cells in the same order, once for each installation."""
@@ -19,16 +18,14 @@ type Sides = list[tuple[Cell, ...]]
 class Rounds:
     """A round gives every cell one more process on each side.
 
-    The sides' processes live together and alternate pass by pass, so whatever else the machine
-    does falls on both. Blank cells are first scored by the referee.
+    The sides' processes live together and take turns. Blank cells are first scored by the referee.
     """
 
     def __init__(
         self, scorer: Scorer, settings: RunSettings, places: Sequence[Installation]
     ) -> None:
-        self._scorer, self._places = scorer, places
-        self._passes, self._settings = settings.repeats, replace(settings, repeats=1)
-        self._turns = 0
+        self._scorer, self._settings, self._places = scorer, settings, places
+        self._order = list(range(len(places)))
         self.loaded: dict[tuple[int, str], tuple[dict[str, str], dict[str, str]]] = {}
         """The versions and facts of each side's backends."""
 
@@ -54,29 +51,19 @@ class Rounds:
         return [tuple(row[side] for row in rows) for side in range(len(sides))]
 
     def _measure(self, runners: list[CellRunner], row: list[Cell]) -> list[Cell]:
-        with ThreadPoolExecutor() as pool:  # loading is not timed, so the sides do it together
-            row = list(pool.map(_ready, runners, row))
-        row = [r.measure(c) if _blank(c) else c for r, c in zip(runners, row, strict=True)]
-        # Neither side always goes first: A B, B A, A B, and the reverse in the next process.
-        self._turns += 1
-        order = list(range(len(row)))[:: -1 if self._turns % 2 else 1]
-        for step in [self._open, *[_timed_pass] * self._passes]:
-            for side in order:
-                if all(map(ran, row)):
-                    row[side] = runners[side].attempt(row[side], step)
-            order.reverse()
-        if all(map(ran, row)):
-            return row
-        return [
-            replace(cell, processes=tuple(p for p in cell.processes if p.samples)) for cell in row
-        ]
+        def loaded(runner: CellRunner, cell: Cell) -> Cell:
+            due = _blank(cell) or ran(cell)
+            ready = runner.attempt(cell, lambda *_: cell) if due else cell
+            return cell if ready is cell else _with_process(cell, ready)
 
-    def _open(self, cell: Cell, _: Job, worker: Worker) -> Cell:
-        """The pass that measures memory also warms the process up."""
-        answer = worker.call("inspected_pass", *_choices(cell))
-        probe = min(worker.timed("pace", self._settings.threads) for _ in range(2))
-        process = Process({}, answer.host_peak, answer.device_peak, probe)
-        return replace(cell, processes=(*cell.processes, process))
+        with ThreadPoolExecutor() as pool:  # loading is not timed, so the sides do it together
+            row = list(pool.map(loaded, runners, row))
+        self._order.reverse()  # the other side goes first in the next process
+        sides = [side for side in self._order if _blank(row[side]) or ran(row[side])]
+        turns = [runners[side].turns(row[side]) for side in sides]
+        for place, again in take_turns(turns, self._settings.threads):
+            row[sides[place]] = _with_process(row[sides[place]], again)
+        return row
 
 
 def ran(cell: Cell) -> bool:
@@ -88,20 +75,10 @@ def _blank(cell: Cell) -> bool:
     return cell.status == "ok" and not cell.samples
 
 
-def _ready(runner: CellRunner, cell: Cell) -> Cell:
-    return runner.attempt(cell, lambda *_: cell) if _blank(cell) or ran(cell) else cell
-
-
-def _choices(cell: Cell) -> list[Choice]:
-    """The settings that the referee scored."""
-    return [
-        Choice(solve.options, solve.threads) if solve and cell.settings == "tuned" else Choice()
-        for solve in (cell.decomposition, cell.classifier)
-    ]
-
-
-def _timed_pass(cell: Cell, _: Job, worker: Worker) -> Cell:
-    seconds = worker.timed("timed_pass", *_choices(cell)).seconds
-    *earlier, last = cell.processes
-    samples = {stage: (*last.samples.get(stage, ()), time) for stage, time in seconds.items()}
-    return replace(cell, processes=(*earlier, replace(last, samples=samples)))
+def _with_process(cell: Cell, again: Cell) -> Cell:
+    """The cell with what one more process measured of it, or with that process's failure."""
+    if not again.samples:
+        return replace(cell, status=again.status, detail=again.detail)
+    assert again.pace is not None
+    process = Process(again.samples, again.host_peak_bytes, again.device_peak_bytes, again.pace)
+    return replace(cell if cell.samples else again, processes=(*cell.processes, process))

@@ -1,5 +1,6 @@
 """The worker's side: `python -m pcabench.measure.serve BACKEND SOCKET WINDOW` answers calls."""
 
+import gc
 import os
 import re
 import sys
@@ -79,6 +80,8 @@ def serve(name: str, connection: Connection, window: Window | None) -> None:
         except EOFError:
             return
         status, value = service.answer(method, arguments)
+        if method == "first_use":  # each measurement of memory would visit all that was imported
+            gc.freeze()
         connection.send((status, window.pack(value) if window else value))
 
 

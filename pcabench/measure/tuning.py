@@ -38,6 +38,8 @@ class _Bracket:
     level: int
     missed: int = -1
     met: float = math.inf
+    least: dict[int, float] = field(default_factory=dict)
+    """For each thread count that was tried, the seconds that no level on target can beat."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,12 @@ class Tuner:
         pairs = [(i, threads) for i in range(len(grids)) for threads in self._thread_counts]
         if last := start.winner:
             pairs.sort(key=lambda p: (last.options not in grids[p[0]], p[1] != last.threads))
-        for i, threads in pairs:
-            search.bisect(grids[i], brackets[i], threads)
+        search.bisect(grids[pairs[0][0]], brackets[pairs[0][0]], pairs[0][1])
+        if search.best_seconds < _NOISY_SECONDS:  # waiting for a pool to idle outlasts a trial
+            pairs[1:] = sorted(pairs[1:], key=lambda pair: pair[1])
+        for i, threads in pairs[1:]:
+            if not _lacks_what_pays(grids[i], grids[:i], search.best):
+                search.bisect(grids[i], brackets[i], threads)
         winner = search.best or search.nearest or Choice()
         levels = {i: int(b.met) if b.met < math.inf else b.level for i, b in enumerate(brackets)}
         self._last = self._warm_starts[kind] = _WarmStart(winner, levels)
@@ -87,7 +93,7 @@ class Tuner:
 class _Search:
     def __init__(self, attempt: Attempt, seconds_left: Callable[[], float]) -> None:
         self._attempt, self._seconds_left = attempt, seconds_left
-        self._best_seconds = self._nearest_error = math.inf
+        self.best_seconds = self._nearest_error = math.inf
         self.best: Choice | None = None
         self.nearest: Choice | None = None
         self.trials: list[Trial] = []
@@ -96,11 +102,18 @@ class _Search:
         """Close in on the loosest level that meets the target, for as long as it could win."""
         level, drops = int(known.met) if known.met < math.inf else known.level, 0
         ceiling = len(grid)  # from here up, levels are no faster than one that was tried
+        # At best, more threads divide the time among them.
+        fewer = (seconds * n / threads for n, seconds in known.least.items() if n < threads)
+        if max(fewer, default=0) > self.best_seconds:
+            return
         while known.missed + 1 < ceiling:
             if self.trials and self.trials[-1].outcome == OUT_OF_TIME:
                 return
             level = known.level = min(max(level, known.missed + 1), ceiling - 1)
             result = self._try(Choice(grid[level], threads), scored=level < known.met)
+            if result is None or result[1] <= 1:
+                taken = result[0] if result else self._behind
+                known.least[threads] = min(known.least.get(threads, math.inf), taken)
             if result is None:  # too slow: try the next looser level, and then halve what is left
                 ceiling, drops = level, drops + 1
                 level = level - 1 if drops == 1 else (known.missed + level) // 2
@@ -113,11 +126,16 @@ class _Search:
                 known.missed, level = level, level + _stride(error)
                 far_off = error > _HOPELESS_ERROR and known.met == math.inf
                 share = _HOPELESS_SHARE if far_off else 1
-                if seconds > share * self._best_seconds + _GRACE_SECONDS:
+                if seconds > share * self.best_seconds + _GRACE_SECONDS:
+                    known.least.setdefault(threads, seconds)
                     return
 
+    @property
+    def _behind(self) -> float:
+        return _BEHIND * self.best_seconds + _GRACE_SECONDS
+
     def _try(self, choice: Choice, scored: bool) -> tuple[float, float] | None:
-        behind, left = _BEHIND * self._best_seconds + _GRACE_SECONDS, self._seconds_left()
+        behind, left = self._behind, self._seconds_left()
         limit = min(behind, left)
         result = self._attempt(choice, limit, scored) if limit > 0 else None
         if result is None:
@@ -126,16 +144,24 @@ class _Search:
             return None
         seconds, error = result
         if error <= 1:
-            near = seconds < min(_NEAR * self._best_seconds, _NOISY_SECONDS)
+            near = seconds < min(_NEAR * self.best_seconds, _NOISY_SECONDS)
             if near and (again := self._attempt(choice, limit, False)):
                 seconds = min(seconds, again[0])
-            if seconds < self._best_seconds:
-                self.best, self._best_seconds = choice, seconds
+            if seconds < self.best_seconds:
+                self.best, self.best_seconds = choice, seconds
         elif error < self._nearest_error:
             self.nearest, self._nearest_error = choice, error
         outcome = "met" if error <= 1 else "missed_target"
         self.trials.append(Trial(dict(choice.options), choice.threads, outcome, seconds))
         return seconds, error
+
+
+def _lacks_what_pays(grid: Ladder, earlier: list[Ladder], leader: Choice | None) -> bool:
+    """It is an earlier grid without a step, such as centring, with which another solver leads."""
+    fuller = next((other for other in earlier if grid[0].items() < other[0].items()), None)
+    if not (grid[0] and fuller and leader) or leader.options in fuller:
+        return False
+    return fuller[0].keys() - grid[0].keys() <= leader.options.keys()
 
 
 def _stride(error: float) -> int:

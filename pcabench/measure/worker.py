@@ -51,7 +51,11 @@ def worker_environment(
 
 
 class Worker:
-    """A fresh interpreter, so the caller's script needs no `__main__` guard."""
+    """A fresh interpreter, so the caller's script needs no `__main__` guard.
+
+    Between calls it is suspended, so that its spinning threads take nothing from another worker.
+    Only its process group is, which the guard can always kill.
+    """
 
     def __init__(
         self, backend: str, environment: Mapping[str, str], python: str = sys.executable
@@ -102,6 +106,7 @@ class Worker:
         """An array that is the last argument is only lent: the method must copy it."""
         began = time.monotonic()
         try:
+            self._signal(signal.SIGCONT)
             packed = (*arguments[:-1], *map(self._window.pack, arguments[-1:]))
             self._connection.send((method, packed))
             while not self._connection.poll(0.1):
@@ -111,6 +116,7 @@ class Worker:
                 if time.monotonic() - began > self.seconds_left:
                     raise WorkerFailure("timeout", f"not finished after {self._limit:g} s")
             status, value = self._connection.recv()
+            self._signal(signal.SIGSTOP)
         except (EOFError, ConnectionError):
             raise self._death() from None
         finally:
@@ -118,6 +124,11 @@ class Worker:
         if status != "ok":
             raise WorkerFailure(status, value)
         return value.copy() if isinstance(value, np.ndarray) else value
+
+    def _signal(self, number: int) -> None:
+        if self.alive:  # once it has been reaped, its number may be another's
+            with suppress(ProcessLookupError, PermissionError):  # it has just died
+                os.killpg(self._process.pid, number)
 
     def _watch_memory(self) -> None:
         """A library's needs cannot be known beforehand, so stop it before the machine swaps."""

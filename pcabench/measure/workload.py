@@ -89,7 +89,7 @@ class Workload:
         self._pools = ThreadpoolController()  # a library may load its pools on first use
 
     def pace(self, threads: int) -> float:
-        """The drift probe, by the name under which released versions ask for it."""
+        """The drift probe, which released versions ask their workers for."""
         with undisturbed():
             return drift_probe(threads)
 

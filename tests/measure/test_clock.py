@@ -1,6 +1,9 @@
 import gc
+import hashlib
 import signal
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,13 +43,33 @@ def test_no_alarm_is_left_set_after_work_that_ends_in_time():
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
 
 
-@pytest.mark.parametrize(("spinning", "naps"), [(0, 1), (7, 8), (10**6, 60)])
+@pytest.mark.parametrize(("spinning", "naps"), [(0, 0), (7, 7), (10**6, 30)])
 def test_settle_waits_while_threads_spin_but_not_for_ever(monkeypatch, spinning, naps):
     taken = []
     monkeypatch.setattr(clock.time, "sleep", taken.append)
-    monkeypatch.setattr(clock.time, "process_time", lambda: sum(taken[:spinning]))
+    monkeypatch.setattr(clock.time, "monotonic", lambda: len(taken) / 100)
+    monkeypatch.setattr(clock, "_spinning", lambda: len(taken) < spinning)
     clock.settle()
     assert len(taken) == naps
+
+
+@pytest.mark.parametrize("linux", [True, False])
+def test_a_thread_at_work_is_noticed(monkeypatch, tmp_path, linux):
+    if not linux:
+        monkeypatch.setattr(clock, "_THREADS", tmp_path / "absent")
+    stop, block = threading.Event(), bytes(2**22)
+
+    def spin():
+        while not stop.is_set():
+            hashlib.sha256(block)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(spin)
+        try:
+            assert any(clock._spinning() for _ in range(2000))
+        finally:
+            stop.set()
+    assert not all(clock._spinning() for _ in range(2000))
 
 
 @pytest.mark.parametrize(
@@ -56,8 +79,6 @@ def test_settle_waits_while_threads_spin_but_not_for_ever(monkeypatch, spinning,
         ({"most": 0}, 1),
         ({"seconds": 10}, 4),
         ({"most": 2, "seconds": 10}, 2),
-        ({"most": 9, "seconds_left": lambda: 6}, 1),
-        ({"most": 9, "seconds_left": lambda: 7}, 9),
     ],
 )
 def test_sampling_ends_at_the_first_limit(limits, count):

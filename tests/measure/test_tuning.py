@@ -3,6 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from pcabench.backends.centring import with_centring
+from pcabench.backends.protocol import Problem
 from pcabench.measure.tuning import OUT_OF_TIME, Tuner, best_together, thread_counts
 from pcabench.measure.workload import Choice
 
@@ -44,9 +46,9 @@ class Library:
 def test_the_winner_is_that_of_trying_everything(seed):
     rng, tuner = np.random.default_rng(seed), Tuner([2, 1])
     for _ in range(3):  # each starts from the last one's winner, which is now wrong
-        solvers = {
-            name: (int(rng.integers(LEVELS)), dict(zip((1, 2), rng.lognormal(size=2), strict=True)))
-            for name in "abc"
+        solvers = {  # two threads take half as long at best
+            name: (int(rng.integers(LEVELS)), {1: one, 2: one * (0.5 + rng.lognormal(-0.7))})
+            for name, one in zip("abc", rng.lognormal(size=3), strict=True)
         }
         library = Library(rng.choice([1.12, 4.6, 50]), **solvers)
         good = [Choice({"solver": s, "level": solvers[s][0]}, n) for s in solvers for n in (1, 2)]
@@ -71,6 +73,25 @@ def test_a_solver_that_misses_and_cannot_catch_up_is_not_tightened(needed, cost)
     library = Library(good=(5, {1: 1}), bad=(needed, {1: cost}))
     trials = library.tune(Tuner([1]))[1]
     assert [t.outcome for t in trials if t.options.get("solver") == "bad"] == ["missed_target"]
+
+
+def test_a_solver_gets_no_more_threads_where_they_could_not_close_the_gap():
+    library = Library(good=(5, {1: 1e-3, 2: 1e-3}), bad=(5, {1: 1, 2: 0.5}))
+    trials = library.tune()[1]
+    assert {t.threads for t in trials if t.options.get("solver") == "bad"} == {1}
+    assert {t.threads for t in trials if t.options.get("solver") == "good"} == {1, 2}
+
+
+@pytest.mark.parametrize(("plain_seconds", "tried"), [(2.0, {"a"}), (0.5, {"a", "b"})])
+def test_once_centring_pays_only_the_leader_is_tried_without_it(plain_seconds, tried):
+    def attempt(choice, limit, scored):
+        seconds = {"a": 1, "b": 3}.get(choice.options.get("solver"), 9)
+        return seconds * (1 if "centre" in choice.options else plain_seconds), 0.5
+
+    grids = with_centring(Problem("logistic", 9, 9, 2), [[{"solver": s}] for s in "ab"])
+    winner, trials = Tuner([1]).tune(grids, attempt, lambda: 99)
+    assert {t.options["solver"] for t in trials if t.options.keys() == {"solver"}} == tried
+    assert ("centre" in winner.options) == (plain_seconds > 1)
 
 
 def test_a_search_starts_from_the_winner_of_its_kind_or_else_the_last():

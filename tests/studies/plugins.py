@@ -1,10 +1,12 @@
 """Backends that misbehave on purpose, and a package that registers them as others would."""
 
+import hashlib
 import os
 import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +21,8 @@ _BACKENDS = {
     "spy": f"{__name__}:Spy",
     "stillborn": f"{__name__}:Stillborn",
     "greedy": f"{__name__}:Greedy",
+    "spinner": f"{__name__}:Spinner",
+    "witness": f"{__name__}:Witness",
     "absent": "no_such_module:Backend",
 }
 
@@ -165,6 +169,37 @@ class Stillborn(NumpyBackend):
 
     def load(self):
         raise OSError("the driver is too old")
+
+
+class Spinner(NumpyBackend):
+    """Has a thread that never rests."""
+
+    name = "spinner"
+
+    def load(self):
+        def spin():
+            while True:
+                hashlib.sha256(bytes(2**20))
+
+        _note(os.getpid())
+        _file("spinner").write_text(str(os.getpid()))
+        threading.Thread(target=spin, daemon=True).start()
+        return {}
+
+
+class Witness(NumpyBackend):
+    """Writes down the spinner's state in each of its own fits. It hangs as `Troubled` does."""
+
+    name = "witness"
+
+    def fit_pca(self, X, k, options):
+        spinner = psutil.Process(int(_file("spinner").read_text()))
+        with _file("states").open("a") as states:
+            print(wait_until(lambda: spinner.status() == psutil.STATUS_STOPPED, 5), file=states)
+        if k == HANGS:
+            _file("hanging").touch()
+            time.sleep(300)
+        return super().fit_pca(X, k, options)
 
 
 class Greedy(NumpyBackend):

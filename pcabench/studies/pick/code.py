@@ -12,7 +12,6 @@ from pcabench.backends.protocol import Backend, Options, Task, may_use_gpu
 from pcabench.backends.sklearn import penalty
 from pcabench.measure.workload import Choice
 from pcabench.studies.pick.records import Question
-from pcabench.studies.pick.routes import is_engine
 
 _CLASSES = {"pca": "PCA", "svd": "TruncatedSVD"}
 _TRANSFORM = "Z = reducer.transform(X)"
@@ -35,7 +34,7 @@ def python_for(
     keeps_scores: bool,
 ) -> str:
     name, options = backend.name, (reduce.options, train.options if train else {})
-    if is_engine(backend) and keeps_scores:
+    if backend.runs_engine and keeps_scores:
         parts = _ours(backend, task, question, streamed)
     elif name in _LIBRARIES:
         parts = _LIBRARIES[name](name, task, question, *options)

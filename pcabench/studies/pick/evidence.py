@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from pcabench.backends.protocol import Backend, Task
-from pcabench.backends.registry import get_backend
-from pcabench.errors import InputError
 from pcabench.measure.records import BackendInfo, Cell, Run
 from pcabench.measure.table import hardware
-from pcabench.studies.pick.routes import Route, is_engine, route_of
+from pcabench.studies.pick.routes import Route, route_of
 from pcabench.studies.pick.shape import Shape
 
 
@@ -71,7 +69,7 @@ def gather(runs: Sequence[Run]) -> list[Evidence]:
     sklearn = {cpu: each.startup for (name, cpu, _), each in known.items() if name == "sklearn"}
     return [
         replace(each, startup=each.startup + sklearn.get(cpu, 0))
-        if is_engine(each.backend)
+        if each.backend.runs_engine
         else each
         for (_, cpu, _), each in known.items()
     ]
@@ -85,7 +83,7 @@ def _evidence(seen: list[tuple[Run, BackendInfo]], reducer: Task) -> Evidence:
     timed = [(run, info) for run, info in seen if any("fit" in c.samples for c in cells(run))]
     latest, info = (timed or seen)[-1]
     runs = [r for r, i in seen if (r.pcabench, i.versions) == (latest.pcabench, info.versions)]
-    backend, measured = _backend(info), [(run, cell) for run in runs for cell in cells(run)]
+    backend, measured = info.backend(), [(run, cell) for run in runs for cell in cells(run)]
     on_disk = all(cell.streamed for _, cell in measured if cell.samples)
     failures = (f"{c.status} at {c.rows:,} rows: {c.detail}" for _, c in measured if not c.samples)
     return Evidence(
@@ -104,15 +102,6 @@ def _evidence(seen: list[tuple[Run, BackendInfo]], reducer: Task) -> Evidence:
         info.reason or next(failures, ""),
         on_disk and bool(timed),
     )
-
-
-def _backend(info: BackendInfo) -> Backend:
-    """A plug-in that is not installed here has no tolerance grids: only its defaults count."""
-    try:
-        return get_backend(info.name)
-    except InputError:
-        described = {"name": info.name, "device": info.device, "tasks": info.tasks}
-        return type("Absent", (Backend,), described)()
 
 
 def _shape(run: Run, cell: Cell) -> Shape:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from pcabench.backends import cuml_rules
 from pcabench.backends.protocol import Task
 from pcabench.errors import UnsupportedError
 from pcabench.studies.pick.coverage import beyond, met_nearby
@@ -99,8 +98,7 @@ class Model:
             raise UnsupportedError("it has no logistic regression")
         if shape.classes and not self.trains:
             raise UnsupportedError("its training was not measured")
-        if backend.name == "cuml":
-            cuml_rules.check_limits(shape.problem(evidence.reducer))
+        backend.check_limits(shape.problem(evidence.reducer))
 
     def _best(
         self,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pcabench.backends.protocol import Backend, may_use_gpu
-from pcabench.backends.registry import ENGINE_BACKENDS, get_backend
+from pcabench.backends.registry import get_backend
 from pcabench.data.dataset import Dataset
 from pcabench.errors import InputError, UnsupportedError
 from pcabench.measure.records import Cell, RunSettings
@@ -15,8 +15,6 @@ from pcabench.studies.pick.model import Costs, Model
 from pcabench.studies.pick.records import Question
 from pcabench.studies.pick.runner import RouteRunner, problem_of
 
-# The same algorithms on the CPU, which take about as many iterations.
-_STAND_INS = dict.fromkeys(ENGINE_BACKENDS, "numpy") | {"sklearn-cupy": "sklearn"}
 # By its predicted seconds on the sample, a pass is run again for the clock, or not run at all.
 _TIMED_SECONDS, _SPARED_SECONDS, _FAR_BEHIND = 1.0, 5.0, 5.0
 
@@ -88,7 +86,7 @@ class _Pilot:
         if self._here:
             return get_backend(name)
         try:
-            backend = get_backend(_STAND_INS.get(name, name))
+            backend = get_backend(get_backend(name).stand_in or name)
         except InputError:  # a plug-in of the other machine
             return None
         return None if may_use_gpu(backend) or backend.why_missing() else backend

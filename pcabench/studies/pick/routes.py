@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass, replace
 
 from pcabench.backends.protocol import Backend, Options, Problem, may_use_gpu
-from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.measure.records import Solve
 from pcabench.measure.workload import Choice
 from pcabench.studies.pick.shape import Method, Work
@@ -47,16 +46,12 @@ def _fixed(options: Options) -> str:
     return json.dumps({key: options[key] for key in sorted(options.keys() - _LEVEL_KEYS)})
 
 
-def is_engine(backend: Backend) -> bool:
-    return backend.name in ENGINE_BACKENDS
-
-
 def standard_routes(backend: Backend, problem: Problem) -> list[Route]:
     """Each solver at a setting that should meet the target unwatched, the likeliest first.
 
     Our engine runs at its defaults, which are stricter than the target. Training is on PCA scores.
     """
-    grids = [] if is_engine(backend) else backend.ladders(replace(problem, centred=True))
+    grids = [] if backend.runs_engine else backend.ladders(replace(problem, centred=True))
     if problem.task == "logistic":
         return [Route(_fixed(grid[0]), _TRAINING_LEVEL) for grid in grids] or [Route()]
     return [
@@ -71,7 +66,7 @@ def route_of(backend: Backend, problem: Problem, solve: Solve, threads: int) -> 
     """
     fewer = solve.threads if solve.threads < threads else None
     options, grids = solve.options, backend.ladders(problem)
-    if is_engine(backend):
+    if backend.runs_engine:
         return None if options or fewer else Route()
     if not options and any(_SAMPLE_KEY in grid[0] for grid in grids):
         options = {_SAMPLE_KEY: min(_DEFAULT_SAMPLE, -(-problem.rows // problem.dims))}
@@ -99,9 +94,9 @@ def work_of(backend: Backend, route: Route) -> Work:
     method: Method = "short side"
     if named & {"randomized", "arpack", "lowrank"}:
         method = "iterative"
-    elif named & {"covariance_eigh", "eigh"} or backend.name.startswith("cuml"):
+    elif named & {"covariance_eigh", "eigh"} or backend.forms_covariance:
         method = "covariance"
-    elif is_engine(backend):
+    elif backend.runs_engine:
         method = "leading"
-    local_engine = is_engine(backend) and not (may_use_gpu(backend) or backend.remote)
-    return Work(method, backend.streams, backend.name == "faiss", local_engine)
+    local_engine = backend.runs_engine and not (may_use_gpu(backend) or backend.remote)
+    return Work(method, backend.streams, backend.float32_only, local_engine)

@@ -7,7 +7,7 @@ import numpy as np
 from pcabench.backends.protocol import Task
 from pcabench.data.dataset import Dataset
 from pcabench.data.sources.disk import DiskRows
-from pcabench.measure.cells import CellRunner
+from pcabench.measure.cells import CellRunner, scored
 from pcabench.measure.problem import RunProblem
 from pcabench.measure.records import Cell, Settings
 from pcabench.measure.tuning import thread_counts
@@ -48,9 +48,10 @@ class RouteRunner(CellRunner):
                 if not (route and cell.classifier) or route.level is None or cell.classifier.met:
                     break
                 route = replace(route, level=route.level + _STRIDE)
-            return self._sampled(cell, job, worker, first, second) if repeats else cell
+            return cell
 
-        return self.attempt(self._blank(shape, {reduce, train} <= {Route(), None}), work)
+        cell = self.attempt(self._blank(shape, {reduce, train} <= {Route(), None}), work)
+        return self.measure(cell) if repeats and scored(cell) else cell
 
     def quickest_threads(self, shape: Shape, reduce: Route, train: Route) -> Route:
         """`train` on its best thread count. Some solvers are far slower on all the cores."""

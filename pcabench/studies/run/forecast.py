@@ -1,29 +1,33 @@
 """The time that a run has left."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from pcabench.measure.records import Cell
 
 
 class Forecast:
-    """Goes by the rate so far: a backend's own once it has one, and until then the slowest."""
+    """Goes by the rate so far: that of the same backends if there is one, or else the slowest."""
 
-    def __init__(self, todo: list[Cell], now: Callable[[], float] = time.monotonic) -> None:
-        self._todo = {cell.key: cell for cell in todo}
-        self._spent: dict[str, tuple[float, float]] = {}
+    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
+        self._spent: dict[frozenset[str], tuple[float, float]] = {}
         self._now, self._last = now, now()
 
-    def after(self, cell: Cell) -> float:
-        """The seconds left, now that `cell` has ended."""
-        del self._todo[cell.key]
-        seconds, weight = self._spent.get(cell.backend, (0.0, 0.0))
+    def after(self, group: Sequence[Cell], todo: Iterable[Sequence[Cell]]) -> float:
+        """The seconds that `todo` will take, now that this group of cells has ended."""
+        seconds, weight = self._spent.get(_backends(group), (0.0, 0.0))
         began, self._last = self._last, self._now()
-        self._spent[cell.backend] = seconds + self._last - began, weight + _weight(cell)
-        rates = {name: seconds / weight for name, (seconds, weight) in self._spent.items()}
+        self._spent[_backends(group)] = seconds + self._last - began, weight + _weight(group)
+        rates = {names: seconds / weight for names, (seconds, weight) in self._spent.items()}
         slowest = max(rates.values())
-        return sum(rates.get(c.backend, slowest) * _weight(c) for c in self._todo.values())
+        return sum(rates.get(_backends(later), slowest) * _weight(later) for later in todo)
 
 
-def _weight(cell: Cell) -> float:
-    return (cell.rows + 3000) * (cell.components + 200) * (2 if cell.settings == "tuned" else 1)
+def _backends(group: Sequence[Cell]) -> frozenset[str]:
+    return frozenset(cell.backend for cell in group)
+
+
+def _weight(group: Sequence[Cell]) -> float:
+    return sum(
+        (c.rows + 3000) * (c.components + 200) * (1 + (c.settings == "tuned")) for c in group
+    )

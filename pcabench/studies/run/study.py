@@ -2,9 +2,10 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,6 +19,7 @@ from pcabench.measure.records import BackendInfo, Cell, Run, RunSettings, Status
 from pcabench.measure.rounds import Rounds
 from pcabench.measure.scorer import Scorer
 from pcabench.measure.store import RESULT_NAME
+from pcabench.measure.turns import take_turns
 from pcabench.runtime.threads import cpu_count, own_threads
 from pcabench.selection.prepared import Using
 from pcabench.studies.backends import how_to_install
@@ -26,6 +28,7 @@ from pcabench.studies.run import plan
 from pcabench.studies.run.arguments import check_numbers, chosen_backends
 from pcabench.studies.run.folder import check_folder, claimed, folder_under
 from pcabench.studies.run.forecast import Forecast
+from pcabench.studies.run.schedule import schedule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +36,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Progress:
-    """Sent after each cell, and then, without one, after each of the further processes."""
+    """Sent for each cell when its group ends, and then, without one, after each further process."""
 
     cell: Cell | None
     done: int
@@ -165,36 +168,45 @@ def _measure(
     save: Callable[[Run], None],
     progress: Callable[[Progress], None] | None,
 ) -> Run:
-    planned = plan.blank_cells(record.settings, record.data.dims)
-    stored = {cell.key for cell in record.cells}
-    todo = [cell for cell in planned if cell.key not in stored]
-    infos = {info.name: info for info in record.backends}
-    scorer, forecast = Scorer(problem), Forecast(todo)
-    rounds = record.settings.processes
+    settings, scorer, tell = record.settings, Scorer(problem), progress or (lambda _: None)
+    planned = {cell.key: cell for cell in plan.blank_cells(settings, record.data.dims)}
+    done, rounds = {cell.key: cell for cell in record.cells}, settings.processes
+    todo = [cell for key, cell in planned.items() if key not in done]
 
     def keep(cell: Cell) -> None:
         nonlocal record
-        record = replace(record, cells=(*record.cells, cell))
-        record = replace(record, complete=len(record.cells) == len(planned) and not rounds)
+        done[cell.key] = cell
+        cells, whole = tuple(done[key] for key in planned if key in done), len(done) == len(planned)
+        record = replace(record, cells=cells, complete=whole and not rounds)
         save(record)
-        if progress is not None:
-            progress(Progress(cell, len(record.cells), len(planned), forecast.after(cell)))
 
-    for name, cells in groupby(todo, lambda cell: cell.backend):
-        if infos[name].state == "available":
-            with CellRunner(name, scorer, record.settings) as runner:
-                for cell in cells:
-                    keep(runner.measure(cell))
-        else:
-            status: Status = "crashed" if infos[name].state == "broken" else "unavailable"
-            for cell in cells:
-                keep(replace(cell, status=status, detail=infos[name].reason))
-    again = Rounds(scorer, record.settings, [HERE])
+    infos, forecast = {info.name: info for info in record.backends}, Forecast()
+    for cell in (cell for cell in todo if infos[cell.backend].state != "available"):
+        status: Status = "crashed" if infos[cell.backend].state == "broken" else "unavailable"
+        keep(replace(cell, status=status, detail=infos[cell.backend].reason))
+        tell(Progress(done[cell.key], len(done), len(planned), 0))
+    groups = deque(schedule([cell for cell in todo if cell.key not in done], problem, infos))
+    with ExitStack() as stack:
+        names = {cell.backend for group in groups for cell in group}
+        runners = {name: stack.enter_context(CellRunner(name, scorer, settings)) for name in names}
+        while groups:
+            group, before = groups.popleft(), len(done)
+            for name in names - (present := {cell.backend for cell in group}):
+                runners[name].stop()
+            turns = [runners[cell.backend].turns(cell) for cell in group]
+            for place, cell in take_turns(turns, settings.threads):
+                if cell.status == "out_of_memory" and len(present) > 1:
+                    groups.append([group[place]])  # it may fit once it is alone
+                else:
+                    keep(replace(cell, group=before))
+            left, ended = forecast.after(group, groups), [c.key for c in group if c.key in done]
+            for count, key in enumerate(ended, before + 1):
+                tell(Progress(done[key], count, len(planned), left))
+    again = Rounds(scorer, settings, [HERE])
     for number in range(1, 1 if record.complete else rounds + 1):
         began = time.monotonic()
         [cells_now] = again.top_up([record.cells], number)
         record = replace(record, cells=cells_now, complete=number == rounds)
         save(record)
-        if progress is not None:
-            progress(Progress(None, number, rounds, (rounds - number) * (time.monotonic() - began)))
+        tell(Progress(None, number, rounds, (rounds - number) * (time.monotonic() - began)))
     return record

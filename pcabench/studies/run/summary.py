@@ -3,22 +3,15 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from statistics import median, variance
+from operator import truediv
+from statistics import geometric_mean, median, variance
 
 from scipy.special import stdtrit
 
-from pcabench.backends.registry import ENGINE_BACKENDS
 from pcabench.measure.records import Cell, Run
 from pcabench.measure.referee.predictions import Z_95
 from pcabench.measure.table import hardware
 
-LIKE_FOR_LIKE = (
-    ("sklearn", "cuml"),
-    ("numpy", "cupy"),
-    ("sklearn", "sklearn-cupy"),
-    ("numpy", "torch"),
-    ("sklearn", "torch-linalg"),
-)
 NEAR_BEST = 0.01
 """A cell this close to the best accuracy counts as equally good."""
 TIMED_PARTS = ("pipeline", "fit", "train")
@@ -37,10 +30,12 @@ class Point:
     drift: float = 0.0
     """How far the machine's own speed may have moved this cell's times, as a log ratio."""
     device: str = "cpu"
-
-    @property
-    def ours(self) -> bool:
-        return self.cell.backend in ENGINE_BACKENDS
+    ours: bool = False
+    """Its backend runs pcabench's engine."""
+    twin: str = ""
+    """The CPU backend that its own is compared with like for like."""
+    group: tuple[int, int] | None = None
+    """Its run, and the group that it took turns in."""
 
     @property
     def problem(self) -> tuple[int, int, str]:
@@ -147,13 +142,12 @@ class Comparison:
     def twin_speed_ups(self, part: str) -> list[SpeedUp]:
         """Each backend for a device against its CPU twin, with the same settings."""
         found = []
-        for cpu, gpu in LIKE_FOR_LIKE:
-            for point in (p for p in self.points if p.cell.backend == gpu):
-                wanted = (cpu, point.cell.settings)
-                twins = [p for p in self.points if (p.cell.backend, p.cell.settings) == wanted]
-                for machine in dict.fromkeys(twin.hardware for twin in twins):
-                    on_it = [twin for twin in twins if twin.hardware == machine]
-                    found += _against_fastest(point, on_it, part)
+        for point in (p for p in self.points if p.twin):
+            wanted = (point.twin, point.cell.settings)
+            twins = [p for p in self.points if (p.cell.backend, p.cell.settings) == wanted]
+            for machine in dict.fromkeys(twin.hardware for twin in twins):
+                on_it = [twin for twin in twins if twin.hardware == machine]
+                found += _against_fastest(point, on_it, part)
         return found
 
 
@@ -167,30 +161,32 @@ def _against_fastest(point: Point, others: list[Point], part: str) -> list[Speed
     if not rivals or not point.samples(part):
         return []
     rival = min(rivals, key=lambda other: median(other.samples(part)))
+    times = rival.samples(part), point.samples(part)
+    paired = point.group is not None and point.group == rival.group
     drift = math.hypot(point.drift, rival.drift)
-    return [
-        SpeedUp(
-            part, point, rival, *ratio_interval(rival.samples(part), point.samples(part), drift)
-        )
-    ]
+    return [SpeedUp(part, point, rival, *ratio_interval(*times, drift, paired=paired))]
 
 
 def ratio_interval(
-    slow: tuple[float, ...], fast: tuple[float, ...], drift: float = 0.0
+    slow: tuple[float, ...], fast: tuple[float, ...], drift: float = 0.0, *, paired: bool = False
 ) -> tuple[float, float | None, float | None]:
-    """The ratio of the medians and its 95% interval.
+    """The ratio of the medians and its 95% interval, on a log scale.
 
-    Welch's interval on the log times covers the spread within each cell. Cells are measured one
-    after another, so the `drift` of the machine between them is added in quadrature.
+    Where the passes are `paired` in turns, the machine's drift cancels in each turn's ratio.
+    Otherwise Welch's interval covers the spread of each side, and `drift` is added in quadrature.
     """
     ratio = median(slow) / median(fast)
     if min(len(slow), len(fast)) < LEAST_SAMPLES:
         return ratio, None, None
-    parts = [(variance(map(math.log, times)) / len(times), len(times)) for times in (slow, fast)]
+    sides, centre = [slow, fast], ratio
+    if paired and len(slow) == len(fast):
+        sides, drift = [tuple(map(truediv, slow, fast))], 0
+        centre = geometric_mean(sides[0])
+    parts = [(variance(map(math.log, times)) / len(times), len(times)) for times in sides]
     total = sum(part for part, _ in parts)
     freedom = total**2 / sum(part**2 / (n - 1) for part, n in parts) if total else 1
     width = math.exp(math.hypot(stdtrit(freedom, 0.975) * math.sqrt(total), drift))
-    return ratio, ratio / width, ratio * width
+    return ratio, min(centre / width, ratio), max(centre * width, ratio)
 
 
 def drifts(run: Run) -> list[float]:
@@ -231,16 +227,16 @@ def differences(a: Run, b: Run) -> list[str]:
 def _points(runs: list[Run]) -> list[Point]:
     """A series is one backend on one device. A cell measured again starts a further series."""
     lines: dict[tuple[str, str], list[tuple[object, list[Point]]]] = {}
-    for run in runs:
+    for number, run in enumerate(runs):
         for info in run.backends:
-            device = hardware(run, info.name)
-            found = [
-                Point(cell, "", device, drift, info.device)
-                for cell, drift in zip(run.cells, drifts(run), strict=True)
-                if cell.backend == info.name
-            ]
-            if not found:
+            if not any(cell.backend == info.name for cell in run.cells):
                 continue
+            device, backend, found = hardware(run, info.name), info.backend(), []
+            about = info.device, backend.runs_engine, backend.twin
+            for cell, drift in zip(run.cells, drifts(run), strict=True):
+                if cell.backend == info.name:
+                    group = None if cell.group is None else (number, cell.group)
+                    found.append(Point(cell, "", device, drift, *about, group))
             same = lines.setdefault((info.name, device), [])
             setup, keys = (run.pcabench, info.versions, info.facts), {p.cell.key for p in found}
             open_ = (
@@ -250,10 +246,10 @@ def _points(runs: list[Run]) -> list[Point]:
                 same.append((setup, line := []))
             line.extend(found)
     one_machine = len({(run.machine, run.settings.threads) for run in runs}) == 1
-    devices = Counter(backend for backend, _ in lines)
+    devices = Counter(name for name, _ in lines)
     points = []
-    for (backend, device), same in lines.items():
-        name = backend if one_machine and devices[backend] == 1 else f"{backend} on {device}"
+    for (own, device), same in lines.items():
+        name = own if one_machine and devices[own] == 1 else f"{own} on {device}"
         for number, (_, line) in enumerate(same, 1):
             series = name if len(same) == 1 else f"{name} (run {number})"
             points += [replace(point, series=series) for point in line]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from pcabench import InputError, compare
+from pcabench.measure import turns
 from pcabench.measure.installation import Installation
 from pcabench.measure.store import read_run
 from pcabench.measure.worker import WorkerFailure
@@ -22,8 +23,6 @@ class Scripted(InProcess):
         self._more = more
 
     def call(self, method, *arguments):
-        if method == "pace":
-            return 0.01
         answer = super().call(method, *arguments)
         if not method.endswith("_pass"):
             return answer
@@ -60,6 +59,7 @@ def against(monkeypatch, tmp_path):
         monkeypatch.setattr(sides, "installation", lambda *_: next(places))
         return compare(tmp_path, tmp_path, **SMALL, **how), head.started
 
+    monkeypatch.setattr(turns, "drift_probe", lambda _: 0.01)
     with workers_in_process():
         yield against
 

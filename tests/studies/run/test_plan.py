@@ -77,9 +77,10 @@ def test_default_sizes_end_with_all_rows(rows, expected):
 
 
 def test_time_left_follows_each_backends_own_rate():
-    cells = [Cell(name, "shipped", 1000, reducer, 8) for name in "ab" for reducer in ("pca", "svd")]
-    forecast = Forecast(cells, iter([0, 10, 20, 21, 22]).__next__)
-    assert [forecast.after(cell) for cell in cells] == pytest.approx([30, 20, 1, 0])
+    groups = [[Cell(name, "shipped", 1000, "pca", 8)] for name in "aabb"]
+    forecast = Forecast(iter([0, 10, 20, 21, 22]).__next__)
+    left = [forecast.after(group, groups[n:]) for n, group in enumerate(groups, 1)]
+    assert left == pytest.approx([30, 20, 1, 0])
 
 
 def test_the_default_folder_is_an_unfinished_one_like_it_or_else_new(tmp_path):

@@ -84,9 +84,10 @@ def test_scores_are_those_of_a_scikit_learn_pipeline(whole):
 def test_progress_is_told_after_each_cell(whole):
     result, told = whole
     assert [(p.cell, p.done, p.total) for p in told] == [
-        (cell, n, 8) for n, cell in enumerate(result.record.cells, 1)
+        (cell, n, 8)
+        for n, cell in enumerate(sorted(result.record.cells, key=lambda cell: cell.components), 1)
     ]
-    assert [p.seconds_left > 0 for p in told] == [True] * 7 + [False]
+    assert [p.seconds_left > 0 for p in told] == [True] * 4 + [False] * 4
 
 
 def test_each_pass_solves_the_same_problem_from_nothing_without_test_rows(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_ind, ttest_rel
 
 from pcabench.studies.run.summary import comparisons, differences, ratio_interval
 from tests.measure.made_up import cell, failed, grid, run
@@ -81,6 +81,30 @@ def test_intervals_cover_the_true_ratio_on_a_drifting_machine(drifting):
             naive.append(low <= 2 <= high)
     assert np.mean(covered) > 0.9
     assert np.mean(naive) < 0.3
+
+
+def test_cells_that_took_turns_get_the_paired_interval_and_no_others_do():
+    slow, fast = (2.0, 4.4, 2.9, 2.2), (1.0, 2.1, 1.5, 1.1)
+    ours, theirs = cell("numpy", fast, group=0), cell("sklearn", slow, group=0)
+
+    def width(*runs):
+        [pair] = only(*runs).engine_speed_ups("pipeline")
+        return np.log(pair.high / pair.low)
+
+    paired = ttest_rel(np.log(slow), np.log(fast)).confidence_interval()
+    assert width(run(ours, theirs)) == pytest.approx(paired.high - paired.low)
+    welch = ttest_ind(np.log(slow), np.log(fast), equal_var=False).confidence_interval()
+    for apart in ([run(ours, replace(theirs, group=1))], [run(ours), run(theirs)]):
+        assert width(*apart) == pytest.approx(welch.high - welch.low)
+
+
+def test_paired_intervals_cover_the_true_ratio_however_the_machine_drifts():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        fast, slow = rng.lognormal(0, 0.03, (2, 5)) * rng.lognormal(0, 0.3, 5) * [[1], [2]]
+        _, low, high = ratio_interval(tuple(slow), tuple(fast), paired=True)
+        covered.append(low <= 2 <= high)
+    assert np.mean(covered) > 0.92
 
 
 def test_gpus_are_compared_with_their_twins_across_machines():

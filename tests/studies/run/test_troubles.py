@@ -105,6 +105,19 @@ def test_a_backend_that_does_not_start_has_crashed_cells():
 
 
 @pytest.mark.usefixtures("installed")
+def test_a_worker_is_suspended_while_another_works_and_still_ends_with_a_killed_run(tmp_path):
+    asked = {**SMALL, "backends": "spinner,witness", "components": [2, plugins.HANGS]}
+    script = f"import pcabench; pcabench.run(tune=False, **{asked})"
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        try:
+            assert plugins.wait_until(plugins.is_hanging)
+        finally:
+            process.kill()
+    assert set((tmp_path / "states").read_text().split()) == {"True"}
+    assert plugins.all_have_ended()
+
+
+@pytest.mark.usefixtures("installed")
 @pytest.mark.parametrize(
     ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]
 )
