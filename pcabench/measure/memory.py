@@ -20,7 +20,7 @@ def host_peak[T](work: Callable[[], T]) -> tuple[T, int]:
     seen = [process.memory_info().rss]
 
     def watch() -> None:
-        while not done.wait(0.001):
+        while not done.wait(None if exact else 0.001):
             seen.append(process.memory_info().rss)
 
     watcher = threading.Thread(target=watch, daemon=True)

@@ -45,7 +45,8 @@ def test_two_machines_stand_on_one_self_contained_page():
     ]
     assert places == sorted(places)
     (line,) = (x for x in shown.text.split(").") if "cupy runs at 4.0x" in x)
-    assert "Made-up GPU against Made-up laptop, 2 threads (k=64, tuned): cuml runs at 10.0x" in line
+    assert "Made-up GPU against Made-up laptop, 2 threads (k=64, tuned): cupy runs at 4.0x" in line
+    assert "the speed of numpy; cuml runs at 10.0x" in line
 
 
 def test_different_data_gets_separate_sections_and_no_shared_chart():

@@ -20,7 +20,7 @@ def showing_progress(out: Console) -> Iterator[Callable[[Progress], None]]:
             outcome = words.duration(cell.seconds) if cell.status == "ok" else cell.status
             what = f"{cell.backend}, {text.settings(cell)}, {cell.rows:,} rows, "
             what += f"{text.width(cell)}: {outcome}"
-        left = f"; about {minutes}:{seconds:02} left" if minutes or seconds else ""
+        left = f"; about {minutes}:{seconds:02} left" if progress.seconds_left else ""
         say(out, f"[{progress.done}/{progress.total}] {what}{left}", "dim")
         status.update("Measuring")
 
