@@ -59,7 +59,7 @@ def compare(
         int | None, Option(help="Timed passes in each process. [default: 2]")
     ] = None,
     timeout: Annotated[
-        float | None, Option(help="Time limit of a pass in seconds. [default: 120]")
+        float | None, Option(help="Seconds a configuration may take in one process. [default: 120]")
     ] = None,
     budget: Annotated[
         float | None,

@@ -153,6 +153,7 @@ class CellRunner:
     def _start(self, job: Job) -> Worker:
         problem, settings = self._problem, self._settings
         worker = self._worker = self._where.worker(self._name, settings.threads, settings.gpu)
+        worker.remote = self._backend.remote
         self._allow(worker, worker.seconds_left)
         self.versions, self.facts, self._startup = worker.call("start")
         labels = None if job.labels is None else np.arange(400, dtype=np.int32) % 3

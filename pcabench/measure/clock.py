@@ -78,9 +78,10 @@ def time_once[T](work: Callable[[], T], wait: Callable[[], None] = _no_device) -
 
 
 @contextmanager
-def undisturbed() -> Iterator[None]:
-    """Start from idle thread pools and, as `timeit` does, pause the garbage collector."""
-    settle()
+def undisturbed(*, idle: bool = True) -> Iterator[None]:
+    """Start from `idle` thread pools and, as `timeit` does, pause the garbage collector."""
+    if idle:
+        settle()
     collecting = gc.isenabled()
     gc.disable()
     try:

@@ -25,6 +25,7 @@ def describe(name):
     except Exception as error:
         return {"missing": str(error)}
     found = {key: getattr(backend, key) for key in ("summary", "device", "tasks")}
+    found["remote"] = getattr(backend, "remote", False)
     # Released versions have no why_missing, and their why_unavailable imports nothing.
     missing = getattr(Backend, "why_missing", Backend.why_unavailable)(backend)
     return {**found, "environment": dict(backend.environment), "missing": missing}

@@ -11,12 +11,14 @@ from pcabench.measure.records import BackendInfo
 from pcabench.measure.worker import Worker, WorkerFailure, worker_environment
 
 
-def probe(names: list[str], gpu: int | None = None) -> tuple[BackendInfo, ...]:
+def probe(
+    names: list[str], gpu: int | None = None, threads: int | None = None
+) -> tuple[BackendInfo, ...]:
     with ThreadPoolExecutor(4) as pool:
-        return tuple(pool.map(lambda name: _probe(name, gpu), names))
+        return tuple(pool.map(lambda name: _probe(name, gpu, threads), names))
 
 
-def _probe(name: str, gpu: int | None) -> BackendInfo:
+def _probe(name: str, gpu: int | None, threads: int | None) -> BackendInfo:
     try:
         backend = get_backend(name)
     except UnavailableError as error:
@@ -24,7 +26,7 @@ def _probe(name: str, gpu: int | None) -> BackendInfo:
     info = BackendInfo(name, backend.summary, device_of(backend, {}), backend.tasks, "available")
     if reason := backend.why_missing():
         return replace(info, state="missing", reason=reason)
-    with Worker(name, worker_environment(backend.environment, None, gpu)) as worker:
+    with Worker(name, worker_environment(backend.environment, threads, gpu)) as worker:
         try:
             versions, facts, _ = worker.call("start")
         except WorkerFailure as failure:

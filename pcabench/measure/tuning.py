@@ -41,6 +41,9 @@ class _Bracket:
     least: dict[int, float] = field(default_factory=dict)
     """For each thread count that was tried, the seconds that no level on target can beat."""
 
+    def takes(self, threads: int, seconds: float) -> None:
+        self.least[threads] = min(self.least.get(threads, math.inf), seconds)
+
 
 @dataclass(frozen=True)
 class _WarmStart:
@@ -111,15 +114,14 @@ class _Search:
                 return
             level = known.level = min(max(level, known.missed + 1), ceiling - 1)
             result = self._try(Choice(grid[level], threads), scored=level < known.met)
-            if result is None or result[1] <= 1:
-                taken = result[0] if result else self._behind
-                known.least[threads] = min(known.least.get(threads, math.inf), taken)
             if result is None:  # too slow: try the next looser level, and then halve what is left
+                known.takes(threads, self._behind)
                 ceiling, drops = level, drops + 1
                 level = level - 1 if drops == 1 else (known.missed + level) // 2
                 continue
             seconds, error = result
             if error <= 1:
+                known.takes(threads, seconds)
                 known.met, ceiling = min(known.met, level), level
                 level -= _stride(error)
             else:
@@ -127,7 +129,7 @@ class _Search:
                 far_off = error > _HOPELESS_ERROR and known.met == math.inf
                 share = _HOPELESS_SHARE if far_off else 1
                 if seconds > share * self.best_seconds + _GRACE_SECONDS:
-                    known.least.setdefault(threads, seconds)
+                    known.takes(threads, seconds)
                     return
 
     @property

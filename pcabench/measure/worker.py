@@ -22,6 +22,7 @@ from pcabench.runtime import budget
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # About what a process can fill between two looks at it.
 _LEAST_FREE_BYTES = 500_000_000
+_TIDYING_SECONDS = 0.03
 # Waits for its input to close, which happens even if we are killed, then ends the worker's group.
 _GUARD = 'read _; kill -s KILL -- "-$0"'
 
@@ -56,6 +57,9 @@ class Worker:
     Between calls it is suspended, so that its spinning threads take nothing from another worker.
     Only its process group is, which the guard can always kill.
     """
+
+    remote = False
+    """It is the client of a cluster. It is not suspended, since the two tidy up after a call."""
 
     def __init__(
         self, backend: str, environment: Mapping[str, str], python: str = sys.executable
@@ -100,6 +104,8 @@ class Worker:
     def timed(self, method: str, *arguments: Any) -> Any:
         """`call`, once this process has left the cores alone."""
         settle()
+        if self.remote:
+            time.sleep(_TIDYING_SECONDS)
         return self.call(method, *arguments)
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -126,7 +132,7 @@ class Worker:
         return value.copy() if isinstance(value, np.ndarray) else value
 
     def _signal(self, number: int) -> None:
-        if self.alive:  # once it has been reaped, its number may be another's
+        if self.alive and not self.remote:  # once it has been reaped, its number may be another's
             with suppress(ProcessLookupError, PermissionError):  # it has just died
                 os.killpg(self._process.pid, number)
 

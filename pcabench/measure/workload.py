@@ -64,6 +64,7 @@ class Workload:
         self._arrays: dict[str, Array] = {}
         self._job = Job(0, None, 0)
         self._kept: Array = None
+        self._last_tried: object = None
 
     def allocate(self, name: str, shape: tuple[int, int], dtype: str) -> None:
         self._kept = None
@@ -157,7 +158,7 @@ class Workload:
 
     def prepare(self, reduce: Choice | None) -> Decomposition | None:
         """Keep the input of the stage to be tuned on the device: rows, or their scores."""
-        self._kept = None
+        self._kept = self._last_tried = None
         X, fitted = self._training_rows(), None
         if reduce is not None:
             with self._pools.limit(limits=reduce.threads):
@@ -169,8 +170,11 @@ class Workload:
     def trial(self, task: Task, choice: Choice, limit: float) -> Answer | None:
         """Time one candidate on the prepared input, or give up on it after `limit` seconds."""
         backend, clock, training = self._backend, Clock(self._backend.wait), self._training()
+        # A pool that the same solver left spinning is one that it would wake at once.
+        solver = task, choice.threads, [v for v in choice.options.values() if isinstance(v, str)]
+        quiet, self._last_tried = undisturbed(idle=solver != self._last_tried), solver
         try:
-            with self._pools.limit(limits=choice.threads), undisturbed(), give_up_after(limit):
+            with self._pools.limit(limits=choice.threads), quiet, give_up_after(limit):
                 if task == "logistic" and training:
                     with clock.stage("train"):
                         model = backend.fit_logistic(self._kept, training, choice.options)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from pcabench.measure.clock import STAGES, TRANSFERS
 from pcabench.measure.records import Cell
@@ -239,6 +239,9 @@ def speed_ups(group: Comparison, panels: dict[str, list[SpeedUp]]) -> Figure:
         axes.set_xscale("log")
         axes.set_title(textwrap.fill(title, 90 // len(panels)), loc="left")
     label_log_axis(grid[0].xaxis, "{:g}x".format)
+    low, high = grid[0].get_xlim()
+    if len(panels) > 1 and high > 50 * low:  # a narrow panel has room for powers of ten only
+        grid[0].xaxis.set_major_locator(LogLocator())
     labels = [f"{cell.rows:,} rows, {run_text.width(cell)}" for cell in problems.values()]
     grid[0].set_yticks(list(place.values()), labels)
     grid[0].set_ylim(0.5 - len(problems), 0.5)

@@ -121,7 +121,7 @@ def run(
         dtype=dtype,
         seed=seed,
     )
-    found = probe(names or backend_names(), device)
+    found = probe(names or backend_names(), device, threads and min(int(threads), cpu_count()))
     _need_one(found, device)
     with own_threads() as allowed:
         settings = RunSettings.for_workers(
