@@ -22,6 +22,7 @@ from pcabench.runtime import budget
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # About what a process can fill between two looks at it.
 _LEAST_FREE_BYTES = 500_000_000
+_TIDYING_SECONDS = 0.03
 # Waits for its input to close, which happens even if we are killed, then ends the worker's group.
 _GUARD = 'read _; kill -s KILL -- "-$0"'
 
@@ -51,7 +52,14 @@ def worker_environment(
 
 
 class Worker:
-    """A fresh interpreter, so the caller's script needs no `__main__` guard."""
+    """A fresh interpreter, so the caller's script needs no `__main__` guard.
+
+    Between calls it is suspended, so that its spinning threads take nothing from another worker.
+    Only its process group is, which the guard can always kill.
+    """
+
+    remote = False
+    """It is the client of a cluster. It is not suspended, since the two tidy up after a call."""
 
     def __init__(
         self, backend: str, environment: Mapping[str, str], python: str = sys.executable
@@ -96,12 +104,15 @@ class Worker:
     def timed(self, method: str, *arguments: Any) -> Any:
         """`call`, once this process has left the cores alone."""
         settle()
+        if self.remote:
+            time.sleep(_TIDYING_SECONDS)
         return self.call(method, *arguments)
 
     def call(self, method: str, *arguments: Any) -> Any:
         """An array that is the last argument is only lent: the method must copy it."""
         began = time.monotonic()
         try:
+            self._signal(signal.SIGCONT)
             packed = (*arguments[:-1], *map(self._window.pack, arguments[-1:]))
             self._connection.send((method, packed))
             while not self._connection.poll(0.1):
@@ -111,6 +122,7 @@ class Worker:
                 if time.monotonic() - began > self.seconds_left:
                     raise WorkerFailure("timeout", f"not finished after {self._limit:g} s")
             status, value = self._connection.recv()
+            self._signal(signal.SIGSTOP)
         except (EOFError, ConnectionError):
             raise self._death() from None
         finally:
@@ -118,6 +130,11 @@ class Worker:
         if status != "ok":
             raise WorkerFailure(status, value)
         return value.copy() if isinstance(value, np.ndarray) else value
+
+    def _signal(self, number: int) -> None:
+        if self.alive and not self.remote:  # once it has been reaped, its number may be another's
+            with suppress(ProcessLookupError, PermissionError):  # it has just died
+                os.killpg(self._process.pid, number)
 
     def _watch_memory(self) -> None:
         """A library's needs cannot be known beforehand, so stop it before the machine swaps."""
