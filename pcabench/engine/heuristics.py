@@ -120,6 +120,12 @@ FOLDED_SHARE = 0.8
 """Rare columns are folded if that leaves under this share (logistic-sparse 1.8x)."""
 MANY_CLASSES = 8
 """Fewer use Cholesky factors (logistic-bert 1.5x); more, a block each (sweep-banking 1.4x)."""
+COUPLED_CLASSES = 300
+"""With more classes than this plus the columns, their coupling costs more than the passes that it
+saves (logistic-2000-classes)."""
+BLOCK_ROWS, NARROW_BLOCK_ROWS, MASS_PER_BLOCK_ROW = 64, 192, 1 / 3
+"""The rows in a class's block, or in one of no more columns than that. They help once the class's
+p (1 - p) adds up to under the last number times as many (logistic-clinc)."""
 WORTH, WORTH_BESIDE_LOW_RANK = 80, 30
 """The evaluations that correlated columns add, or add to a low-rank model (5,000 x 4,096: 3x)."""
 PROBE_ROWS = 512
@@ -128,6 +134,9 @@ MIN_ROWS_ALONG_LOGITS = 2000
 """For the true Hessian along the logits (logistic-scores 1.5x, logistic-separable 2.4x)."""
 FIRST_STEP_CLASSES, FIRST_STEP_VALUES = 10, 2**21
 """The most classes and fewest values for a start along the first step (logistic-scores 2x)."""
+CLASS_MEANS_LOSS = 0.5
+"""More classes start from their means, if that leaves under this share of the loss (logistic-clinc;
+logistic-150-classes is quicker without)."""
 SAMPLE_SHARE, ROWS_PER_UNKNOWN = 1 / 24, 100
 """So small a sample with so many rows is solved first (logistic-narrow 1.6x)."""
 ROWS_IF_STREAMED, ROWS_FOR_A_HESSIAN = 3, 12

@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from pcabench.backends.sklearn import penalty
 from pcabench.data.sources.base import ArraySource
+from pcabench.engine import heuristics
 from pcabench.engine.logistic.fit import fit_logistic
 from pcabench.engine.pca.decompose import decompose
 from pcabench.engine.project import predict, project, projected
@@ -256,6 +257,25 @@ def test_many_small_classes_take_few_iterations(place, dims, dtype):
     model = fit(place, X, y, 30.0, weights)
     assert_optimal(model, X, y, 30.0, weights)
     assert model.iterations <= (45 if place.is_host else 200)  # only the host builds blocks
+
+
+@across_places(apart=[0.1, 3.0])
+def test_more_classes_than_are_coupled(place, apart):
+    y = np.arange(1200) % (classes := heuristics.COUPLED_CLASSES + 20)
+    X = apart * vectors(classes, 12, mean=0.3)[y] + vectors(1200, 12, mean=0, seed=1)
+    model = fit(place, X, y, 3.0)
+    assert model.solver == "preconditioned-lbfgs"
+    assert_optimal(model, X, y, 3.0)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_separate_classes_start_from_their_means(form, monkeypatch):
+    y = np.arange(2000) % 40
+    X = form(vectors(40, 60, mean=0.3)[y] + 0.7 * vectors(2000, 60, mean=0, seed=1))
+    started = fit_logistic(ArraySource(X, y), 40, 10.0)
+    assert_optimal(started, X, y, 10.0)
+    monkeypatch.setattr(heuristics, "CLASS_MEANS_LOSS", 0)
+    assert started.iterations < fit_logistic(ArraySource(X, y), 40, 10.0).iterations
 
 
 def test_an_unfinished_fit_says_so(place):

@@ -4,58 +4,68 @@ With many classes and few rows, each class's curvature comes from a few hundred 
 boundary, and no covariance shared by all classes describes it.
 """
 
-from functools import partial
-
 import numpy as np
 
-from pcabench.data.sources.base import Block
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.logistic.covariance_models import Spectral
 from pcabench.engine.logistic.objective import Curvature
 from pcabench.engine.ops.blas.fortran import factor_in_place, invert_lower_in_place
-from pcabench.engine.ops.blas.scatter import unbuffered
-from pcabench.engine.ops.blas.softmax import exp_in_place
 from pcabench.runtime.arrays import HostArray
-from pcabench.runtime.threads import each, ordered_map, shares, spans
+from pcabench.runtime.threads import ordered_map, shares, spans
 
 _MIN_WIDTH = 12
-# Rows a class. Beyond the second number of columns, the block is inverted through its rows.
-_ROWS, _ROWS_IF_WIDE = 320, 96
 # The other rows are always given this share of the curvature, which float32 can resolve.
 _MIN_REST = 3e-3
+# And this share of the variance, should the classes' centres seem to account for more.
+_MIN_WITHIN = 0.15
 # The values that one thread takes at a time.
 _PIECE = 2**18
 
 
 def _rows_a_class(rows: int, width: int) -> int:
-    return min(rows, _ROWS if width <= _ROWS_IF_WIDE else _ROWS_IF_WIDE)
+    return min(rows, tuned.BLOCK_ROWS if width > tuned.BLOCK_ROWS else tuned.NARROW_BLOCK_ROWS)
+
+
+def would_fit(rows: int, width: int, classes: int) -> bool:
+    size = classes * max(rows, _rows_a_class(rows, width) * width)
+    return classes >= tuned.MANY_CLASSES and width >= _MIN_WIDTH and size <= tuned.MOST_HELD
 
 
 def would_help(rows: int, width: int, curvature: Curvature) -> bool:
-    """Whether the blocks fit in memory, and so few rows hold most of the curvature."""
-    classes, count = len(curvature.overlap), _rows_a_class(rows, width)
-    size = max(rows * classes, classes * count * width)
-    if classes < tuned.MANY_CLASSES or width < _MIN_WIDTH or size > tuned.MOST_HELD:
-        return False
-    return bool(rows * (1 - np.trace(curvature.overlap)) / classes < count / 5)
+    """Whether so few rows hold most of a class's curvature."""
+    return bool(
+        rows * curvature.mass.mean() < tuned.MASS_PER_BLOCK_ROW * _rows_a_class(rows, width)
+    )
 
 
 class ClassBlocks:
     """Applies each block's inverse to that class's gradient."""
 
     def __init__(
-        self, held: Block, rotated: HostArray, parameters: HostArray, axes: Spectral, penalty: float
+        self,
+        rotated: HostArray,
+        weight: float,
+        curvature: Curvature,
+        axes: Spectral,
+        penalty: float,
     ) -> None:
-        """`rotated` is the rows of `held` along the `axes`."""
-        (rows, width), classes = rotated.shape, len(parameters)
-        curvatures = np.empty((classes, rows), rotated.dtype)
-        fill = partial(_curvatures_into, curvatures, held, parameters.astype(rotated.dtype))
-        each(fill, spans(rows, shares(curvatures.size, _PIECE)))
-        self._axes = axes
-        work = classes * max(rows, _rows_a_class(rows, width) * width // 4)
-        self._spans = spans(classes, shares(work, _PIECE))
-        build = partial(_Blocks, rotated, axes.variances, penalty)
-        self._groups = list(ordered_map(build, [curvatures[span] for span in self._spans]))
+        """`rotated` is the rows along the `axes`, and `weight` their total weight."""
+        by_row, mass, (rows, width) = curvature.by_row, curvature.mass[:, None], rotated.shape
+        assert by_row is not None
+        centres, count = axes.rotate(curvature.centres), _rows_a_class(rows, width)
+        shares_of_mass = curvature.mass / (mass.sum() + 1e-30)
+        between = shares_of_mass @ np.square(centres - shares_of_mass @ centres)
+        within = np.fmax(axes.variances - between, _MIN_WITHIN * axes.variances)
+
+        def build(span: slice) -> _Blocks:
+            chosen = by_row[span].argpartition(rows - count, axis=1)[:, -count:]
+            weights = np.take_along_axis(by_row[span], chosen, axis=1).clip(1e-12) / weight
+            rest = np.fmax(mass[span] - weights.sum(axis=1, keepdims=True), _MIN_REST * mass[span])
+            return _Blocks(rotated[chosen], centres[span], weights, rest * within + penalty)
+
+        work = len(mass) * max(rows, count * width // 4)
+        self._axes, self._spans = axes, spans(len(mass), shares(work, _PIECE))
+        self._groups = list(ordered_map(build, self._spans))
 
     def __call__(self, columns: HostArray) -> HostArray:
         rotated = self._axes.rotate(columns)
@@ -64,23 +74,15 @@ class ClassBlocks:
 
 
 class _Blocks:
-    """Those of the classes whose `curvatures` are given."""
+    """For each of some classes, a `diagonal` plus the weighted scatter of its rows in `A`."""
 
     def __init__(
-        self, X: HostArray, variances: HostArray, penalty: float, curvatures: HostArray
+        self, A: HostArray, centres: HostArray, weights: HostArray, diagonal: HostArray
     ) -> None:
-        count = _rows_a_class(*X.shape)
-        mass = curvatures.sum(axis=1, keepdims=True)
-        centres = (curvatures @ X) / (mass + 1e-30)
-        chosen = curvatures.argpartition(len(X) - count, axis=1)[:, -count:]
-        weights = np.take_along_axis(curvatures, chosen, axis=1)
-        rest = np.maximum(mass - weights.sum(axis=1, keepdims=True), _MIN_REST * mass)
-        self._scale = (1 / np.sqrt(rest * variances + penalty + 1e-30)).astype(X.dtype)
-
-        # In these units a block is I + A'A, where A holds the chosen rows.
-        A = X[chosen]
+        self._scale = (1 / np.sqrt(diagonal + 1e-30)).astype(A.dtype)
+        # In these units a block is I + A'A.
         A -= centres[:, None, :]
-        A *= np.sqrt(weights)[:, :, None]
+        A *= np.sqrt(weights).astype(A.dtype)[:, :, None]
         A *= self._scale[:, None, :]
         self._rows = A if A.shape[2] > A.shape[1] else None
         gram = A.mT @ A if self._rows is None else A @ A.mT
@@ -91,22 +93,6 @@ class _Blocks:
         A, g = self._rows, (columns * self._scale).astype(self._scale.dtype, copy=False)[:, :, None]
         solved = self._inverses @ g if A is None else g - A.mT @ (self._inverses @ (A @ g))
         return solved[:, :, 0] * self._scale
-
-
-@unbuffered
-def _curvatures_into(
-    curvatures: HostArray, held: Block, parameters: HostArray, span: slice
-) -> None:
-    """Classes x rows of what each row adds to the mean curvature: p (1 - p)."""
-    p = parameters[:, :-1] @ held.X[span].T
-    p += parameters[:, -1:]
-    p -= p.max(axis=0)
-    exp_in_place(p)
-    p *= 1 / p.sum(axis=0)
-    p += 1e-12
-    np.multiply(p, np.abs(1.0 - p), out=p)
-    share = 1 / len(held.X) if held.weights is None else held.weights[span] / held.weights.sum()
-    np.multiply(p, share, out=curvatures[:, span], dtype=curvatures.dtype)
 
 
 def _inverses(stack: HostArray) -> HostArray:

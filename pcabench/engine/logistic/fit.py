@@ -143,12 +143,12 @@ def _fit(source: Source, plan: Plan, task: _Task, variances: HostArray | None) -
         if features.complete
         else (features.source, features.policy)
     )
-    objective = Objective(*read, totals, penalty)
+    objective = Objective(*read, totals, penalty, by_row=model.by_row)
 
     def in_float64() -> Objective:
         origin = None if features.policy.shift is None else features.origin
         policy = DtypePolicy.of(source.place, False, origin)
-        return Objective(policy.rows(source), policy, totals, penalty)
+        return Objective(policy.rows(source), policy, totals, penalty, by_row=model.by_row)
 
     if most:
         start = first_parameters(objective, features, model, task.start)

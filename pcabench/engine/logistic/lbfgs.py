@@ -7,14 +7,13 @@ import numpy as np
 
 from pcabench.engine.logistic.covariance_models import Solve
 from pcabench.engine.logistic.line_search import SolverResult, line_search
+from pcabench.engine.logistic.model import HessianModel
 from pcabench.engine.logistic.objective import Iterate, Objective
 from pcabench.errors import NotFiniteError
 from pcabench.runtime.arrays import HostArray
 
 # Reading a long history of many parameters costs more than the iterations that it saves.
 _MEMORY, _HISTORY_VALUES = (5, 12), 2**20
-# Curvature is measured again once the objective has fallen by this share, and now and then.
-_REFRESH, _REFRESH_IF_CHEAP = 0.1, 0.005
 # The scale is measured every third step, until it moves by less than this share.
 _STEADY = 0.1
 
@@ -83,28 +82,27 @@ class Lbfgs:
 
     def run(
         self,
-        model: Callable[[Iterate, int], Solve],
+        model: HessianModel,
         enough: Callable[[Iterate, float], bool],
         limit: float,
     ) -> SolverResult:
         """Until a point is good `enough`, or `limit` iterations are done in all.
 
-        `model` makes a preconditioner of a point's curvature and the count of iterations.
         `enough` is also told the fall that the next step expects.
         """
-        refresh = _REFRESH if self.objective.stride == 1 else _REFRESH_IF_CHEAP
+        cheap = self.objective.stride > 1
         while True:
             current = self._current
             if current.curvature is not None:
-                precondition, measured_at = model(current, self.iterations), current.value
+                precondition = model(current, self.iterations)
             direction = self._history.newton_step(current.gradient, precondition)
             slope = float(np.vdot(direction, current.gradient))
             expected = abs(slope) / 2
             if (finished := enough(current, expected)) or self.iterations >= limit:
                 return SolverResult(current, self.iterations, finished)
 
-            fallen = current.value - expected < (1 - refresh) * measured_at
-            measure = fallen or self.iterations % 8 == 7 or self.iterations + 1 >= limit
+            step = self.iterations + 1
+            measure = step >= limit or model.is_stale(current.value - expected, step, cheap)
             trial = line_search(self.objective, current, direction, slope, measure)
             if trial is None:
                 return SolverResult(current, self.iterations, False, stalled=True)

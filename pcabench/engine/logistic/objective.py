@@ -20,6 +20,7 @@ from pcabench.engine import heuristics as tuned
 from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.logistic.sums import (
+    Measuring,
     Sums,
     block_sums,
     dual_sums,
@@ -37,14 +38,25 @@ from pcabench.runtime.threads import block_size_for_cores
 class Curvature:
     """Where the loss has curvature: between which classes, and around which point for each."""
 
-    overlap: HostArray
-    """Classes x classes: the mean of p_a p_b."""
+    mass: HostArray
+    """For each class, the mean of p (1 - p)."""
+    overlap: HostArray | None
+    """Classes x classes: the mean of p_a p_b, unless there are too many classes."""
     centres: HostArray
     """Classes x columns: the mean row, weighted by p (1 - p)."""
+    by_row: HostArray | None = None
+    """Classes x rows: p (1 - p) times the weight. The next measurement overwrites it."""
     along: HostArray | None = None
     """Classes x (columns + 1): the map from a row to a constant 1 and its free logits."""
     exact: HostArray | None = None
     """The loss's true Hessian for steps that each class takes `along` those."""
+
+    def damped(self, added: HostArray) -> "Curvature":
+        """With so much `added` to each class's mass, as in Levenberg and Marquardt's method."""
+        overlap = self.overlap
+        if overlap is not None:
+            overlap = overlap + np.outer(added, added / (added.sum() + 1e-30))
+        return replace(self, mass=self.mass + added, overlap=overlap)
 
 
 @dataclass(frozen=True)
@@ -61,9 +73,15 @@ class Objective:
     """Mean log loss plus `penalty` / 2 times the squared coefficients."""
 
     def __init__(
-        self, source: Source, policy: DtypePolicy, totals: HostArray, penalty: float
+        self,
+        source: Source,
+        policy: DtypePolicy,
+        totals: HostArray,
+        penalty: float,
+        *,
+        by_row: bool = False,
     ) -> None:
-        """`totals` holds the weight of each class."""
+        """`totals` holds the weight of each class. `by_row` keeps each row's curvature."""
         self.source, self.policy, self.totals, self.penalty = source, policy, totals, penalty
         self.weight, self.classes = float(totals.sum()), len(totals)
         self.dtype = np.dtype(np.float32 if policy.single else np.float64)
@@ -72,15 +90,19 @@ class Objective:
         # Curvature only guides the steps, so where rows abound every few of them will do.
         # An odd stride keeps those rows from competing for the same cache lines.
         plenty = rows * balance / (24 * width + 2048)
-        self.stride = min(int(plenty), 31) | 1
-        self._exactly = along_logits.worthwhile(rows, width, self.classes)
+        self.stride = 1 if by_row or source.sparse else min(int(plenty), 31) | 1
+        self._measuring = Measuring(
+            self.stride,
+            is_coupled(self.classes, width),
+            not source.sparse and along_logits.worthwhile(rows, width, self.classes),
+            np.empty((self.classes, rows), self.dtype) if by_row else None,
+        )
         # A block and its logits should still be cached when the gradient reads them again, yet
         # outweigh the handing of it to a thread.
         a_row = source.unfolded()[0].shape[1] + 8 * self.classes
         cores = rows * a_row / tuned.VALUES_PER_CORE
         self._block_rows = block_size_for_cores(rows, max(256, 2**22 // a_row), cores)
         if source.sparse:  # slices are copies, and each block returns a dense gradient
-            self.stride, self._exactly = 1, False
             self._block_rows = max(16384, 2**22 // self.classes)
         self._rms_norm: float | None = None
         self._map = None
@@ -93,7 +115,7 @@ class Objective:
     def __call__(self, parameters: HostArray, with_curvature: bool = False) -> Iterate:
         parameters = parameters.astype(self.dtype, copy=False)
         coef = parameters[:, :-1]
-        part = partial(block_sums, self.stride if with_curvature else 0, self._exactly)
+        part = partial(block_sums, self._measuring if with_curvature else None)
         loss, by_column, by_intercept, *second_order = self._sums(part, parameters)
         if second_order:
             second_order[2] = self._mapped_back(second_order[2], second_order[1])
@@ -170,11 +192,15 @@ class Objective:
         weight = overlap.sum(dtype=np.float64) + 1e-300
         moment /= mass[:, None] + np.finfo(mass.dtype).tiny
         centres = moment.astype(self.dtype, copy=False)
+        overlap = overlap / weight
+        found = Curvature(
+            mass / weight, overlap if overlap.ndim == 2 else None, centres, self._measuring.by_row
+        )
         if exact is None:
-            return Curvature(overlap / weight, centres)
+            return found
         along = parameters - parameters[0].astype(np.float64)
         along[0, -1] = 1.0
-        return Curvature(overlap / weight, centres, along, exact / weight)
+        return replace(found, along=along, exact=exact / weight)
 
     def _sums(self, part: Callable[..., Sums], *models: HostArray) -> list[HostArray]:
         """One pass of `part`, given each model's coefficients and intercepts less the first's."""
@@ -204,6 +230,11 @@ class Objective:
         if self._map is None:
             return by_column
         return by_column @ self._map[0] + by_row[:, None] * self._map[1]
+
+
+def is_coupled(classes: int, width: int) -> bool:
+    """Whether the curvature between each two classes is worth measuring."""
+    return classes <= tuned.COUPLED_CLASSES + width
 
 
 def _with_policy(

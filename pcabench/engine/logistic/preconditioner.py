@@ -6,6 +6,7 @@ covariance to invert for each eigenvector. It changes the path to the optimum, n
 """
 
 import numpy as np
+from scipy.sparse import diags_array
 
 from pcabench.engine.logistic.along_logits import Correction
 from pcabench.engine.logistic.covariance_models import CovarianceModel, Solve
@@ -25,7 +26,13 @@ class Preconditioner:
     ) -> None:
         """`blocks` takes the place of the model for the coefficients, but not the intercepts."""
         self._centres, self._blocks, self._correction = curvature.centres, blocks, None
-        coupling, dtype = _coupling(curvature.overlap), self._centres.dtype
+        dtype = self._centres.dtype
+        if curvature.overlap is None:
+            mass = np.maximum(curvature.mass, _MIN_EIGENVALUE * curvature.mass.max() + 1e-20)
+            self._by_intercept = diags_array(1 / mass)
+            self._blocks = blocks or covariance_model.inverse(mass.astype(dtype), penalty)
+            return
+        coupling = _coupling(curvature.overlap)
         if blocks is not None:  # an inverse takes a fraction of the time of `eigh`
             ridge = _MIN_EIGENVALUE * coupling.diagonal().max() * np.eye(len(coupling))
             self._by_intercept = np.linalg.inv(coupling + ridge)

@@ -1,13 +1,13 @@
 """Starts near the optimum, which save the first several passes over many rows."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from pcabench.data.sources.base import ArraySource, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.dtype_policy import DtypePolicy
-from pcabench.engine.logistic.covariance_models import CovarianceModel
+from pcabench.engine.logistic.covariance_models import CovarianceModel, Spectral
 from pcabench.engine.logistic.features import Features, strided_sample
 from pcabench.engine.logistic.lbfgs import Lbfgs
 from pcabench.engine.logistic.model import HessianModel
@@ -24,6 +24,10 @@ _ROWS_PER_CLASS, _MIN_PER_CLASS = 400, 40
 _SAMPLE_ITERATIONS = 40
 # The gap is taken to be so many times the fall that the next step expects.
 _SAFETY_FACTOR = 20
+# A class's mean first gets this logit, which is then scaled by up to so many powers of a factor.
+_MARGIN, _HEATING, _MAX_POWER, _TEMPERATURE_ROWS = 5.0, 1.4, 12, 768
+# The ridge on the covariance, in mean variances. Too bold a start costs more than a shy one.
+_SHRINKAGE, _CAUTION = 3, 0.8
 
 
 def first_parameters(
@@ -87,9 +91,11 @@ def _along_first_step(
     source, classes = objective.source, objective.classes
     (rows, width), shares = source.shape, objective.totals / objective.weight
     start = _intercepts_only(objective.totals, width)
-    if not (features.plan.dense and features.plan.local) or classes > min(
-        tuned.FIRST_STEP_CLASSES, width // 4
-    ):
+    if not features.plan.local:
+        return start
+    if classes > tuned.FIRST_STEP_CLASSES and isinstance(covariance_model, Spectral):
+        return _from_class_means(objective, features, covariance_model)
+    if not features.plan.dense or classes > width // 4:
         return start
     if rows * (width + 8 * classes) < tuned.FIRST_STEP_VALUES:
         return start
@@ -99,7 +105,11 @@ def _along_first_step(
     if sample.shape[0] * classes**2 > rows * (width + 8 * classes) / 32:
         return start
 
-    curvature = Curvature(np.outer(shares, shares), features.mean.astype(objective.dtype)[None, :])
+    curvature = Curvature(
+        shares * (1 - shares),
+        np.outer(shares, shares),
+        features.mean.astype(objective.dtype)[None, :],
+    )
     step = Preconditioner(covariance_model, curvature, objective.penalty)(objective(start).gradient)
     if not np.isfinite(step).all():
         return start
@@ -112,6 +122,30 @@ def _along_first_step(
     first = _intercepts_only(totals, len(span))
     found = minimise_exactly(inner, first, partial(_roughly, 0.07), 10).point.parameters
     return np.column_stack([found[:, :-1] @ span, found[:, -1]])
+
+
+def _from_class_means(objective: Objective, features: Features, axes: Spectral) -> HostArray:
+    """Regularised discriminant analysis (Friedman, 1989), at the temperature that fits a sample."""
+    shares = (objective.totals / objective.weight)[:, None]
+    start = _intercepts_only(objective.totals, len(features.mean))
+    at_start = objective(start)
+    means = -at_start.gradient[:, :-1] / shares.clip(1e-300)  # about the overall mean
+    ridge = _SHRINKAGE * float(axes.variances.mean())
+    coef = axes.inverse(np.ones(1), ridge)(means)
+    margins = np.vecdot(coef, means) / 2
+    step = np.column_stack([coef, -margins - coef @ features.mean])
+    step = (step - step.mean(axis=0)) * (_MARGIN / (margins @ shares[:, 0]))
+    if not np.isfinite(step).all():
+        return start
+
+    sample = strided_sample(features.sample, _TEMPERATURE_ROWS)
+    few = Objective(sample, features.plain, class_weights(sample, len(shares)), objective.penalty)
+    value = cache(lambda power: few(start + _HEATING**power * step).value)
+    power, move = 0, 1 if value(1) < value(0) else -1
+    while abs(power) < _MAX_POWER and value(power + move) < value(power):
+        power += move
+    good = value(power) < tuned.CLASS_MEANS_LOSS * at_start.value
+    return start + _CAUTION * _HEATING**power * step if good else start
 
 
 def _onto(span: HostArray, sample: Source) -> Source:

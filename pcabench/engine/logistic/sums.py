@@ -1,37 +1,56 @@
 """What one block of rows adds to the loss, its derivatives and its dual, in one reading."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from pcabench.data.sources.base import Block
 from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.logistic import along_logits
 from pcabench.engine.ops.blas.scatter import unbuffered
-from pcabench.runtime.arrays import Array, is_sparse
+from pcabench.runtime.arrays import Array, HostArray, is_sparse
 
 type Sums = tuple[Array, ...]
 
 # A step leaves at least this share of a probability, so that rounding cannot make it negative.
 _MIN_KEPT = 1e-3
+# A row that is confidently wrong has no curvature until a step mends it, and then the most. Giving
+# it this share of its residual keeps that step short.
+_MIN_CURVATURE = 0.25
+
+
+class Measuring(NamedTuple):
+    """What a pass finds of the curvature."""
+
+    stride: int
+    """It takes every so many rows."""
+    coupled: bool
+    """The products of each two classes' probabilities are added up, and not only their totals."""
+    along_logits: bool
+    by_row: HostArray | None
+    """Classes x rows, to be filled with about p (1 - p) times the weight."""
 
 
 @unbuffered
 def block_sums(
-    stride: int, exactly: bool, block: Block, policy: DtypePolicy, *model: Array
+    measuring: Measuring | None, block: Block, policy: DtypePolicy, *model: Array
 ) -> Sums:
     """The loss, and its slopes by column and by intercept, for all classes but the first.
 
-    With a `stride`, the curvature of every so many rows follows.
+    With `measuring`, the curvature follows.
     """
     xp, ops, X, (coef, intercept) = policy.place.xp, policy.ops, block.X, model
     weights = None if block.weights is None else xp.astype(block.weights, policy.dtype)
     table = _products(policy, coef, X)
-    some = slice(None, None, stride or 1)
-    logits = table[1:, some] + intercept if stride and exactly else None
+    some = slice(None, None, measuring.stride if measuring else 1)
+    logits = table[1:, some] + intercept if measuring and measuring.along_logits else None
     losses = ops.residuals_in_place(table, intercept, block.labels)
 
     curvature: Sums = ()
-    if stride:
-        chosen = X[some, :] if stride > 1 else X
+    if measuring:
         shares = None if weights is None else weights[some]
-        curvature = _curvature(policy, table[:, some], shares, chosen, logits)
+        chosen = Block(X[some, :] if measuring.stride > 1 else X, block.start, None, shares)
+        curvature = _curvature(policy, measuring, table[:, some], chosen, logits)
     residuals = table[1:, :]
     if weights is not None:
         losses *= weights
@@ -136,16 +155,22 @@ def _products(policy: DtypePolicy, coef: Array, X: Array) -> Array:
 
 
 def _curvature(
-    policy: DtypePolicy, residuals: Array, weights: Array | None, X: Array, logits: Array | None
+    policy: DtypePolicy, measuring: Measuring, residuals: Array, rows: Block, logits: Array | None
 ) -> Sums:
     xp, ops = policy.place.xp, policy.ops
     p = xp.astype(residuals < 0, policy.dtype)  # only a row's own class has a negative residual
     p += residuals
     p += 1e-15  # products of two probabilities must not be subnormal
-    weighted = p if weights is None else p * weights
-    curvature = 1.0 - p
-    curvature *= weighted
-    parts = (weighted @ p.T, ops.row_totals(curvature), ops.combine_rows(curvature, X))
+    weighted = p if rows.weights is None else p * rows.weights
+    if measuring.by_row is None:
+        curvature = 1.0 - p
+        curvature *= weighted
+    else:
+        size = np.abs(residuals, out=measuring.by_row[:, rows.start : rows.start + p.shape[1]])
+        size *= (1.0 - size).clip(_MIN_CURVATURE, 1.0)
+        curvature = size if rows.weights is None else np.multiply(size, rows.weights, out=size)
+    overlap = weighted @ p.T if measuring.coupled else ops.row_totals(weighted)
+    parts = (overlap, ops.row_totals(curvature), ops.combine_rows(curvature, rows.X))
     if logits is None:
         return parts
-    return *parts, along_logits.hessian_part(p, logits, weights, policy.place)
+    return *parts, along_logits.hessian_part(p, logits, rows.weights, policy.place)

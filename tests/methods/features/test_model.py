@@ -171,8 +171,10 @@ def test_a_model_that_cannot_be_run_safely_and_rightly_is_refused(folder, spoil,
         ("sentence-transformers/all-MiniLM-L6-v2", *["banking77/minilm.parquet"] * 2),
     ],
 )
-def test_published_models_give_the_known_vectors(real_data, model, vectors, texts):
+def test_published_models_give_the_known_vectors(real_data, model, vectors, texts, monkeypatch):
     hub = pytest.importorskip("huggingface_hub")
+    # Its HTTP client overflows if the environment asks it to wait for years.
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 300)
     if model.startswith("google") and not hub.try_to_load_from_cache(model, "model.safetensors"):
         pytest.skip(f"{model} is large, and has not been downloaded")
     try:
