@@ -56,8 +56,8 @@ class Problem:
         if not exact[0]:
             return 0.0, 0.0
         span = np.linalg.qr(fitted.axes.T.astype(np.float64))[0]
-        # As the manual says: the weakest tenth, and what float64 cannot resolve, get more room.
-        sizes = np.maximum(exact, max(exact[-1 - self.k // 10], 1e-11 * exact[0]))
+        # As the manual says: the weakest tenth, and what the SVD cannot resolve, get more room.
+        sizes = np.maximum(exact, max(exact[-1 - self.k // 10], 1e-20 * exact[0]))
         errors = np.abs(fitted.singular_values**2 - exact) / sizes
         return 1 - np.sum((X @ span) ** 2) / exact.sum(), errors.max()
 

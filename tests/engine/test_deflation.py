@@ -32,6 +32,17 @@ def test_timestamps_hide_no_component(place, shape, deviations, dtype):
     np.testing.assert_allclose(ours.axes @ ours.axes.T, np.eye(20), atol=1e-6)
 
 
+def test_only_a_few_dead_columns_are_left_out():
+    X = vectors(2000, 200, decay=0.3, mean=0)
+    X[:, :3] *= np.float32([1e-33, 1e-33, 1e-7])  # as all-MiniLM-L6-v2 has them
+    ours = decompose(ArraySource(X), 200)
+    assert (ours.solver, ours.rank) == ("covariance+eigh", 197)
+    np.testing.assert_allclose(ours.variances[:197], exact_variances(X)[:197], rtol=3e-4)
+    X[:, 3:9] *= np.float32(1e-7)
+    ours = decompose(ArraySource(X), 200)
+    np.testing.assert_allclose(ours.variances[:198], exact_variances(X)[:198], rtol=3e-4)
+
+
 @pytest.mark.parametrize("centre", [True, False])
 @pytest.mark.parametrize("form", ["streamed", "sparse"])
 def test_streamed_and_sparse_rows_too(form, centre):

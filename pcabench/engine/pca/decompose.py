@@ -145,7 +145,10 @@ def _record(request: Request, inherited: HostArray | None = None) -> _Found:
             [solved.mean, solved.column_variances, solved.pairs.values]
         )
     xp, rows = source.place.xp, source.shape[0]
-    values = np.minimum.accumulate(np.maximum(values, 0))
+    # By Cauchy's interlacing, the n-th smallest value is at most the n smallest columns' together.
+    # So a constant column's axis gets none of the variance that rounding mixes into it.
+    squares = np.sort(column_variances if centre else column_variances + mean * mean)
+    values = np.minimum.accumulate(np.clip(values, 0, squares.cumsum()[::-1][: len(values)]))
     unbias = rows / (rows - 1) if centre else 1.0
     # einsum leaves BLAS's threads asleep.
     variances = values if centre else np.maximum(values - np.einsum("kd,d", axes, mean) ** 2, 0)

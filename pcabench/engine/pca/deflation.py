@@ -12,10 +12,11 @@ import numpy as np
 
 from pcabench.data.sources.base import Source
 from pcabench.engine.records import Decomposition, with_standard_signs
-from pcabench.runtime.arrays import Array, HostArray, Place, is_sparse
+from pcabench.runtime.arrays import Array, HostArray, Place, epsilon, is_sparse
 
 # As shares of the first variance: what is surely right, what may be wrong, and a small column.
 _STRONG, _WEAK, _SMALL_COLUMN = 1e-6, 1e-10, 1e-8
+_MOST_DEAD = 0.02
 # Deflated rows are dense.
 _MAX_SPARSE_ENTRIES = 2**27
 _MARK = "+deflation"
@@ -27,9 +28,13 @@ def hides_components(source: Source, fitted: Decomposition, column_variances: Ho
     varying = column_variances[column_variances > 0]
     # Centring takes a direction, and a constant column has none.
     values = fitted.singular_values[: min(rows - 1, len(varying) + (fitted.mean is None))] ** 2
-    if not len(values) or not (weak := np.count_nonzero(values < _WEAK * values[0])):
+    if not (len(varying) and len(values)) or not (weak := np.count_nonzero(values < _WEAK * values[0])):
         return False
-    graded = bool(np.any(varying * rows < _SMALL_COLUMN * values[0]))
+    # Some encoders leave a few dead columns, which are lost in the rounding of a row's length.
+    rounding = epsilon(source.place.xp, source.dtype) ** 2 * len(varying) * np.median(varying)
+    alive = varying[varying >= rounding]
+    alive = alive if len(alive) >= (1 - _MOST_DEAD) * len(varying) else varying
+    graded = bool(np.any(alive * rows < _SMALL_COLUMN * values[0]))
     if source.sparse:
         return graded and rows * width <= _MAX_SPARSE_ENTRIES
     return graded or bool(weak > len(values) / 10)
