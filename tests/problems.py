@@ -122,3 +122,59 @@ def hostile_columns(rows, dims, seed):
             case 6:  # signs, whose rounding errors do not average out
                 column[:] = 0.7 * np.sign(column - np.median(column))
     return X.astype(np.float32)
+
+
+def _copies_of_one_row(X, rng):
+    count = int(len(X) * 10 ** rng.uniform(-3, -0.5))
+    rows = slice(count) if rng.random() < 0.5 else rng.choice(len(X), count)
+    X[rows] = rng.permutation(X[-1]) * rng.uniform(0.5, 2)
+    return X
+
+
+def _rare_large_values(X, rng):
+    X[rng.integers(len(X), size=20), rng.integers(X.shape[1], size=20)] = 10 ** rng.uniform(0, 3)
+    return X
+
+
+def _equal_variances(X, rng):
+    U, s, Vt = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    s[: rng.integers(2, len(s))] = s[0]
+    return U * s @ Vt
+
+
+def _some_columns(change):
+    def changed(X, rng):
+        some = rng.random(X.shape[1]) < rng.choice([0.1, 0.5, 1])
+        return np.where(some, change(X, rng), X)
+
+    return changed
+
+
+AWKWARD_TO_ROUND = {
+    "signs": _some_columns(lambda X, rng: np.sign(X) * X.std()),
+    "a grid": _some_columns(lambda X, rng: np.round(X / (step := rng.random() * X.std())) * step),
+    "mostly zeros": _some_columns(lambda X, rng: np.maximum(X - X.std() * 2 * rng.random(), 0)),
+    "copied columns": _some_columns(lambda X, rng: X[:, rng.integers(3, size=X.shape[1])]),
+    "constant columns": lambda X, rng: np.where(np.arange(X.shape[1]) % 7 == 3, 0.1, X),
+    "uneven columns": lambda X, rng: X * rng.lognormal(0, rng.random(), X.shape[1]),
+    "copies of few rows": lambda X, rng: X[rng.integers(10 ** rng.uniform(1, 3), size=len(X))],
+    "a tiled batch": lambda X, rng: X[np.arange(len(X)) % 2 ** rng.integers(5, 13)],
+    "copies of one row": _copies_of_one_row,
+    "heavy tails": lambda X, rng: X * rng.standard_t(rng.uniform(3, 30), (len(X), 1)),
+    "rare large values": _rare_large_values,
+    "sorted": lambda X, rng: X[np.argsort(X[:, 0])],
+    "a drift": lambda X, rng: X + np.linspace(0, 3 * X.std(), len(X))[:, None],
+    "a changing scale": lambda X, rng: X * np.geomspace(*rng.uniform(0.2, 3, 2), len(X))[:, None],
+    "one strong component": lambda X, rng: X + 10 ** rng.uniform(0, 1.5) * X[:, :1],
+    "equal variances": _equal_variances,
+    "a large mean": lambda X, rng: X + 10 ** rng.uniform(0, 4),
+}
+
+
+def awkward_to_round(rows, dims, seed):
+    """float32 rows of any spectrum, with up to three of the changes above."""
+    rng = np.random.default_rng(seed)
+    X = vectors(rows, dims, decay=rng.uniform(0.1, 0.9), mean=0, seed=seed, dtype=np.float64)
+    for name in rng.choice(list(AWKWARD_TO_ROUND), rng.integers(4), replace=False):
+        X = AWKWARD_TO_ROUND[name](X, rng)
+    return X.astype(np.float32)

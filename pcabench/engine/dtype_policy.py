@@ -8,7 +8,7 @@ from typing import Any
 from pcabench.data.sources.base import Block, Source
 from pcabench.engine.ops import Ops, ops_for
 from pcabench.errors import NotFiniteError
-from pcabench.runtime.arrays import Array, Place
+from pcabench.runtime.arrays import Array, HostArray, Place
 
 FLOAT32_SAFE = (1e-10, 1e12)
 """Values in this range can be squared and summed in float32, with room for smaller columns."""
@@ -24,6 +24,8 @@ class DtypePolicy:
     shift: Array | None = None
     tensor_cores: bool = False
     """A GPU may multiply a scatter in fewer bits."""
+    steps: HostArray | None = None
+    """A CPU may round each column to its step, and multiply a scatter in 8-bit integers."""
 
     @classmethod
     def of(cls, place: Place, single: bool, shift: Array | None = None) -> "DtypePolicy":

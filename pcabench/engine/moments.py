@@ -16,7 +16,7 @@ from array_api_compat import is_writeable_array
 from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.dtype_policy import DtypePolicy
-from pcabench.engine.ops import ops_for
+from pcabench.engine.ops import HOST_OPS, ops_for
 from pcabench.errors import NotFiniteError
 from pcabench.runtime.arrays import Array, Place
 from pcabench.runtime.threads import block_size_for_cores, cpu_count, own_threads
@@ -31,6 +31,8 @@ class Moments:
     mean: Array
     covariance: Array
     """Columns x columns, or only the diagonal where that was asked for."""
+    rounded: int = 0
+    """How many rows were multiplied in 8 bits."""
 
 
 class _Part(NamedTuple):
@@ -40,6 +42,7 @@ class _Part(NamedTuple):
     weight: Array
     total: Array
     second: Array
+    rounded: int = 0
     left: tuple[Array, ...] = ()
     right: tuple[Array, ...] = ()
 
@@ -61,6 +64,7 @@ def moments(source: Source, policy: DtypePolicy, *, diagonal: bool = False) -> M
     # Tall enough to repay a columns x columns result, short enough to add up in float32.
     # One thread adds up the results, so more cores get taller blocks.
     taller = min(max(cpu_count() // tuned.CORES_PER_ADDER, 1), 8)
+    taller *= 1 if policy.steps is None else 2
     rows = max(64 if diagonal else 8192 * taller, 2**21 // width)
     rows = block_size_for_cores(count, rows, cores_for_a_square(count, width))
     part = partial(_part, policy, diagonal)
@@ -89,6 +93,9 @@ def _part(policy: DtypePolicy, diagonal: bool, block: Block) -> _Part | None:
         return None
     weight = X.shape[0] if weights is None else place.widen(place.xp.sum(weights))
     shift = _rough_mean(X, place, policy.dtype) if policy.shift is None else policy.shift
+    if policy.steps is not None and weights is None:
+        found = HOST_OPS.scatter_in_int8(X, shift, policy.steps, block.start)
+        return _Part(place.widen(shift), weight, *found)
     total, second = policy.ops.scatter(
         X, shift, weights, diagonal=diagonal, tensor_cores=policy.tensor_cores
     )
@@ -119,13 +126,14 @@ def _merged(place: Place, parts: Iterable[_Part | None]) -> _Part | None:
     # Only what a cluster sent is read-only, and needs the copy.
     origin, weight, total = first[:3]
     second = place.widen(first.second, copy=not is_writeable_array(first.second))
-    left, right = list(first.left), list(first.right)
+    left, right, rounded = list(first.left), list(first.right), first.rounded
     with np.errstate(all="ignore"):
         for part in filled:
             step = part.shift - origin
             lever = part.total + part.weight / 2 * step
             weight, total = weight + part.weight, total + part.total + part.weight * step
             second += part.second
+            rounded += part.rounded
             if second.ndim == 1:
                 second += 2 * lever * step
                 continue
@@ -134,7 +142,7 @@ def _merged(place: Place, parts: Iterable[_Part | None]) -> _Part | None:
             if len(left) >= _MAX_PENDING:
                 second += xp.stack(left).T @ xp.stack(right)
                 left, right = [], []
-    return _Part(origin, weight, total, second, tuple(left), tuple(right))
+    return _Part(origin, weight, total, second, rounded, tuple(left), tuple(right))
 
 
 def _about_the_mean(part: _Part, place: Place) -> Moments:
@@ -143,4 +151,4 @@ def _about_the_mean(part: _Part, place: Place) -> Moments:
         return Moments(part.shift + offset, xp.abs(part.second / part.weight - offset * offset))
     update = xp.stack([*part.left, part.total]), xp.stack([*part.right, -offset])
     covariance = ops_for(place).symmetric(part.second, 1 / part.weight, update)
-    return Moments(part.shift + offset, covariance)
+    return Moments(part.shift + offset, covariance, part.rounded)

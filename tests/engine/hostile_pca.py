@@ -1,6 +1,6 @@
 """Hostile columns on every route of PCA and SVD, against a float64 SVD.
 
-python -m tests.engine.hostile_pca [--trials N] [--seed S]
+python -m tests.engine.hostile_pca [--trials N] [--seed S] [--tall]
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pcabench.measure.clock import TimeLimitExceeded, give_up_after
 from pcabench.measure.referee.decomposition import DecompositionReferee
 from pcabench.measure.referee.sparse import SparseDecompositionReferee
 from pcabench.runtime.threads import own_threads
-from tests.problems import dense, hostile_columns
+from tests.problems import awkward_to_round, dense, hostile_columns
 
 # For each kind, the ranges of rows and columns, and thresholds that take small data down its route.
 KINDS = {
@@ -31,6 +31,14 @@ KINDS = {
     "passes": ((100, 1500), (100, 500), {"MULTIPLYING": 1.0}),
     "streamed passes": ((30, 400), (650, 750), {"STREAMED_COVARIANCE": 0}),
     "sample": ((60_000, 120_000), (12, 24), {"SURVEY_COLUMNS": 0}),
+}
+# Rows that are tall enough for 8 bits. With no forecast, the check alone must refuse the wrong ones.
+_NARROW, _TALL = {"MIN_INT8_COLUMNS": 0, "MULTIPLYING": 0.0}, ((30_000, 250_000), (16, 96))
+ROUNDED = {
+    "int8": (*_TALL, _NARROW),
+    "int8 without a forecast": (*_TALL, _NARROW | {"MAX_INT8_FORECAST": np.inf}),
+    "streamed int8": (*_TALL, _NARROW | {"MAX_INT8_FORECAST": np.inf}),
+    "sample int8": (*_TALL, _NARROW | {"SURVEY_COLUMNS": 0, "ROWS_PER_PILOT_ROW": 20}),
 }
 PATIENCE = 60
 
@@ -45,7 +53,7 @@ class Problem:
 
     def fit(self):
         source = ArraySource(self.X, streamed=self.kind.startswith("streamed"))
-        with patch.dict(vars(heuristics), KINDS[self.kind][2]):
+        with patch.dict(vars(heuristics), (KINDS | ROUNDED)[self.kind][2]):
             return decompose(source, self.k, centre=self.centre, tol=self.tol)
 
     def errors(self, fitted):
@@ -56,8 +64,8 @@ class Problem:
         if not exact[0]:
             return 0.0, 0.0
         span = np.linalg.qr(fitted.axes.T.astype(np.float64))[0]
-        # As the manual says: the weakest tenth, and what float64 cannot resolve, get more room.
-        sizes = np.maximum(exact, max(exact[-1 - self.k // 10], 1e-11 * exact[0]))
+        # As the manual says: the weakest tenth, and what a float64 SVD cannot resolve, get more room.
+        sizes = np.maximum(exact, max(exact[-1 - self.k // 10], 1e-20 * exact[0]))
         errors = np.abs(fitted.singular_values**2 - exact) / sizes
         return 1 - np.sum((X @ span) ** 2) / exact.sum(), errors.max()
 
@@ -87,6 +95,15 @@ def drawn(seed):
     return Problem(kind, X, k, rng.random() < 0.7, float(tol))
 
 
+def drawn_tall(seed):
+    """Rows whose rounding errors would not average out by themselves."""
+    rng, kind = np.random.default_rng(seed), list(ROUNDED)[seed % len(ROUNDED)]
+    rows, dims = (int(low * (high / low) ** rng.random()) for low, high in ROUNDED[kind][:2])
+    X = awkward_to_round(rows, dims, int(rng.integers(2**31)))
+    k, tol = int(np.ceil(dims * rng.random() ** 2)), 1e-3 if kind == "sample int8" else 1e-6
+    return Problem(kind, X, k, rng.random() < 0.8, tol)
+
+
 def faults(problem, fitted):
     shortfall, error = problem.errors(fitted)
     found = {
@@ -101,9 +118,10 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2250)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--tall", action="store_true", help="draw rows for the 8-bit covariance")
     given, counts, routes = parser.parse_args(arguments), Counter(hung=0), Counter()
     for seed in range(given.seed, given.seed + given.trials):
-        problem = drawn(seed)
+        problem = (drawn_tall if given.tall else drawn)(seed)
         try:
             with give_up_after(PATIENCE):
                 fitted = problem.fit()

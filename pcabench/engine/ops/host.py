@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from pcabench.engine import heuristics as tuned
-from pcabench.engine.ops.blas import fortran, scatter, softmax, thin
+from pcabench.engine.ops.blas import fortran, int8, scatter, softmax, thin
 from pcabench.engine.ops.blas.tiles import multiply_tiles
 from pcabench.engine.ops.portable import Ops
 from pcabench.runtime.arrays import Array, HostArray
@@ -26,6 +26,7 @@ class HostOps(Ops):
     combine_rows = staticmethod(thin.combine_rows)
     symmetric = staticmethod(scatter.symmetric)
     scatter = staticmethod(scatter.scatter)
+    scatter_in_int8 = staticmethod(int8.scatter_in_int8)
     add_lower_product = staticmethod(fortran.add_lower_product)
     residuals_in_place = staticmethod(softmax.residuals_in_place)
 

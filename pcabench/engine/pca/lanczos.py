@@ -40,6 +40,9 @@ class Eigenpairs:
     """One a column."""
     solver: str
 
+    def head(self, k: int) -> "Eigenpairs":
+        return Eigenpairs(self.values[:k], self.vectors[:, :k], self.solver)
+
 
 @dataclass(frozen=True)
 class Operator:

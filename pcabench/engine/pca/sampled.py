@@ -15,13 +15,8 @@ from pcabench.data.sources.base import Block, Source
 from pcabench.engine import heuristics as tuned
 from pcabench.engine.dtype_policy import DtypePolicy
 from pcabench.engine.ops import HOST_OPS
-from pcabench.engine.ops.blas.scatter import (
-    buffer_like,
-    move_into,
-    row_sum,
-    scatter,
-    symmetric,
-)
+from pcabench.engine.ops.blas.scatter import buffer_like, move_into, row_sum, symmetric
+from pcabench.engine.pca import rounding
 from pcabench.engine.pca.eigen import leading_eigenpairs
 from pcabench.engine.pca.lanczos import Eigenpairs
 from pcabench.engine.pca.request import Request, Solved
@@ -39,6 +34,8 @@ _EACH_VARIANCE = 10
 _FEWEST_HOLDERS = 4
 # A row's length says too little of components that have under this share of the variance in all.
 _MIN_TAIL = 0.01
+# Of the tolerance, this is left for rounding the drawn rows to 8 bits.
+_ROUNDING_SHARE = 0.02
 _PROBED_SHARE = 4
 _BLOCK_ROWS, _PILOT_ROWS = 8192, 256
 
@@ -56,45 +53,57 @@ def by_sample(request: Request) -> Solved | None:
     if skipped * width < 2 * tuned.SURVEY_COLUMNS * rows:
         return None
     with own_threads():
-        return _from_sample(request, need, allowed)
+        steps = rounding.steps_for(request, _drawn(need, rows), _ROUNDING_SHARE * tol)
+        solved = None if steps is None else _from_sample(request, need, allowed, steps)
+        return solved or _from_sample(request, need, allowed, None)
 
 
-def _from_sample(request: Request, need: float, allowed: float) -> Solved:
+def _from_sample(
+    request: Request, need: float, allowed: float, steps: HostArray | None
+) -> Solved | None:
+    """None if rounding to `steps` turns out too coarse."""
     source, k, tol = request.source, request.k, request.tol
     rows, width = source.shape
     mean, lengths, total = _survey(request)
     is_heavy = lengths > _HEAVY * lengths.mean()
     light = np.random.default_rng(0).permutation(np.flatnonzero(~is_heavy))
     policy = DtypePolicy.of(HOST, request.policy.single, mean)
-    fixed = _scatter(source, np.flatnonzero(is_heavy), policy, mean) / rows
-    drawn, count = np.zeros((width, width)), 0
+    fixed = _scatter(source, np.flatnonzero(is_heavy), policy, mean)[0] / rows
+    drawn, count, rounded = np.zeros((width, width)), 0, False
     while True:  # `need` grows by a fifth or more each time, until all rows are drawn
         more = _drawn(need, len(light))
         more = len(light) if more > 0.7 * len(light) else more
-        drawn += _scatter(source, light[count:more], policy, mean)
-        count = more
+        added = _scatter(source, light[count:more], replace(policy, steps=steps), mean)
+        drawn += added[0]
+        count, rounded = more, rounded or added[1]
         matrix = drawn * (len(light) / (count * rows)) + fixed
         column_variances = np.abs(matrix.diagonal())
         column_variances *= total / (column_variances.sum() or 1)
         if not request.centre:
             matrix += np.outer(mean, mean)
+        past = min(k + max(8, min(k // 3, width // 16)), width)
+        pairs = leading_eigenpairs(matrix, past, tol, HOST, policy.single)
+        if rounded and not rounding.is_harmless(
+            matrix, pairs, k, steps, count, _ROUNDING_SHARE * tol
+        ):
+            return None
+        solved = partial(Solved, pairs.head(k), mean, column_variances)
         if count == len(light):
-            pairs = leading_eigenpairs(matrix, k, tol, HOST, policy.single)
-            return Solved(pairs, mean, column_variances, "covariance")
-        pairs = leading_eigenpairs(
-            matrix, min(k + max(8, min(k // 3, width // 16)), width), tol, HOST, policy.single
-        )
+            return solved("covariance" + rounding.MARK * rounded)
         probed = source.select(np.sort(light[: max(count // _PROBED_SHARE, min(count, 2048))]))
         # The variance of a mean of `count` light rows, for each unit of their own variance.
         noise = (len(light) / rows) ** 2 * (1 / count - 1 / len(light))
         shortfall, error = _errors(probed, policy, pairs, drawn / count, noise, k)
         holders = pairs.values[k - 1] / (_HEAVY * total * noise + 1e-300)
-        excess = max(shortfall / tol, (error / allowed) ** 2, _FEWEST_HOLDERS / max(holders, 1e-9))
+        excess = max(
+            shortfall / ((1 - _ROUNDING_SHARE * rounded) * tol),
+            (error / allowed) ** 2,
+            _FEWEST_HOLDERS / max(holders, 1e-9),
+        )
         if matrix.trace() - pairs.values[: k - 1].sum() < _MIN_TAIL * total:
             excess = np.inf
         if excess <= 1:
-            pairs = replace(pairs, values=pairs.values[:k], vectors=pairs.vectors[:, :k])
-            return Solved(pairs, mean, column_variances, "sample")
+            return solved("sample" + rounding.MARK * rounded)
         need *= 1.2 * excess if np.isfinite(excess) else rows
 
 
@@ -141,21 +150,25 @@ def _survey_part(near: HostArray, move: bool, lengths: HostArray, block: Block) 
 
 def _scatter(
     source: Source, rows: HostArray, policy: DtypePolicy, mean: HostArray
-) -> HostArray | float:
-    """Of these rows about the mean of all."""
+) -> tuple[HostArray | float, bool]:
+    """Of these rows about the mean of all, and whether any were rounded."""
     if not len(rows):
-        return 0.0
-    blocks = -(-len(rows) // _BLOCK_ROWS)
-    part = partial(_scatter_part, policy.shift, np.sort(rows))
-    total, lower = source.sum(part, min(-(-source.shape[0] // blocks), 8 * _BLOCK_ROWS))
+        return 0.0, False
+    blocks = -(-len(rows) // (_BLOCK_ROWS if policy.steps is None else 2 * _BLOCK_ROWS))
+    part = partial(_scatter_part, policy, np.sort(rows))
+    total, lower, rounded = source.sum(part, min(-(-source.shape[0] // blocks), 8 * _BLOCK_ROWS))
     step = policy.shift - mean
     lever = total + len(rows) / 2 * step
-    return symmetric(lower, 1.0, (np.stack([lever, step]), np.stack([step, lever])))
+    return symmetric(lower, 1.0, (np.stack([lever, step]), np.stack([step, lever]))), bool(rounded)
 
 
-def _scatter_part(shift: Array, rows: HostArray, block: Block) -> tuple[HostArray, HostArray]:
+def _scatter_part(policy: DtypePolicy, rows: HostArray, block: Block) -> tuple[Array, ...]:
     first, last = np.searchsorted(rows, [block.start, block.start + len(block.X)])
-    return scatter(block.X, shift, None, only=rows[first:last] - block.start)
+    only = rows[first:last] - block.start
+    *sums, rounded = HOST_OPS.scatter_in_int8(
+        block.X, policy.shift, policy.steps, block.start, only
+    )
+    return *sums, np.array(rounded)
 
 
 def _errors(
