@@ -7,13 +7,13 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint gpu bench
 
-demo: $(VENV)/.has-test
+demo: $(VENV)/.has-test,fast
 	$(BIN)/pcabench run --backends numpy,sklearn --rows 1500,5000 --components 16,64,256 --repeats 3
 
-test: $(VENV)/.has-test
+test: $(VENV)/.has-test,fast
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-lint: $(VENV)/.has-test $(VENV)/.has-dev
+lint: $(VENV)/.has-test,fast $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
@@ -35,7 +35,7 @@ comma := ,
 named = $(filter $(1),$(subst $(comma), ,$(BACKENDS)))
 cuda = $(if $(findstring 12,$(GPU_EXTRA)),12,13)
 gpu_extras = $(if $(call named,cupy sklearn-cupy),cuda$(cuda)) $(if $(call named,cuml),cuml-cu$(cuda))
-bench_extras = bench $(gpu_extras) $(call named,faiss) $(if $(call named,sklearnex),peers)
+bench_extras = bench fast $(gpu_extras) $(call named,faiss) $(if $(call named,sklearnex),peers)
 bench:
 	$(if $(strip $(gpu_extras)),@nvidia-smi -L || { echo "BACKENDS needs an NVIDIA GPU."; exit 1; })
 	$(MAKE) $(addprefix $(VENV)/.has-,$(bench_extras))

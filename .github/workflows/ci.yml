@@ -48,7 +48,7 @@ jobs:
         with:
           python-version-file: .python-version
           cache: pip
-      - run: python -m pip install .
+      - run: python -m pip install ".[fast]"
       - name: Compare with the base
         run: >-
           pcabench compare HEAD^1 HEAD --baseline --markdown --out gate

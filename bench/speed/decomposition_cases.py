@@ -120,6 +120,10 @@ def _pca(
     return Case(name, work, lambda: [fit(change(rows_of(rows, dims)), k, **settings)], **case)
 
 
+def _real(name: str, work: str, file: str, k: int) -> Case:
+    return Case(name, f"PCA {work}, k={k}", lambda: [fit(pcabench.load(real(file)).X, k)])
+
+
 def _flat(X: HostArray) -> HostArray:
     return np.random.default_rng(0).standard_normal(X.shape, np.float32) + np.float32(1)
 
@@ -136,12 +140,14 @@ def _transform(name: str, rows: int, k: int) -> Case:
 TFIDF = "TF-IDF of Banking77, 13,083 x 26,844"
 PIPELINE = "PCA, transform, train, predict: 200,000 x 768, k=256"
 CASES = [
-    _pca("pca-200k", 200_000, 768, 128, target=1),
-    Case("pca-200k-bare", "The same against the bare product", against_the_bare_product, 1 / 1.15),
-    _pca("pca-200k-tol", 200_000, 768, 128, "`tol=1e-3`", tol=1e-3, target=2.5, like="pca-200k"),
-    _pca("pca-1536", 100_000, 1536, 256, target=1.3),
-    _pca("pca-3072", 30_000, 3072, 256, target=2.5),
-    _pca("pca-wide", 2000, 4096, 64, target=2),
+    _real("pca-bert", "PhraseBank, 4,846 x 768", "phrasebank/bert.npy", 50),
+    _real("pca-banking", "Banking77, 13,083 x 384", "banking77/minilm.parquet", 96),
+    _pca("pca-200k", 200_000, 768, 128, target=2),
+    Case("pca-200k-bare", "The same against the bare product", against_the_bare_product),
+    _pca("pca-200k-tol", 200_000, 768, 128, "`tol=1e-3`", tol=1e-3, target=4, like="pca-200k"),
+    _pca("pca-1536", 150_000, 1536, 256, target=2.5),
+    _pca("pca-3072", 30_000, 3072, 256, target=3),
+    _pca("pca-wide", 2000, 4096, 64, target=3),
     Case(
         "svd-sparse",
         f"SVD, {TFIDF}, k=128",
@@ -160,11 +166,6 @@ CASES = [
     _pca("pca-tiny", 200, 32, 8),
     _pca("pca-2000", 2000, 768, 16),
     _pca("pca-wide-all", 640, 768, 640),
-    Case(
-        "pca-bert",
-        "PCA PhraseBank, 4,846 x 768, k=50",
-        lambda: [fit(np.load(real("phrasebank/bert.npy")), 50)],
-    ),
     _pca("pca-narrow", 2_000_000, 32, 8),
     _pca("pca-flat", 50_000, 768, 64, "flat spectrum", _flat),
     _pca("pca-k2", 50_000, 768, 2),

@@ -9,6 +9,7 @@ from pcabench.backends.protocol import Backend, Ladder, Options, Problem, Traini
 from pcabench.data.sources.base import Source, source_bytes
 from pcabench.data.sources.lazy_rows import source_of
 from pcabench.engine.logistic.fit import DEFAULT_GAP, fit_logistic
+from pcabench.engine.ops.blas import int8
 from pcabench.engine.pca.decompose import DEFAULT_SHORTFALL, decompose
 from pcabench.engine.project import predict, projected
 from pcabench.engine.records import Decomposition, LinearModel
@@ -65,6 +66,9 @@ class NumpyBackend(EngineBackend):
     name = "numpy"
     summary = "pcabench's engine on the CPU"
     modules: ClassVar[tuple[str, ...]] = ("numpy",)
+
+    def load(self) -> dict[str, str]:
+        return {"numkong": numkong.__version__} if (numkong := int8.kernel()) else {}
 
     def upload(self, X: Array) -> Array:
         return X  # the engine casts block by block

@@ -105,7 +105,7 @@ PILOT_FROM_ROWS, PILOT_SHARE, MIN_PILOT_ROWS = 8192, 32, 512
 MIN_SAMPLED_SHORTFALL, SURVEY_COLUMNS, CHECK_ROWS_PER_COLUMN = 1e-5, 100, 10
 """Sampling (pca-200k-tol 2.6x) costs the covariance of so many columns, and rows for a check."""
 
-MIN_INT8_COLUMNS, ROWS_PER_PILOT_ROW = 256, 80
+MIN_INT8_COLUMNS, ROWS_PER_PILOT_ROW = 512, 80
 """For 8 bits (pca-200k 1.7x): narrower rows do not repay rounding, nor fewer rows the forecast."""
 INT8_ROWS_IN_RANGE, INT8_AIM, MAX_INT8_FORECAST = (0.94, 0.995), 0.8, 0.9
 """The range widens until the forecast is this share of `tol`; past the last, a try would likely

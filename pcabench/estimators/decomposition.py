@@ -129,7 +129,7 @@ class PCA(_Projection):
         Scale each score to unit variance. Scores beyond the numerical rank become zero.
     tol : float
         The variance shortfall to reach: one minus the variance that the axes span over the
-        most that so many axes can. 0 asks for a complete eigensolver.
+        most that so many axes can. 0 asks for a complete eigensolver, and no rounding to 8 bits.
     backend : str
         Library that does the fitting. "auto" is pcabench's engine, on the data's device.
 

@@ -32,7 +32,7 @@ KINDS = {
     "streamed passes": ((30, 400), (650, 750), {"STREAMED_COVARIANCE": 0}),
     "sample": ((60_000, 120_000), (12, 24), {"SURVEY_COLUMNS": 0}),
 }
-# Rows that are tall enough for 8 bits. With no forecast, the check alone must refuse the wrong ones.
+# Rows tall enough for 8 bits. With no forecast, the check alone must refuse the wrong ones.
 _NARROW, _TALL = {"MIN_INT8_COLUMNS": 0, "MULTIPLYING": 0.0}, ((30_000, 250_000), (16, 96))
 ROUNDED = {
     "int8": (*_TALL, _NARROW),
@@ -64,7 +64,7 @@ class Problem:
         if not exact[0]:
             return 0.0, 0.0
         span = np.linalg.qr(fitted.axes.T.astype(np.float64))[0]
-        # As the manual says: the weakest tenth, and what a float64 SVD cannot resolve, get more room.
+        # As the manual says: the weakest tenth, and what the SVD cannot resolve, get more room.
         sizes = np.maximum(exact, max(exact[-1 - self.k // 10], 1e-20 * exact[0]))
         errors = np.abs(fitted.singular_values**2 - exact) / sizes
         return 1 - np.sum((X @ span) ** 2) / exact.sum(), errors.max()

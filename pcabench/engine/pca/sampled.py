@@ -165,6 +165,7 @@ def _scatter(
 def _scatter_part(policy: DtypePolicy, rows: HostArray, block: Block) -> tuple[Array, ...]:
     first, last = np.searchsorted(rows, [block.start, block.start + len(block.X)])
     only = rows[first:last] - block.start
+    assert policy.shift is not None
     *sums, rounded = HOST_OPS.scatter_in_int8(
         block.X, policy.shift, policy.steps, block.start, only
     )

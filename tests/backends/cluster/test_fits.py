@@ -8,6 +8,8 @@ import pytest
 
 from pcabench.backends import Training
 from pcabench.backends.registry import get_backend
+from pcabench.engine import heuristics
+from pcabench.engine.ops.blas import int8
 from pcabench.errors import NotFiniteError, UnavailableError
 from pcabench.io.load import open_rows
 from tests.backends.cluster.traffic import rows_within
@@ -136,3 +138,12 @@ def test_workers_with_a_device_compute_there(backend, on_device):
     kinds = set(backend.upload(X).map(lambda block: type(block.X).__module__.split(".")[0]))
     assert kinds == {"array_api_strict"}
     assert_as_in_one_process(*pipeline(backend, X))
+
+
+@pytest.mark.skipif(not int8.kernel(), reason="needs the extra fast, and VNNI")
+def test_workers_multiply_in_8_bits(backend, monkeypatch):
+    monkeypatch.setattr(heuristics, "MIN_INT8_COLUMNS", 0)
+    tall = vectors(60_000, 40, decay=0.5)
+    fitted = backend.fit_pca(backend.upload(tall), 4, {})
+    assert fitted.solver == "covariance_int8+eigh"
+    np.testing.assert_allclose(fitted.variances, exact_variances(tall)[:4], rtol=3e-4)
