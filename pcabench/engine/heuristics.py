@@ -44,6 +44,8 @@ MIN_TILED_ROWS = 900
 """From so many, the scatter is a stack of small products (pca-200k 1.1x)."""
 INT8_RUN_ROWS, INT8_CHUNK_ROWS, MIN_INT8_BLOCK = 4160, 256, 2048
 """Rows in 8 bits: multiplied at a time, rounded at a time, and the fewest in a block (pca-200k)."""
+INT8_SPEED = 2
+"""Of a whole pass, beside float32's (pca-200k)."""
 MAX_BEYOND_INT8 = 0.3
 """A block with a larger share of its first rows out of range is quicker in float32."""
 PRODUCT_PER_THREAD = 1.2e7
@@ -106,7 +108,7 @@ MIN_SAMPLED_SHORTFALL, SURVEY_COLUMNS, CHECK_ROWS_PER_COLUMN = 1e-5, 100, 10
 """Sampling (pca-200k-tol 2.6x) costs the covariance of so many columns, and rows for a check."""
 
 MIN_INT8_COLUMNS, ROWS_PER_PILOT_ROW = 512, 80
-"""For 8 bits (pca-200k 1.7x): narrower rows do not repay rounding, nor fewer rows the forecast."""
+"""Narrower rows do not repay rounding to 8 bits (200,000 x 384), nor fewer rows its forecast."""
 INT8_ROWS_IN_RANGE, INT8_AIM, MAX_INT8_FORECAST = (0.94, 0.995), 0.8, 0.9
 """The range widens until the forecast is this share of `tol`; past the last, a try would likely
 be wasted (pca-flat 1.5x)."""

@@ -30,22 +30,32 @@ _STEP_ROWS = 1024
 _BYTES_PER_ENTRY, _BYTES_PER_VALUE = 16, 9
 
 
-def steps_for(request: Request, rows: int, tol: float) -> HostArray | None:
-    """The step to round each column to, if that should keep `tol` over so many `rows`, and pay."""
+def is_in_reach(request: Request, rows: int, tol: float) -> bool:
+    """Whether rounding so many `rows` could keep `tol` and save time, without a look at them."""
     source, k, width = request.source, request.k, request.source.shape[1]
-    few, threads = 2 * k + 128, request.resources.threads
     needed = (_BYTES_PER_ENTRY * width + _BYTES_PER_VALUE * tuned.INT8_RUN_ROWS) * width
-    if not (
+    return bool(
         source.place.is_host
         and request.policy.single
         and width >= tuned.MIN_INT8_COLUMNS
-        and rows >= tuned.ROWS_PER_PILOT_ROW * few
+        and rows >= tuned.ROWS_PER_PILOT_ROW * _pilot_rows(k)
         and rows * tol > k * _LEAST_NOISE
         and int8.kernel()
-        and (threads + 1) * needed <= spare_bytes(request.resources)
-    ):
+        and (request.resources.threads + 1) * needed <= spare_bytes(request.resources)
+    )
+
+
+def _pilot_rows(k: int) -> int:
+    """So many show the k-th eigenvalue of embeddings within about a quarter."""
+    return 2 * k + 128
+
+
+def steps_for(request: Request, rows: int, tol: float) -> HostArray | None:
+    """The step to round each column to, if that should keep `tol` over so many `rows`."""
+    if not is_in_reach(request, rows, tol):
         return None
-    count = max(few, _STEP_ROWS)
+    source, k, width = request.source, request.k, request.source.shape[1]
+    count = max(few := _pilot_rows(k), _STEP_ROWS)
     costly = source.streamed or source.remote  # rows from all over would take a pass
     pilot = (source.select(np.arange(count)) if costly else source.sample(count)).gather()
     with own_threads(), np.errstate(all="ignore"):

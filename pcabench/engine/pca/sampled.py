@@ -50,7 +50,8 @@ def by_sample(request: Request) -> Solved | None:
     # What normal rows with a decaying spectrum need, were there no end of them.
     need = max((3.5 + 16 / k**0.7) / allowed**2, min(0.45 * k, 0.075 * width) / tol, 4 * width)
     skipped = rows - _drawn(need, rows) - tuned.CHECK_ROWS_PER_COLUMN * width
-    if skipped * width < 2 * tuned.SURVEY_COLUMNS * rows:
+    speed = tuned.INT8_SPEED if rounding.is_in_reach(request, rows, tol) else 1
+    if skipped * width < 2 * tuned.SURVEY_COLUMNS * speed * rows:
         return None
     with own_threads():
         steps = rounding.steps_for(request, _drawn(need, rows), _ROUNDING_SHARE * tol)
