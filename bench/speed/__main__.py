@@ -1,11 +1,9 @@
 """Time the engine against the best tuned peer, and print the speed table."""
 
 import argparse
-import ctypes
 import pkgutil
 import re
 import sys
-from contextlib import suppress
 from fnmatch import fnmatch
 from importlib import import_module
 from pathlib import Path
@@ -25,15 +23,12 @@ from pcabench.runtime.threads import cpu_count
 
 _FOLDER = Path("results", "speed")
 _LIBRARIES = ("numpy", "scipy", *PEERS)
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def all_cases() -> list[Case]:
-    """Those with a target of their own first."""
     names = [m.name for m in pkgutil.iter_modules([str(Path(__file__).parent)])]
     modules = [import_module(f"bench.speed.{name}") for name in names if name.endswith("_cases")]
-    cases = [case for module in modules for case in module.CASES]
-    return sorted(cases, key=lambda case: case.target is None)
+    return [case for module in modules for case in module.CASES]
 
 
 def measure(cases: list[Case], results: Results, path: Path, retune: bool) -> None:
@@ -96,13 +91,5 @@ def _importable() -> tuple[str, ...]:
     return tuple(name for name in _LIBRARIES if not reasons.get(name))
 
 
-def keep_freed_memory() -> None:
-    """A virtual machine may hand idle memory back to its host, and whoever needs it next waits."""
-    with suppress(AttributeError):  # only glibc has these settings
-        ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, -1)
-
-
 if __name__ == "__main__":
-    keep_freed_memory()
     main()

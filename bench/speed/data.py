@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+import pcabench
+from pcabench.data.dataset import Dataset
 from pcabench.data.synthetic import GENERATOR_VERSION, synthetic
 from pcabench.errors import UnavailableError
 from pcabench.runtime.arrays import HostArray
@@ -31,6 +33,20 @@ def real(name: str) -> Path:
     if not (path := Path(os.environ.get(REAL, ""), name)).exists():
         raise UnavailableError(f"{REAL} names no folder with {name}")
     return path
+
+
+def banking() -> Dataset:
+    return pcabench.load(real("banking77/minilm.parquet"))
+
+
+def clinc() -> Dataset:
+    """Embedded on first use, which takes a minute or two and the extra models."""
+    texts = real("clinc150/clinc.csv")
+    if not (folder := os.environ.get(CACHE)):
+        raise UnavailableError(f"{CACHE} names no folder to keep CLINC150's vectors in")
+    if not (path := Path(folder, "clinc150.parquet")).exists():
+        pcabench.embed(texts, "sentence-transformers/all-MiniLM-L6-v2", path)
+    return pcabench.load(path)
 
 
 def banking_tfidf() -> tuple[object, HostArray]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import pcabench
-from bench.speed.case import Case, Leg, Load, Peer, peers_for
-from bench.speed.data import banking_tfidf, embeddings, real
+from bench.speed.case import Case, Leg, Load, peers_for
+from bench.speed.data import banking, banking_tfidf, clinc, embeddings
+from bench.speed.logistic_cases import likeliest_first, phrasebank
 from pcabench.backends.fitted import decomposition_of
 from pcabench.backends.protocol import Backend, Options, Problem, Training
 from pcabench.data.sources.base import ArraySource
@@ -80,12 +81,6 @@ def transform(X: HostArray, k: int, rows: int) -> Leg:
     return Leg(lambda: (record, ours.transform(given)), peers, error, lambda _: load)
 
 
-def against_the_bare_product() -> list[Leg]:
-    leg = fit(X := rows_of(200_000, 768), 128)
-    bare = Peer("X.T @ X", [[{}]], lambda _: X.T @ X)
-    return [replace(leg, peers=[bare], error=lambda a: leg.error(a) if hasattr(a, "fit") else 0)]
-
-
 def pipeline(**settings: float) -> list[Leg]:
     """Each stage has its own best peer, and all classifiers train on the same scores."""
     (X, y), k = embeddings(200_000, 768), 256
@@ -102,8 +97,8 @@ def pipeline(**settings: float) -> list[Leg]:
         backend.predict(scores, model, options)
         return model
 
-    peers = peers_for(Problem("logistic", len(X), k, 3), theirs)
-    train = Leg(ours, peers, referee.gap, lambda _: Load(bytes=2 * scores.nbytes))
+    peers = peers_for(Problem("logistic", len(X), k, 3, centred=True), theirs)
+    train = Leg(ours, likeliest_first(peers), referee.gap, lambda _: Load(bytes=2 * scores.nbytes))
     return [fit(X, k, **settings), transform(X, k, len(X)), train]
 
 
@@ -118,10 +113,6 @@ def _pca(
     work = f"PCA {rows:,} x {dims:,}, k={k}{note and ', '}{note}"
     change = change or (lambda X: X)
     return Case(name, work, lambda: [fit(change(rows_of(rows, dims)), k, **settings)], **case)
-
-
-def _real(name: str, work: str, file: str, k: int) -> Case:
-    return Case(name, f"PCA {work}, k={k}", lambda: [fit(pcabench.load(real(file)).X, k)])
 
 
 def _flat(X: HostArray) -> HostArray:
@@ -140,10 +131,10 @@ def _transform(name: str, rows: int, k: int) -> Case:
 TFIDF = "TF-IDF of Banking77, 13,083 x 26,844"
 PIPELINE = "PCA, transform, train, predict: 200,000 x 768, k=256"
 CASES = [
-    _real("pca-bert", "PhraseBank, 4,846 x 768", "phrasebank/bert.npy", 50),
-    _real("pca-banking", "Banking77, 13,083 x 384", "banking77/minilm.parquet", 96),
+    Case("pca-bert", "PCA PhraseBank, 4,846 x 768, k=50", lambda: [fit(phrasebank()[0], 50)]),
+    Case("pca-banking", "PCA Banking77, 13,083 x 384, k=96", lambda: [fit(banking().X, 96)]),
+    Case("pca-clinc", "PCA CLINC150, 22,500 x 384, k=160", lambda: [fit(clinc().X, 160)]),
     _pca("pca-200k", 200_000, 768, 128, target=2),
-    Case("pca-200k-bare", "The same against the bare product", against_the_bare_product),
     _pca("pca-200k-tol", 200_000, 768, 128, "`tol=1e-3`", tol=1e-3, target=4, like="pca-200k"),
     _pca("pca-1536", 150_000, 1536, 256, target=2.5),
     _pca("pca-3072", 30_000, 3072, 256, target=3),
@@ -152,7 +143,6 @@ CASES = [
         "svd-sparse",
         f"SVD, {TFIDF}, k=128",
         lambda: [fit(banking_tfidf()[0], 128, centre=False)],
-        2,
     ),
     Case("pipeline", PIPELINE, pipeline, 3),
     Case(

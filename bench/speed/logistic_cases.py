@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 import pcabench
 from bench.speed.case import Case, Leg, Load, Peer, peers_for
-from bench.speed.data import banking_tfidf, embeddings, real
+from bench.speed.data import banking, banking_tfidf, clinc, embeddings, real
+from pcabench.backends.centring import CENTRE
 from pcabench.backends.protocol import Backend, Options, Problem, Training
+from pcabench.data.dataset import Dataset
 from pcabench.data.sources.base import ArraySource
 from pcabench.engine.records import LinearModel
 from pcabench.measure.referee.logistic import LogisticReferee, prediction_faults
@@ -30,7 +32,12 @@ def likeliest_first(peers: list[Peer]) -> list[Peer]:
     """Tuning drops what is behind, so an early leader saves it minutes."""
     first = {"sklearn newton-cg": 0, "sklearnex lbfgs": 1, "sklearn lbfgs": 2}
     single = [replace(peer, grids=[grid]) for peer in peers for grid in peer.grids]
-    return sorted(single, key=lambda p: first.get(f"{p.name} {p.grids[0][0]['solver']}", 3))
+
+    def order(peer: Peer) -> tuple[bool, int]:
+        options = peer.grids[0][0]
+        return CENTRE not in options, first.get(f"{peer.name} {options['solver']}", 3)
+
+    return sorted(single, key=order)
 
 
 def train(X: Array, y: HostArray, C: float) -> Leg:
@@ -49,7 +56,8 @@ def train(X: Array, y: HostArray, C: float) -> Leg:
         flops = 4 * X.size * (classes - 1) * passes
         return Load(flops, X.nbytes * passes * (X.nbytes > 2**26), X.dtype == np.float64)
 
-    peers = peers_for(Problem("logistic", *X.shape, classes, is_sparse(X)), theirs)
+    centred = not is_sparse(X) and np.allclose(X.mean(axis=0, dtype=float), 0, atol=1e-5)
+    peers = peers_for(Problem("logistic", *X.shape, classes, is_sparse(X), centred), theirs)
     return Leg(
         lambda: pcabench.LogisticRegression(C).fit(X, y),
         likeliest_first(peers),
@@ -84,9 +92,16 @@ def phrasebank() -> Labelled:
     return np.load(real("phrasebank/bert.npy")), np.loadtxt(real("phrasebank/labels.txt"), str)
 
 
-def _banking() -> Labelled:
-    data = pcabench.load(real("banking77/minilm.parquet"))
-    return data.X[data.split == "train"], data.codes[data.split == "train"]
+def _training(data: Callable[[], Dataset], k: int | None = None) -> Labelled:
+    """The training rows, or `k` PCA scores of them."""
+    whole = data()
+    rows = whole.take(np.flatnonzero(whole.split == "train"))
+    return pcabench.PCA(k).fit_transform(rows.X) if k else rows.X, rows.codes
+
+
+def _phrasebank_scores() -> Labelled:
+    X, y = phrasebank()
+    return pcabench.PCA(128).fit_transform(X), y
 
 
 def _phrasebank_tfidf() -> Labelled:
@@ -138,15 +153,23 @@ def _synthetic(
         X, y = embeddings(rows, dims, classes)
         return change(X) if change else X, y
 
-    work = f"{rows:,} x {dims:,}, {classes} classes{note and ', '}{note}"
+    work = f"{rows:,} x {dims:,}, {classes:,} classes{note and ', '}{note}"
     return _case(name, work, data, **case)
 
 
+def _intents(name: str, work: str, data: Callable[[], Dataset], k: int | None, C: float) -> Case:
+    return _case(name, f"{work}, C={C}", partial(_training, data, k), C, target=5, rounds=3)
+
+
 CASES = [
-    _case("scores", "256 PCA scores, 200,000 rows, 3 classes", lambda: _scores(256), target=8),
-    _synthetic("raw", 100_000, 768, 5, target=15, rounds=3),
     _case("bert", "PhraseBank, 4,846 x 768, 3 classes", phrasebank, target=6),
-    _case("banking", "Banking77, 10,003 x 384, 77 classes, C=10", _banking, 10, rounds=3),
+    _case("bert-128", "128 PCA scores of PhraseBank", _phrasebank_scores),
+    _intents("banking", "Banking77, 10,003 x 384, 77 classes", banking, None, 10),
+    _intents("banking-96", "96 PCA scores of Banking77", banking, 96, 10),
+    _intents("clinc", "CLINC150, 15,000 x 384, 150 classes", clinc, None, 30),
+    _intents("clinc-96", "96 PCA scores of CLINC150", clinc, 96, 30),
+    _case("scores", "256 PCA scores, 200,000 rows, 3 classes", lambda: _scores(256), target=10),
+    _synthetic("raw", 100_000, 768, 5, target=15, rounds=3),
     _case("scores-16", "16 PCA scores, 200,000 rows, 3 classes", lambda: _scores(16)),
     _synthetic("200-rows", 200, 768, 3),
     _synthetic("wide", 500, 3072, 2),
@@ -154,6 +177,7 @@ CASES = [
     _case("digits", "scikit-learn's digits, 1,797 x 64, 10 classes", _digits),
     _synthetic("narrow", 2_000_000, 32, 3, rounds=3),
     _synthetic("150-classes", 15_000, 256, 150, rounds=3),
+    _synthetic("2000-classes", 8000, 32, 2000, rounds=3),
     _case("rare", "200,000 x 128, two classes at 1:1000", _rare),
     _case("separable", "20,000 x 128, 3 classes, nearly separable, C=1e4", _separable, 1e4),
     _synthetic("float64", 30_000, 256, 3, "float64", lambda X: X.astype(np.float64)),

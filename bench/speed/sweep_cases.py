@@ -1,4 +1,4 @@
-"""The sweep against the peers' best recipe: one PCA a fold, sliced for each k.
+"""The sweep against the peers' best recipe: one PCA a fold, sliced for each k, and warm starts.
 
 The recipe solves the same problems: the same folds, counts and values of C. Our time is that of
 `pcabench.sweep`, with its checks, splits and statistics, which the recipe is spared.
@@ -14,10 +14,11 @@ import numpy as np
 
 import pcabench
 from bench.speed.case import Case, Leg, peers_for
-from bench.speed.data import real
+from bench.speed.data import banking, clinc
 from bench.speed.logistic_cases import likeliest_first, phrasebank
 from pcabench.backends.fitted import model_of
 from pcabench.backends.protocol import Options, Problem
+from pcabench.data.dataset import Dataset
 from pcabench.data.sources.base import ArraySource
 from pcabench.engine.project import project
 from pcabench.engine.records import LinearModel
@@ -26,7 +27,7 @@ from pcabench.runtime.arrays import HostArray
 from pcabench.selection.folds import Fold, Key
 
 BERT_COUNTS = [5, 10, 20, 30, 40, 50, 75, 100, 150, 200, 250, 300, 400, 500, 600, 768]
-BANKING_COUNTS = [4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 384]
+MINILM_COUNTS = [4, 8, 16, 24, 32, 48, 64, 96, 128, 256, 384]
 
 Models = dict[Key, LinearModel]
 
@@ -66,8 +67,8 @@ def _decompose(works: list[Work], backend: Any, options: Options) -> None:
             backend.project(part, fitted, options)
 
 
-def _train(works: list[Work], warm: bool, backend: Any, options: Options) -> Models:
-    """The first fold's models. If `warm`, each k starts from the one before."""
+def _train(works: list[Work], backend: Any, options: Options) -> Models:
+    """The first fold's models. Each k starts from the one before."""
     found: list[Models] = []
     with backend.calling(options) as arguments:
         for work in works:
@@ -75,7 +76,7 @@ def _train(works: list[Work], warm: bool, backend: Any, options: Options) -> Mod
             found.append({})
             for k, C in sorted(work.models):
                 model = backend.classes()[1](**backend.penalty(C), **arguments)
-                if warm and C in latest:
+                if C in latest:
                     coef, model.warm_start = latest[C].coef_, True
                     model.coef_ = np.pad(coef, [(0, 0), (0, k - coef.shape[1])])
                     model.intercept_ = latest[C].intercept_
@@ -85,7 +86,7 @@ def _train(works: list[Work], warm: bool, backend: Any, options: Options) -> Mod
     return found[0]
 
 
-def sweep(X: HostArray, y: HostArray, warm: bool = False, **settings: Any) -> list[Leg]:
+def sweep(X: HostArray, y: HostArray, **settings: Any) -> list[Leg]:
     """The recipe's two stages are tuned apart. Quality is the worst gap in the first fold."""
     ours = partial(pcabench.sweep, X, y, **settings)
     first, *_ = works = recorded(ours, X)
@@ -102,32 +103,39 @@ def sweep(X: HostArray, y: HostArray, warm: bool = False, **settings: Any) -> li
         return max(referee(*key).gap(model) for key, model in models.items())
 
     exact = peers_for(Problem("pca", rows, dims, dims), partial(_decompose, works))
-    problem = Problem("logistic", rows, dims, int(first.labels.max()) + 1)
+    problem = Problem("logistic", rows, dims, int(first.labels.max()) + 1, centred=True)
     return [
         Leg(lambda: None, [replace(peer, grids=peer.grids[:1]) for peer in exact], lambda _: 0),
-        Leg(ours, likeliest_first(peers_for(problem, partial(_train, works, warm))), error),
+        Leg(ours, likeliest_first(peers_for(problem, partial(_train, works))), error),
     ]
 
 
-def _phrasebank(warm: bool = False) -> list[Leg]:
+def _phrasebank() -> list[Leg]:
     X, y = phrasebank()
     split = np.where(np.random.default_rng(0).random(len(X)) < 0.2, "validation", "train")
-    return sweep(X, y, warm, components=BERT_COUNTS, C=1.0, split=split)
+    return sweep(X, y, components=BERT_COUNTS, C=1.0, split=split)
 
 
-def _banking() -> list[Leg]:
-    data = pcabench.load(real("banking77/minilm.parquet"))
-    split = np.where(data.split == "test", "validation", "train")
-    return sweep(data.X, data.codes, components=BANKING_COUNTS, C=10.0, split=split)
+def _intents(load: Callable[[], Dataset], C: float) -> list[Leg]:
+    data = load()
+    split = np.where(data.split == "train", "train", "validation")
+    return sweep(data.X, data.codes, components=MINILM_COUNTS, C=C, split=split)
 
 
 CASES = [
-    Case("sweep-bert", "Sweep of 16 k, PhraseBank, C=1, one split", _phrasebank, 8),
-    Case("sweep-banking", "Sweep of 11 k, Banking77, C=10, one split", _banking, 12, rounds=3),
+    Case("sweep-bert", "Sweep of 16 k, PhraseBank, C=1, one split", _phrasebank, 6),
     Case(
-        "sweep-bert-warm",
-        "Sweep of 16 k, PhraseBank, where the peer also starts each k from the last",
-        partial(_phrasebank, warm=True),
+        "sweep-banking",
+        "Sweep of 11 k, Banking77, C=10, one split",
+        partial(_intents, banking, 10.0),
+        20,
+        rounds=3,
+    ),
+    Case(
+        "sweep-clinc",
+        "Sweep of 11 k, CLINC150, C=30, one split",
+        partial(_intents, clinc, 30.0),
+        rounds=3,
     ),
     Case(
         "sweep-bert-default",

@@ -6,6 +6,7 @@ python -m tests.engine.hostile_pca [--trials N] [--seed S] [--tall]
 import argparse
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from unittest.mock import patch
 
 import numpy as np
@@ -13,6 +14,7 @@ import scipy.sparse
 
 from pcabench.data.sources.base import ArraySource
 from pcabench.engine import heuristics
+from pcabench.engine.ops.blas import int8
 from pcabench.engine.pca.decompose import decompose
 from pcabench.measure.clock import TimeLimitExceeded, give_up_after
 from pcabench.measure.referee.decomposition import DecompositionReferee
@@ -95,6 +97,14 @@ def drawn(seed):
     return Problem(kind, X, k, rng.random() < 0.7, float(tol))
 
 
+def kernel_on_any_processor():
+    """Without VNNI, NumKong gives the same integers, only more slowly."""
+    with patch("numkong.get_capabilities", lambda: {"icelake": True}):
+        kernel = cache(int8.kernel.__wrapped__)
+        assert kernel()
+    return kernel
+
+
 def drawn_tall(seed):
     """Rows whose rounding errors would not average out by themselves."""
     rng, kind = np.random.default_rng(seed), list(ROUNDED)[seed % len(ROUNDED)]
@@ -120,6 +130,8 @@ def main(arguments=None):
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--tall", action="store_true", help="draw rows for the 8-bit covariance")
     given, counts, routes = parser.parse_args(arguments), Counter(hung=0), Counter()
+    if given.tall:
+        int8.kernel = kernel_on_any_processor()
     for seed in range(given.seed, given.seed + given.trials):
         problem = (drawn_tall if given.tall else drawn)(seed)
         try:

@@ -21,8 +21,6 @@ from tests.engine import hostile_pca
 from tests.problems import AWKWARD_TO_ROUND, exact_variances, shortfall, vectors
 from tests.shards import FORMS, write_shards
 
-pytestmark = pytest.mark.skipif(not int8.kernel(), reason="needs the extra fast, and VNNI")
-
 
 @pytest.fixture(scope="module")
 def tall():
@@ -31,6 +29,8 @@ def tall():
 
 @pytest.fixture(autouse=True)
 def even_where_it_saves_nothing(monkeypatch):
+    pytest.importorskip("numkong")
+    monkeypatch.setattr(int8, "kernel", hostile_pca.kernel_on_any_processor())
     monkeypatch.setattr(heuristics, "MIN_INT8_COLUMNS", 0)
     monkeypatch.setattr(heuristics, "MULTIPLYING", 0.0)
 
@@ -191,6 +191,7 @@ def test_a_kernel_that_cannot_be_trusted_is_not_used(tall, fault, monkeypatch):
     elif fault == "no VNNI":
         monkeypatch.setattr(numkong, "get_capabilities", lambda: {"haswell": True})
     else:
+        monkeypatch.setattr(numkong, "get_capabilities", lambda: {"icelake": True})
         monkeypatch.setattr(
             numkong, "dots_symmetric", lambda X: np.minimum(X @ X.T.astype(int), 2**15)
         )

@@ -28,7 +28,9 @@ def hides_components(source: Source, fitted: Decomposition, column_variances: Ho
     varying = column_variances[column_variances > 0]
     # Centring takes a direction, and a constant column has none.
     values = fitted.singular_values[: min(rows - 1, len(varying) + (fitted.mean is None))] ** 2
-    if not (len(varying) and len(values)) or not (weak := np.count_nonzero(values < _WEAK * values[0])):
+    if not (len(varying) and len(values)) or not (
+        weak := np.count_nonzero(values < _WEAK * values[0])
+    ):
         return False
     # Some encoders leave a few dead columns, which are lost in the rounding of a row's length.
     rounding = epsilon(source.place.xp, source.dtype) ** 2 * len(varying) * np.median(varying)
