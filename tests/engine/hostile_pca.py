@@ -69,6 +69,8 @@ class Problem:
         # As the manual says: the weakest tenth, and what the SVD cannot resolve, get more room.
         sizes = np.maximum(exact, max(exact[-1 - self.k // 10], 1e-20 * exact[0]))
         errors = np.abs(fitted.singular_values**2 - exact) / sizes
+        # A variance of zero need only be left out of the rank.
+        errors[(exact < 1e-20 * exact[0]) & (np.arange(self.k) >= fitted.rank)] = 0
         return 1 - np.sum((X @ span) ** 2) / exact.sum(), errors.max()
 
     def refereed(self, fitted):

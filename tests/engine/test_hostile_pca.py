@@ -29,6 +29,12 @@ def test_one_large_column_hides_no_error_in_the_others(place, rows, tol):
     np.testing.assert_allclose(ours.variances, exact_variances(X)[:32], rtol=3e-4)
 
 
+@pytest.mark.parametrize("seed", [51404, 51878, 51908])
+def test_rounding_errors_that_add_up_in_large_columns(seed):
+    problem = hostile_pca.drawn(seed)
+    assert problem.errors(problem.fit())[1] < 1e-4
+
+
 def test_a_strong_shared_drift_leaves_every_sound_axis(place):
     X = vectors(3000, 64, dtype=np.float64) + np.linspace(0, 300, 3000)[:, None]
     ours = decompose(ArraySource(place.put(X := X.astype(np.float32))), 64)

@@ -25,6 +25,8 @@ from pcabench.runtime.resources import Resources
 
 DEFAULT_SHORTFALL = 1e-6
 _VARIANCE_ERROR = 1e-4
+# A sum of equal values, such as signs, can be off by so many epsilons.
+_GROWTH = 5
 # For the float64 total and the eigensolver's copies, and for each thread's parts that wait.
 _BYTES_PER_ENTRY, _BYTES_PER_THREAD = 16, 8
 
@@ -159,7 +161,7 @@ def _record(request: Request, inherited: HostArray | None = None) -> _Found:
     sizes = (
         values[0] / rows**0.5
         if solved.route == "gram"
-        else np.einsum("kd,kd,d->k", axes, axes, column_variances)
+        else _GROWTH * np.einsum("kd,kd,d->k", axes, axes, column_variances)
     )
     # The weakest tenth may truly be zero, so those are held to the size of the next.
     allowed = max(_VARIANCE_ERROR, request.tol) * np.maximum(values, values[-1 - len(values) // 10])
