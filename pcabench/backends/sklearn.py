@@ -142,11 +142,11 @@ def _svd_ladders(problem: Problem) -> list[Ladder]:
 def logistic_ladders(problem: Problem) -> list[Ladder]:
     solvers = ["lbfgs", "newton-cg"]
     unknowns = problem.dims * (1 if problem.outputs == 2 else problem.outputs)
-    small = unknowns <= 2500  # enough for the solvers that form the Hessian
-    if small:
-        solvers.append("newton-cholesky")
-    if not is_sklearn_1_9():
-        solvers += ["newton-cd-gram"] * small + ["newton-cd"] * (unknowns > problem.rows)
+    # Not newton-cd: one of its steps can take many minutes, and cannot be interrupted.
+    if unknowns <= 2500:  # enough for the solvers that form the Hessian
+        solvers += (
+            ["newton-cholesky"] if is_sklearn_1_9() else ["newton-cholesky", "newton-cd-gram"]
+        )
     ladders: list[Ladder] = [
         [{"solver": solver, "tol": tol, **MANY_ITERATIONS} for tol in tolerances(5e-2, 1e-9)]
         for solver in solvers

@@ -83,6 +83,16 @@ def nested_order(codes: HostArray, rng: np.random.Generator) -> HostArray:
     return by_class[np.argsort(rank / counts[codes[by_class]], kind="stable")]
 
 
+def stratified(
+    rows: HostArray, codes: HostArray | None, most: int, rng: np.random.Generator
+) -> HostArray:
+    """At most so many of the ascending `rows`, with the classes in `codes` in proportion."""
+    if len(rows) <= most:
+        return rows
+    strata = np.zeros(len(rows), np.int32) if codes is None else codes[rows]
+    return np.sort(rows[nested_order(strata, rng)[:most]])
+
+
 def _positions(
     unit: HostArray, codes: HostArray, rng: np.random.Generator
 ) -> tuple[HostArray, HostArray, HostArray]:

@@ -18,6 +18,7 @@ from pcabench.measure.clock import settle
 from pcabench.measure.machine import anonymous
 from pcabench.measure.window import Window
 from pcabench.runtime import budget
+from pcabench.runtime.resources import LEAST_BYTES, MEMORY_VARIABLE
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # About what a process can fill between two looks at it.
@@ -68,8 +69,8 @@ class Worker:
         self._window = Window()
         self._least_free = min(_LEAST_FREE_BYTES, budget.available_bytes() // 8)
         if budget.given() is not None:  # this process's part of the budget is not the worker's
-            share = max(budget.spare_bytes(), budget.LEAST_BYTES)
-            environment = {**environment, budget.VARIABLE: str(share)}
+            share = max(budget.spare_bytes(), LEAST_BYTES)
+            environment = {**environment, MEMORY_VARIABLE: str(share)}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(

@@ -9,11 +9,8 @@ from pathlib import Path, PurePosixPath
 import psutil
 
 from pcabench.errors import OverBudgetError
-from pcabench.runtime.resources import LEAST_BYTES as LEAST_BYTES
-from pcabench.runtime.resources import MEMORY_VARIABLE, Resources, overridden
-from pcabench.runtime.resources import parse_budget as parse_budget
+from pcabench.runtime.resources import MEMORY_VARIABLE, Resources, overridden, parse_budget
 
-VARIABLE = MEMORY_VARIABLE
 KEPT_SHARE = 0.6
 """Rows are held if they take at most this share of the memory to spare."""
 _DEFAULT_SHARE = 0.8

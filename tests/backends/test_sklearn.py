@@ -36,7 +36,7 @@ def test_every_solver_that_is_tuned_reaches_the_optimum():
         reached = objective(X, y, model.coef, model.intercept, 1.0)
         assert reached == pytest.approx(optimum(X, y, 1.0), rel=1e-5)
         found.add(model.solver)
-    newer = set() if is_sklearn_1_9() else {"newton-cd", "newton-cd-gram"}
+    newer = set() if is_sklearn_1_9() else {"newton-cd-gram"}
     assert found == {"lbfgs", "newton-cg", "newton-cholesky", *newer}
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import pcabench
-from pcabench.runtime.budget import available_bytes, parse_budget, spare_bytes
+from pcabench.runtime.budget import available_bytes, spare_bytes
+from pcabench.runtime.resources import parse_budget
 
 
 def write(root, files):

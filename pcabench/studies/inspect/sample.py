@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from pcabench.data.dataset import Dataset
-from pcabench.data.splits import Splits, nested_order
+from pcabench.data.splits import Splits, stratified
 from pcabench.methods.features import Features
 from pcabench.runtime.arrays import HostArray, is_sparse
 from pcabench.selection.texts import encoded, one_split
@@ -28,14 +28,6 @@ class Sample:
     """The name of each column, if they count words."""
 
 
-def stratified(rows: HostArray, data: Dataset, most: int, rng: np.random.Generator) -> HostArray:
-    """At most so many of `rows`, ascending, with the classes in proportion."""
-    if len(rows) <= most:
-        return rows
-    codes = np.zeros(len(rows), np.int32) if data.codes is None else data.codes[rows]
-    return np.sort(rows[nested_order(codes, rng)[:most]])
-
-
 def draw_sample(
     data: Dataset, splits: Splits, most: int, wanted: tuple[int, ...], seed: int
 ) -> Sample:
@@ -44,7 +36,7 @@ def draw_sample(
     parts = dict(zip(_SHARES, (*splits.folds[0], splits.test), strict=True))
     drawn = list(parts.values())
     if count > most:
-        drawn = [stratified(parts[p], data, round(s * most), rng) for p, s in _SHARES.items()]
+        drawn = [stratified(parts[p], data.codes, round(s * most), rng) for p, s in _SHARES.items()]
     rows = np.union1d(np.concatenate(drawn), np.array(wanted, np.int64))
     names, taken = one_split(splits)[rows], data.take(rows)
     X = taken.X if is_sparse(taken.X) else np.asarray(taken.X)

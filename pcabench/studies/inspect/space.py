@@ -4,12 +4,13 @@ import numpy as np
 
 from pcabench.backends.registry import get_backend
 from pcabench.data.sources.base import ArraySource
+from pcabench.data.splits import stratified
 from pcabench.engine.project import project
 from pcabench.runtime.arrays import HostArray, is_sparse
 from pcabench.selection.folds import Fold
 from pcabench.selection.sparse_folds import SparseFold
 from pcabench.studies.inspect.records import Example, Floats
-from pcabench.studies.inspect.sample import Sample, stratified
+from pcabench.studies.inspect.sample import Sample
 
 _LONGEST_TEXT = 300
 
@@ -50,7 +51,7 @@ class Space:
         return np.random.default_rng(self.seed)
 
     def some(self, rows: HostArray, most: int) -> HostArray:
-        return stratified(rows, self.data, most, self.rng())
+        return stratified(rows, self.data.codes, most, self.rng())
 
     def distinct(self, rows: HostArray, count: int) -> HostArray:
         """The first `count` of `rows`, without copies or a second member of a group."""

@@ -10,7 +10,7 @@ import numpy as np
 from pcabench.data.checks import check_classes, checked_dtype, row_list
 from pcabench.data.dataset import Dataset
 from pcabench.data.sources.disk import DiskRows
-from pcabench.data.splits import nested_order
+from pcabench.data.splits import stratified
 from pcabench.errors import InputError, NotFiniteError
 from pcabench.io.load import unchecked
 from pcabench.measure.clock import time_once
@@ -85,7 +85,7 @@ def _sampled_rows(data: Dataset, components: int) -> HostArray:
     if len(np.unique(data.codes[pool])) < 2:  # sorted by label, in few row groups
         pool = np.arange(total)
     pool = np.sort(rng.choice(pool, min(20 * count, len(pool)), replace=False))
-    return np.sort(pool[nested_order(data.codes[pool], rng)[:count]])
+    return stratified(pool, data.codes, count, rng)
 
 
 def _within_reach(X: Any, count: int) -> HostArray:

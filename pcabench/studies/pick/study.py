@@ -13,7 +13,8 @@ from pcabench.errors import InputError, UnavailableError
 from pcabench.io.load import load_dense
 from pcabench.measure.records import Run, RunSettings
 from pcabench.measure.store import Paths, read_runs
-from pcabench.runtime.budget import memory_budget, need_memory, parse_budget, spare_bytes
+from pcabench.runtime.budget import memory_budget, need_memory, spare_bytes
+from pcabench.runtime.resources import parse_budget
 from pcabench.runtime.threads import cpu_count, own_threads
 from pcabench.selection.penalty import fixed_C
 from pcabench.studies.pick import asking, caveats

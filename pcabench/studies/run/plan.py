@@ -12,7 +12,7 @@ from pcabench.backends.registry import get_backend
 from pcabench.data.checks import checked_dtype
 from pcabench.data.dataset import DataIdentity, Dataset
 from pcabench.data.sources.disk import DiskRows
-from pcabench.data.splits import nested_order
+from pcabench.data.splits import nested_order, stratified
 from pcabench.data.synthetic import synthetic
 from pcabench.errors import InputError
 from pcabench.measure.problem import RunProblem
@@ -172,7 +172,7 @@ def data_problem(prepared: Prepared, C: float | None) -> tuple[RunProblem, tuple
     order = splits.training[nested_order(data.codes[splits.training], rng)]
     if data.split is None and len(test) > _MOST_TEST_ROWS:
         notes += (f"Accuracy is measured on {_MOST_TEST_ROWS:,} of {len(test):,} held-out rows.",)
-        test = np.sort(test[nested_order(data.codes[test], rng)[:_MOST_TEST_ROWS]])
+        test = stratified(test, data.codes, _MOST_TEST_ROWS, rng)
     return _problem(prepared, order, test, C), notes
 
 

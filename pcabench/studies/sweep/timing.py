@@ -10,7 +10,7 @@ from pcabench.backends.protocol import Backend, Problem, Task, Training
 from pcabench.data.dataset import Dataset
 from pcabench.data.sources.base import Source
 from pcabench.data.sources.lazy_rows import DeviceRows
-from pcabench.data.splits import nested_order
+from pcabench.data.splits import stratified
 from pcabench.measure.clock import time_calls
 from pcabench.measure.machine import describe_machine
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
@@ -64,10 +64,9 @@ def _held_rows(data: Dataset, rows: HostArray, backend: Backend, found: Sweep) -
     spare += [] if backend.place.is_host else [backend.spare_bytes()]
     room = min(spare) // (_BYTES_A_VALUE * width)
     most = max(room - room % 10 ** (len(str(room)) - 1), 2 * width, 10 * (found.classes or 1))
-    if len(rows) <= max(room, most):
+    if len(rows) <= room:
         return rows
-    strata = np.zeros(len(rows), int) if data.codes is None else data.codes[rows]
-    return np.sort(rows[nested_order(strata, np.random.default_rng(found.seed))[:most]])
+    return stratified(rows, data.codes, most, np.random.default_rng(found.seed))
 
 
 def _leading(backend: Backend, scores: Array, k: int, room: HostArray | None) -> Array:
