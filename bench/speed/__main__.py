@@ -75,7 +75,7 @@ def main(arguments: list[str] | None = None) -> None:
         if (results.machine, results.versions) != (machine, software):
             parser.error(f"{path} is of another machine or other versions; move it, or give --out")
         measure(cases, results, path, given.retune)
-    paths = [path] if given.out else sorted(_FOLDER.glob(f"{name}-sklearn-*.json"))
+    paths = [path] if given.out else sorted(_FOLDER.glob("*.json"))
     if stored := [read_record(Results, each) for each in paths if each.exists()]:
         print(table(cases, stored))
     elif given.show:

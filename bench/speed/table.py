@@ -8,7 +8,7 @@ from pcabench.measure.referee import TARGET
 
 _HEAD = (
     "| Case | Work | Ours | Best peer | Its settings | Speed-up | Target "
-    "| Error: ours, peer's | Of ceiling |\n|---|---|--:|--:|---|--:|---|--:|--:|"
+    "| Error: ours, peer's | Of ceiling | CPU |\n|---|---|--:|--:|---|--:|---|--:|--:|---|"
 )
 _UNSAID = ("assume_finite", "max_iter", "copy")
 
@@ -17,8 +17,9 @@ def table(cases: list[Case], environments: list[Results]) -> str:
     """Each case as measured where the peers came closest, since no environment holds them all."""
     rows = []
     for case in cases:
-        if found := [each.cases[case.name] for each in environments if case.name in each.cases]:
-            rows.append(_row(case, min(found, key=lambda outcome: outcome.ratio)))
+        if found := [each for each in environments if case.name in each.cases]:
+            closest = min(found, key=lambda each: each.cases[case.name].ratio)
+            rows.append(_row(case, closest.cases[case.name], closest.machine.cpu))
     return "\n".join([_HEAD, *rows]) if rows else ""
 
 
@@ -31,7 +32,7 @@ def verdict(case: Case, outcome: Outcome) -> str:
     return "within noise" if outcome.noise[1] >= target else "missed"
 
 
-def _row(case: Case, outcome: Outcome) -> str:
+def _row(case: Case, outcome: Outcome, cpu: str) -> str:
     low, high = outcome.noise
     cells = (
         f"`{case.name}`",
@@ -43,6 +44,7 @@ def _row(case: Case, outcome: Outcome) -> str:
         f"{case.target or 1:.3g}x, {verdict(case, outcome)}",
         f"{_error(outcome.our_error)}, {_error(outcome.their_error)}",
         f"{outcome.share:.0%} {outcome.ceiling}" if outcome.share else "",
+        cpu,
     )
     return f"| {' | '.join(cells)} |"
 
