@@ -215,9 +215,8 @@ def test_a_failed_cell_is_told_and_sparse_rows_are_no_guide_to_dense_ones(ask):
     assert "out_of_memory at 900,000 rows" in picked.notes[-1]
 
 
-def test_the_published_results_give_back_what_they_measured():
-    folder = Path(__file__).parents[3] / "results"
-    path = folder / "amd-epyc-2-cores" / "run-200k.json"
+def test_real_results_give_back_what_they_measured():
+    folder, path = Path(__file__).parents[3] / "results", Path(__file__).with_name("run-200k.json")
     found = by_name(pick(rows=200_000, dims=768, components=256, results=path))
     assert found["numpy"].seconds == pytest.approx(0.598, rel=0.12)
     assert found["sklearnex"].seconds == pytest.approx(1.95, rel=0.12)
@@ -225,7 +224,7 @@ def test_the_published_results_give_back_what_they_measured():
 
 
 def test_any_shape_gets_finite_ordered_figures_and_code_that_parses():
-    path = Path(__file__).parents[3] / "results" / "amd-epyc-2-cores" / "run-200k.json"
+    path = Path(__file__).with_name("run-200k.json")
     rng = np.random.default_rng(0)
     models = [Model(each) for each in gather(read_runs(path) + runs({"cupy": GPU, "cuml": GPU}))]
     for _ in range(60):
