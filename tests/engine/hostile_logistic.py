@@ -112,7 +112,7 @@ class Problem:
         return self.value(self.parameters(coef, intercept)) / self.optimum() - 1
 
 
-def drawn(seed, most_rows=6000):
+def drawn(seed, most_rows=6000, classes=(2, 5)):
     """Hostile columns, and at times huge cells or rows, near separation, extreme weights or C."""
     rng = np.random.default_rng(seed)
     rows, dims = int(30 * (most_rows / 30) ** rng.random()), int(rng.integers(4, 30))
@@ -122,7 +122,7 @@ def drawn(seed, most_rows=6000):
     plain = np.clip((X - np.median(X, axis=0)) / (X.std(axis=0) + 1e-3), -3, 3)
     plain[:, 0] += 1e-3 * rng.standard_normal(rows)  # all columns may be constant
     sharpness = 300 if rng.random() < 0.2 else 2
-    y = labels_for(plain, int(rng.integers(2, 5)), sharpness=sharpness, seed=rows)
+    y = labels_for(plain, int(rng.integers(*classes)), sharpness=sharpness, seed=rows)
     if rng.random() < 0.15:
         X[rng.integers(rows), rng.integers(dims)] = 1e7
     if rng.random() < 0.1:
@@ -133,6 +133,13 @@ def drawn(seed, most_rows=6000):
     if rng.random() < 0.15:
         X = scipy.sparse.csr_array(X * (rng.random(X.shape) < 0.3))
     return Problem(X.astype(np.float64) if rng.random() < 0.2 else X, y, C, weights)
+
+
+def drawn_with_many_classes(seed):
+    """So many get a start, damping and Hessian blocks of their own."""
+    while (problem := drawn(seed, 2000, (11, 21))).X.shape[1] > 30:  # the oracle would be slow
+        seed += 10**6
+    return problem
 
 
 def faults(problem, model):
@@ -151,12 +158,13 @@ def main(arguments=None):
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--matrix-free", action="store_true", help="as if they were too wide")
+    parser.add_argument("--many", action="store_true", help="draw 11 to 20 classes")
     given, counts, gaps, most = parser.parse_args(arguments), Counter(), [], 0
     if given.matrix_free:
         heuristics.MAX_UNKNOWNS = 0
     for seed in range(given.seed, given.seed + given.trials):
         with own_threads():
-            model = (problem := drawn(seed)).fit()
+            model = (problem := (drawn_with_many_classes if given.many else drawn)(seed)).fit()
             counts.update(found := faults(problem, model))
         most = max(most, model.iterations)
         gaps.append(problem.gap(model.coef, model.intercept))

@@ -57,6 +57,11 @@ def test_drawn_problems_are_proven(place, seed):
     assert_proven(problem := drawn(seed), problem.fit(place))
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2, 136, 383])
+def test_many_classes_are_proven(seed):
+    assert_proven(problem := hostile_logistic.drawn_with_many_classes(seed), problem.fit())
+
+
 @across_places(kind=KINDS)
 def test_a_few_huge_values_do_not_end_the_fit(place, kind):
     assert_proven(problem := spoilt(kind, 0), problem.fit(place))

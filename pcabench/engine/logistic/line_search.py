@@ -62,7 +62,9 @@ def line_minimum(
     """
     if not slope < 0:
         return None
-    short, long, length, best = 0.0, math.inf, 1.0, None
+    # A class that gets none of its rows has no curvature, so the step can be of any length. The
+    # objective is positive, so its slope cannot last for more than value / slope.
+    short, long, length, best = 0.0, math.inf, min(1.0, -4 * current.value / slope), None
     for _ in range(_MAX_BISECTIONS):
         trial = objective(current.parameters + length * direction)
         left = float(np.vdot(direction, trial.gradient))
