@@ -20,7 +20,7 @@ from pcabench.engine.logistic.objective import Iterate, Objective
 from pcabench.engine.logistic.sums import complements
 from pcabench.runtime.arrays import Array, HostArray, is_sparse
 
-_MAX_STEPS, _MAX_PRODUCTS = 200, 500
+_MAX_STEPS, _MAX_PRODUCTS = 500, 500
 # Each iteration that the caller allows pays for so many products with the Hessian, in all.
 _PRODUCTS_PER_ITERATION = 5
 # Conjugate gradients end when the preconditioned residual's square has fallen to this share.

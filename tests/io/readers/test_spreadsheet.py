@@ -1,9 +1,9 @@
-import openpyxl
 import pytest
 
 import pcabench
 from tests.io.forms import refusal, sample
 
+openpyxl = pytest.importorskip("openpyxl")
 X, Y = sample()
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from pcabench.selection.texts import load_texts
-from pcabench.studies.alternatives.model_cache import ModelCache
 from pcabench.studies.alternatives.rows import choose_rows
 from tests.disk import full_beyond
 
@@ -16,6 +15,8 @@ class Record:
 
 def test_a_model_is_kept_whole_or_not_at_all_and_never_replaced(tmp_path):
     pytest.importorskip("torch")
+    from pcabench.studies.alternatives.model_cache import ModelCache
+
     save_file = pytest.importorskip("safetensors.numpy").save_file
 
     def fill(folder):
