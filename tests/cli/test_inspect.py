@@ -47,6 +47,6 @@ def test_bad_use_is_refused_and_loses_nothing(capfd, tmp_path, table):
     assert invoke(capfd, "inspect", table, "--explain", "first").refused("whole numbers")
     assert invoke(capfd, "inspect", table, "--components", 11).refused("10 values")
     marked = ["--texts", "label", "--using", "./absent:prompt=[/INST]"]  # markup, in the progress
-    assert invoke(capfd, "inspect", table, *marked).refused("is not there")
+    assert invoke(capfd, "inspect", table, *marked).refused("./absent")
     assert (tmp_path / "page.html").read_text() == "mine"
     assert not (tmp_path / "pcabench-results").exists()
