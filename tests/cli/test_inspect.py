@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 
 import pandas as pd
 import pytest
@@ -47,6 +48,7 @@ def test_bad_use_is_refused_and_loses_nothing(capfd, tmp_path, table):
     assert invoke(capfd, "inspect", table, "--explain", "first").refused("whole numbers")
     assert invoke(capfd, "inspect", table, "--components", 11).refused("10 values")
     marked = ["--texts", "label", "--using", "./absent:prompt=[/INST]"]  # markup, in the progress
-    assert invoke(capfd, "inspect", table, *marked).refused("./absent")
+    cause = "is not there" if find_spec("torch") else "needs torch"
+    assert invoke(capfd, "inspect", table, *marked).refused(cause)
     assert (tmp_path / "page.html").read_text() == "mine"
     assert not (tmp_path / "pcabench-results").exists()

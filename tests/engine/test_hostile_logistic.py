@@ -62,6 +62,10 @@ def test_many_classes_are_proven(seed):
     assert_proven(problem := hostile_logistic.drawn_with_many_classes(seed), problem.fit())
 
 
+def test_many_classes_beside_huge_rows_get_enough_newton_steps():
+    assert hostile_logistic.drawn_with_many_classes(976).fit().converged  # it takes over 200
+
+
 @across_places(kind=KINDS)
 def test_a_few_huge_values_do_not_end_the_fit(place, kind):
     assert_proven(problem := spoilt(kind, 0), problem.fit(place))
